@@ -1,0 +1,1 @@
+"""fracdask beside its peers. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,6 @@
+"""``python -m fracdask``."""
+
+from fracdask.cli.main import main
+
+if __name__ == "__main__":
+    main(prog_name="fracdask")

@@ -1,0 +1,47 @@
+"""The ``fracdask`` command: finds its subcommands, and reports errors and notices."""
+
+import importlib
+import pkgutil
+import warnings
+from typing import Any
+
+import click
+
+import fracdask
+from fracdask.cli import commands
+from fracdask.errors import InputError, Notice, unknown
+
+
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in self.list_commands(ctx):
+            raise _BadInput(str(unknown("command", cmd_name, self.list_commands(ctx))))
+        return importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings(action="default", category=Notice):
+            warnings.showwarning = _show_warning
+            try:
+                return super().invoke(ctx)
+            except InputError as error:
+                raise _BadInput(str(error)) from None
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    click.echo(f"{'Note' if issubclass(category, Notice) else 'Warning'}: {message}", err=True)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(fracdask.__version__, prog_name="fracdask")
+def main() -> None:
+    """Land-cover fractions for every pixel, and how far to trust them.
+
+    Start with 'fracdask demo'.
+    """

@@ -1,0 +1,1 @@
+"""The data model: grids, bands, chunks and the per-pixel mapper."""

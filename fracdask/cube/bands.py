@@ -1,0 +1,173 @@
+"""Naming bands, and matching those of an image to those that a model or library needs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fracdask.cube.sensors import COLOUR_ALIASES, COLOURS, SENSORS
+from fracdask.errors import InputError, listing, unknown
+
+BAND_FACTS = ("wavelength", "fwhm", "resolution")
+
+
+def band_key(name: object) -> str:
+    """Reduce a band name to what its spellings share: 'B02', "'b2'" and 'SR_B2' give 'b2'."""
+    key = re.sub(r"[\s'\"_]", "", str(name)).casefold()
+    key = re.sub(r"^(?:sr)?b0*(?=\d+a?$)", "b", key)
+    return COLOUR_ALIASES.get(key, key)
+
+
+def numbered_names(numbers: Iterable[int]) -> list[str]:
+    """Name bands that have no names, by their numbers from 1."""
+    return [f"band_{number}" for number in numbers]
+
+
+def to_nanometres(values: Any, unit: str | None = None) -> np.ndarray:
+    """Convert wavelengths; with no known unit, values all under 100 are micrometres."""
+    values = np.asarray(values, dtype=np.float64)
+    unit = (unit or "").strip().casefold()
+    if unit.startswith(("micro", "um", "µm", "μm")):
+        return np.round(values * 1000, 6)
+    if unit.startswith(("nano", "nm")) or (values >= 100).any():
+        return values
+    return np.round(values * 1000, 6)
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    """The names of some bands, with their facts in nanometres and metres; NaN is unknown."""
+
+    names: tuple[str, ...]
+    wavelength: np.ndarray
+    fwhm: np.ndarray
+    resolution: np.ndarray
+
+    @classmethod
+    def named(cls, names: Iterable[object], **facts: Any) -> Bands:
+        """Describe bands by name, with any of the facts as a number or one number a band."""
+        texts = tuple(str(name) for name in names)
+        given = (np.nan if facts.get(fact) is None else facts[fact] for fact in BAND_FACTS)
+        return cls(texts, *(np.broadcast_to(v, len(texts)).astype(np.float64) for v in given))
+
+    @classmethod
+    def of(cls, data: xr.DataArray | xr.Dataset) -> Bands:
+        """Read the coordinates on ``band`` of an image, a library or samples."""
+        facts = {
+            fact: data[fact].values
+            for fact in BAND_FACTS
+            if fact in data.coords and data[fact].dims == ("band",)
+        }
+        if "band" in data.coords:
+            return cls.named(data["band"].values, **facts)
+        return cls.named(numbered_names(range(1, data.sizes["band"] + 1)), **facts)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def take(self, indices: Sequence[int] | np.ndarray) -> Bands:
+        """Select bands by position."""
+        facts = (getattr(self, fact)[list(indices)] for fact in BAND_FACTS)
+        return Bands(tuple(self.names[i] for i in indices), *facts)
+
+    def coords(self) -> dict[str, Any]:
+        """Build the coordinates on ``band``, leaving out facts that no band has."""
+        coords: dict[str, Any] = {"band": list(self.names)}
+        for fact, unit in zip(BAND_FACTS, ("nm", "nm", "m"), strict=True):
+            if np.isfinite(values := getattr(self, fact)).any():
+                coords[fact] = ("band", values, {"units": unit})
+        return coords
+
+    @property
+    def anonymous(self) -> bool:
+        """Whether the bands have neither wavelengths nor names beyond their numbers."""
+        numbered = all(re.fullmatch(r"(band)?\d+", band_key(name)) for name in self.names)
+        return numbered and not np.isfinite(self.wavelength).any()
+
+    def recognised(self) -> Bands:
+        """Fill in Sentinel-2's facts where the names can only be its own, as 'B04' or 'B8A'."""
+        telling = any(re.fullmatch(r"b(0\d|8a)", name.casefold()) for name in self.names)
+        if not telling or np.isfinite(self.wavelength).any():
+            return self
+        table = {band_key(name): band for name, band in SENSORS["sentinel-2"].items()}
+        keys = [band_key(name) for name in self.names]
+        if any(re.fullmatch(r"b\d+", key) and key not in table for key in keys):
+            return self
+        wavelength, fwhm, resolution = np.array([table.get(key, (np.nan,) * 3) for key in keys]).T
+        return Bands(self.names, wavelength, fwhm, np.fmax(resolution, self.resolution))
+
+    def find(self, name: object) -> int | None:
+        """Find a band by any spelling of its name, or by the colour that its wavelength has."""
+        if name in self.names:
+            return self.names.index(name)
+        key, keys = band_key(name), [band_key(own) for own in self.names]
+        if key in keys:
+            return keys.index(key)
+        if key in COLOURS:
+            low, typical, high = COLOURS[key]
+            inside = (self.wavelength >= low) & (self.wavelength <= high)
+            if inside.any():
+                return int(np.where(inside, np.abs(self.wavelength - typical), np.inf).argmin())
+        return None
+
+    def select(self, wanted: Iterable[object], source: str) -> list[int]:
+        """Find the positions of bands given by name or by number from 1."""
+        positions = []
+        for band in [wanted] if isinstance(wanted, str | int) else wanted:
+            position = self.find(band)
+            if position is None and str(band).isdigit() and 1 <= int(str(band)) <= len(self):
+                position = int(str(band)) - 1
+            if position is None:
+                raise unknown(f"band of {source}:", band, self.names)
+            positions.append(position)
+        return positions
+
+
+def _match_one(have: Bands, need: Bands, index: int) -> int | None:
+    wavelength, named = need.wavelength[index], have.find(need.names[index])
+    if np.isfinite(wavelength) and np.isfinite(have.wavelength).any():
+        # Half a band's width allows for twin satellites; names mean other bands on other sensors.
+        reach = np.fmax(np.fmin(have.fwhm, need.fwhm[index]) / 2, 0.004 * wavelength)
+        distance = np.abs(have.wavelength - wavelength)
+        distance = np.where(distance <= reach, distance, np.inf)
+        if named is not None and (
+            np.isnan(have.wavelength[named]) or distance[named] == distance.min() < np.inf
+        ):
+            return named
+        return int(distance.argmin()) if np.isfinite(distance).any() else None
+    if named is None:
+        colours = (i for i, name in enumerate(have.names) if need.find(name) == index)
+        return next(colours, None)
+    return named
+
+
+def match_bands(have: Bands, need: Bands, source: str, owner: str) -> list[int]:
+    """Give the position in ``have`` of each band in ``need``, by wavelength or by name.
+
+    Position is used only when one side has neither and the counts agree. ``source`` and
+    ``owner`` name the two sides in the error.
+    """
+    found = [_match_one(have, need, index) for index in range(len(need))]
+    positions = [position for position in found if position is not None]
+    matched = len(set(positions)) == len(need)
+    if have.anonymous or need.anonymous:
+        if len(have) != len(need):
+            raise InputError(
+                f"{source} has {len(have)} bands and {owner} has {len(need)}, and there are no "
+                "names or wavelengths on both to match them by. Choose bands with bands= "
+                "(--bands), or name them with names= (--names)."
+            )
+        return positions if matched else list(range(len(need)))
+    if not matched:
+        missing = [n for i, n in enumerate(need.names) if found[i] in (None, *found[:i])]
+        raise InputError(
+            f"{source} lacks {len(missing)} of the {len(need)} bands of {owner}: "
+            f"{listing(missing)}. Its {len(have)} bands are {listing(have.names)}. If those are "
+            "the same bands, say so with names= or wavelengths= (--names, --wavelengths)."
+        )
+    return positions

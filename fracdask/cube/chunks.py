@@ -1,0 +1,82 @@
+"""Choosing chunks, and walking over them."""
+
+import itertools
+import math
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from fracdask.errors import InputError
+
+ChunkSpec = int | str | Sequence[int] | Mapping[str, int] | None
+Window = tuple[slice, slice]
+
+CHUNK_BYTES = 24 * 2**20
+
+
+def plan_chunks(
+    shape: tuple[int, int],
+    bytes_per_pixel: float,
+    block: tuple[int, int] = (1, 1),
+    chunks: ChunkSpec = None,
+) -> tuple[int, int]:
+    """Choose the rows and columns of a chunk: whole file blocks, near `CHUNK_BYTES`.
+
+    ``chunks`` is the user's wish: a side, (rows, columns), or a mapping with "y" and "x";
+    -1 is the whole axis.
+    """
+    if chunks is not None and chunks != "auto":
+        return _requested(shape, chunks)
+    pixels = max(1, int(CHUNK_BYTES / bytes_per_pixel))
+    rows, columns = min(block[0], shape[0]), min(block[1], shape[1])
+    if rows * columns > 4 * pixels:  # one huge block: memory matters more than decoding once
+        rows = 1
+    width = min(shape[1], max(1, min(math.isqrt(pixels), pixels // rows) // columns) * columns)
+    height = min(shape[0], max(1, pixels // width // rows) * rows)
+    return height, width
+
+
+def _requested(shape: tuple[int, int], chunks: Any) -> tuple[int, int]:
+    if isinstance(chunks, Mapping):
+        chunks = (chunks.get("y", -1), chunks.get("x", -1))
+    sides = tuple(chunks)[-2:] if isinstance(chunks, tuple | list) else (chunks, chunks)
+    if len(sides) != 2 or not all(
+        isinstance(side, int | np.integer) and (side > 0 or side == -1) for side in sides
+    ):
+        raise InputError(f"chunks={chunks!r} is neither a side in pixels nor (rows, columns).")
+    rows, columns = (n if side < 0 else min(side, n) for side, n in zip(sides, shape, strict=True))
+    return int(rows), int(columns)
+
+
+def spans(sizes: Sequence[int]) -> list[slice]:
+    """Turn the chunk sizes of one axis into slices."""
+    edges = [0, *itertools.accumulate(sizes)]
+    return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+
+
+def windows(chunks: Sequence[Sequence[int]]) -> Iterator[tuple[tuple[int, int], Window]]:
+    """Yield the (row, column) index and the pixel window of each spatial chunk."""
+    column_spans = spans(chunks[-1])
+    for i, rows in enumerate(spans(chunks[-2])):
+        for j, columns in enumerate(column_spans):
+            yield (i, j), (rows, columns)
+
+
+def as_dask(data: Any) -> da.Array:
+    """Chunk an in-memory (..., y, x) array into views of whole rows; pass a dask array through.
+
+    ``dask.array.from_array`` would copy and hash the data, which takes longer than most kernels.
+    """
+    if isinstance(data, da.Array):
+        return data
+    data = np.asarray(data)
+    shape = (data.shape[-2], data.shape[-1])
+    depth = math.prod(data.shape[:-2])
+    rows, columns = plan_chunks(shape, depth * data.itemsize, (1, shape[1]))
+    chunks = da.core.normalize_chunks((*data.shape[:-2], rows, columns), data.shape)
+    name, leading = f"array-{uuid.uuid4().hex}", (0,) * (data.ndim - 2)
+    graph = {(name, *leading, *index): data[..., *window] for index, window in windows(chunks)}
+    return da.Array(graph, name, chunks, dtype=data.dtype)

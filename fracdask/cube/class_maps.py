@@ -1,0 +1,115 @@
+"""The one place where any raster of codes becomes a class map of the data model."""
+
+from collections.abc import Iterable, Mapping
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from fracdask.cube.chunks import as_dask
+from fracdask.cube.execution import compute
+from fracdask.cube.grid import Grid, source_of, with_yx
+from fracdask.cube.legend import Legend, declared_nodata
+from fracdask.errors import InputError
+
+MOST_CLASSES = 1000
+_FLOAT_NODATA = np.iinfo(np.int32).min
+
+
+def as_class_map(
+    layer: xr.DataArray | xr.Dataset,
+    *,
+    classes: Mapping[int, str] | None = None,
+    nodata: float | Iterable[float] | None = None,
+) -> xr.DataArray:
+    """Normalise a raster of codes: lazy integers on (y, x), with a legend.
+
+    ``classes`` replaces the layer's own legend, and ``nodata`` adds to its no-data codes. A layer
+    with no legend from either is scanned for its codes.
+    """
+    layer = _single_layer(with_yx(layer))
+    source, grid, own = source_of(layer, "The class map"), Grid.of(layer), Legend.of(layer)
+    data = as_dask(layer.transpose("y", "x").data)
+    given = [] if nodata is None else [float(v) for v in np.atleast_1d(np.asarray(nodata))]
+    names = {int(code): str(name).strip() for code, name in (classes or {}).items()}
+    declared = [*(own.nodata if own else ()), *declared_nodata(layer)]
+    if own and 0 not in own.names:
+        declared.append(0)
+    fills = [*given, *(code for code in declared if code not in names)]
+    if data.dtype.kind == "f":
+        data = data.map_blocks(_whole_codes, fills=fills, source=source, dtype=np.int32)
+        fills = [_FLOAT_NODATA]
+    elif data.dtype.kind == "b":
+        data, names = data.astype(np.uint8), names or {0: "0", 1: "1"}
+    limits = np.iinfo(data.dtype)
+    codes = tuple(dict.fromkeys(int(code) for code in fills if limits.min <= code <= limits.max))
+    zero_settled = bool(given or declared)
+    names = names or (dict(own.names) if own else _scan(data, codes, zero_settled, source))
+    legend = Legend({code: name for code, name in names.items() if code not in fills}, codes)
+    if not 0 < len(legend.names) <= MOST_CLASSES:
+        raise InputError(
+            f"{source} has {len(legend.names)} classes besides no data; "
+            f"fracdask takes 1 to {MOST_CLASSES}. Check that it is a class map."
+        )
+    attrs = {**legend.attrs(), "source": source, "grid_mapping": "spatial_ref"}
+    return xr.DataArray(data, grid.coords(), ("y", "x"), "label", attrs)
+
+
+def _single_layer(layer: xr.DataArray | xr.Dataset) -> xr.DataArray:
+    source = source_of(layer, "The class map")
+    if isinstance(layer, xr.Dataset):
+        rasters = [name for name, part in layer.data_vars.items() if "x" in part.dims]
+        if "label" not in rasters and len(rasters) != 1:
+            raise InputError(f"{source} has the layers {rasters}. Select the one of class codes.")
+        layer = layer["label" if "label" in rasters else rasters[0]]
+    others = [dim for dim in layer.dims if dim not in ("y", "x")]
+    if any(layer.sizes[dim] > 1 for dim in others):
+        raise InputError(
+            f"{source} has the shape {dict(layer.sizes)}, but a class map is one layer of codes. "
+            "Select that layer."
+        )
+    return layer.squeeze(others, drop=True)
+
+
+def _whole_codes(block: np.ndarray, fills: list[float], source: str) -> np.ndarray:
+    missing = ~(np.abs(block) < 2**31) | np.isin(block, [v for v in fills if abs(v) < 2**31])
+    codes = np.where(missing, 0, block).astype(np.int32)
+    if (broken := (codes != block) & ~missing).any():
+        raise InputError(
+            f"{source} holds {block[broken][0]:g}, which is no class code. If it was resampled, "
+            "resample it again with the nearest neighbour."
+        )
+    codes[missing] = _FLOAT_NODATA
+    return codes
+
+
+def distinct_codes(block: np.ndarray) -> np.ndarray:
+    """List the codes in a block, looking only where they change."""
+    flat = block.ravel()
+    return np.union1d(flat[:1], flat[1:][flat[1:] != flat[:-1]])
+
+
+def _few_codes(block: np.ndarray, source: str) -> np.ndarray:
+    codes = distinct_codes(block)
+    if codes.size > MOST_CLASSES + 1:
+        raise InputError(
+            f"{source} holds more than {MOST_CLASSES} different values, the most classes that "
+            "fracdask takes. Check that it is a class map."
+        )
+    return codes
+
+
+def _scan(
+    data: da.Array, nodata: tuple[int, ...], zero_settled: bool, source: str
+) -> dict[int, str]:
+    tasks = [dask.delayed(_few_codes)(block, source) for block in data.to_delayed().ravel()]
+    found = np.unique(np.concatenate(compute(*tasks, label="Finding classes"))).tolist()
+    if 0 in found and not zero_settled:
+        raise InputError(
+            f"{source} has no legend and no no-data value, so its code 0 may be unlabelled ground "
+            "or a class. If it is unlabelled, pass nodata=0 (--reference-nodata 0 in 'fracdask "
+            "map', else --nodata 0). If it is a class, name every code in classes= "
+            "(--classes 0=other,1=...)."
+        )
+    return {code: str(code) for code in found if code not in nodata}

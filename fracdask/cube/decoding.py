@@ -1,0 +1,63 @@
+"""From stored numbers to float32 with NaN for no data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fracdask.kernels.nodata import decode_band
+
+# Values that stand for no data in files that forgot to say so.
+COMMON_FILLS = (-9999, -32768, 32767, 65535, -99999, -999999, -(2**31), 2**31 - 1, 2**32 - 1)
+HUGE = 1e30  # float fills such as -3.4e38 are spelled in many roundings, all beyond this
+
+
+@dataclass(frozen=True)
+class BandCoding:
+    """How one band is stored. With ``nodata`` None, the common fill values are no data."""
+
+    nodata: tuple[float, ...] | None = None
+    scale: float = 1.0
+    offset: float = 0.0
+    valid_range: tuple[float, float] = (-HUGE, HUGE)
+
+    def fills(self, dtype: np.dtype) -> np.ndarray:
+        """List the no-data values that ``dtype`` can hold."""
+        values = [
+            v for v in (COMMON_FILLS if self.nodata is None else self.nodata) if abs(v) < HUGE
+        ]
+        if dtype.kind in "iu":
+            limits = np.iinfo(dtype)
+            values = [v for v in values if limits.min <= v <= limits.max and v == int(v)]
+        return np.array(values, dtype)
+
+
+def zero_is_fill(dtype: np.dtype, codings: tuple[BandCoding, ...]) -> bool:
+    """Tell whether a pixel that is 0 in every band is taken as no data."""
+    return dtype.kind in "iu" and len(codings) >= 3 and all(c.nodata is None for c in codings)
+
+
+def decode(stored: np.ndarray, codings: tuple[BandCoding, ...]) -> np.ndarray:
+    """Decode a (..., band, y, x) block, with one coding a band."""
+    if stored.dtype.kind == "b" or stored.dtype == np.float16 or not stored.dtype.isnative:
+        stored = stored.astype(np.float32 if stored.dtype.kind in "bf" else stored.dtype.name)
+    out = np.empty(stored.shape, np.float32)
+    fills = {coding: coding.fills(stored.dtype) for coding in set(codings)}
+    for index in np.ndindex(stored.shape[:-2]):
+        coding = codings[index[-1]]
+        low, high = coding.valid_range
+        decode_band(
+            stored[index].ravel(), fills[coding], float(low), float(high),
+            float(coding.scale), float(coding.offset), out[index].reshape(-1),
+        )  # fmt: skip
+    if zero_is_fill(stored.dtype, codings):
+        _blank_zero_pixels(stored, out)
+    return out
+
+
+def _blank_zero_pixels(stored: np.ndarray, out: np.ndarray) -> None:
+    blank = stored[..., 0, :, :] == 0
+    for band in range(1, stored.shape[-3]):
+        if not blank.any():
+            return
+        blank &= stored[..., band, :, :] == 0
+    np.copyto(out, np.nan, where=blank[..., None, :, :])

@@ -1,0 +1,282 @@
+"""Where pixels are: shape, transform and CRS as one value."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from affine import Affine
+from pyproj import CRS
+
+from fracdask.errors import InputError
+
+Raster = xr.DataArray | xr.Dataset
+
+ROUNDING = 1e-3  # of a pixel: positions that differ by less are the same
+_EARTH_RADIUS = 6_371_008.8
+
+
+def source_of(data: Raster, fallback: str = "The image") -> str:
+    """Name ``data`` in a message: by its file where it has one."""
+    return str(data.attrs.get("source") or data.encoding.get("source") or fallback)
+
+
+@functools.lru_cache(maxsize=64)
+def _parse_crs(text: str) -> CRS:
+    return CRS.from_user_input(text)
+
+
+def as_crs(crs: Any) -> CRS | None:
+    """Make a pyproj CRS of any spelling of one."""
+    if crs is None or isinstance(crs, CRS):
+        return crs
+    try:
+        return _parse_crs(crs.to_wkt() if hasattr(crs, "to_wkt") else str(crs))
+    except RuntimeError as error:
+        raise InputError(f"'{crs}' is not a CRS. Give one such as 'EPSG:32633'.") from error
+
+
+def same_crs(first: CRS | None, second: CRS | None) -> bool:
+    """Tell whether coordinates mean the same in both, however each is spelled."""
+    if first is None or second is None:
+        return first is second
+    return first.equals(second, ignore_axis_order=True)
+
+
+def _grid_mapping(data: Raster) -> dict[Any, Any]:
+    """Return the attributes of the CF grid mapping variable, if there is one."""
+    variables = data.variables if isinstance(data, xr.Dataset) else data.coords.variables
+    for variable in variables.values():
+        if {"crs_wkt", "spatial_ref", "grid_mapping_name"} & variable.attrs.keys():
+            return variable.attrs
+    return {}
+
+
+def crs_of(data: Raster) -> CRS | None:
+    """Find the CRS of a raster or of samples, wherever the common libraries keep it."""
+    mapping = _grid_mapping(data)
+    if text := mapping.get("crs_wkt") or mapping.get("spatial_ref"):
+        return as_crs(text)
+    if mapping:
+        return CRS.from_cf(mapping)
+    if "crs" in data.attrs:
+        return as_crs(data.attrs["crs"])
+    if "epsg" in data.coords and data.coords["epsg"].ndim == 0:
+        return as_crs(int(data.coords["epsg"]))
+    return None
+
+
+@functools.lru_cache(maxsize=64)
+def _cf_attrs(wkt: str) -> dict[str, Any]:
+    return {**_parse_crs(wkt).to_cf(), "spatial_ref": wkt}
+
+
+def crs_coordinate(crs: CRS | None, **attrs: str) -> xr.Variable:
+    """Build the ``spatial_ref`` coordinate that CF readers and rioxarray look for."""
+    return xr.Variable((), 0, {**(_cf_attrs(crs.to_wkt()) if crs else {}), **attrs})
+
+
+def require_unrotated(transform: Affine, source: str) -> None:
+    """Refuse a grid whose rows do not run along x."""
+    if abs(transform.b) > 1e-9 * abs(transform.a) or abs(transform.d) > 1e-9 * abs(transform.e):
+        raise InputError(
+            f"{source} is on a rotated grid. Warp it to a north-up grid first, "
+            "for example with gdalwarp."
+        )
+
+
+def _stored_transform(data: Raster) -> Affine | None:
+    if text := _grid_mapping(data).get("GeoTransform"):
+        return Affine.from_gdal(*map(float, text.split()))
+    if "transform" in data.attrs:
+        return Affine(*tuple(data.attrs["transform"])[:6])
+    return None
+
+
+def _spacing(values: np.ndarray, stored: float | None, axis: str, source: str) -> float:
+    """Measure an axis's pixel size, preferring the stored one where they agree."""
+    if values.size == 0:
+        raise InputError(f"{source} has no pixels along {axis}. Check how it was cropped.")
+    if values.size == 1:
+        if stored is None:
+            raise InputError(
+                f"{source} is one pixel long in {axis} and has no transform, so its pixel size "
+                "is unknown. Add one with .rio.write_transform()."
+            )
+        return stored
+    exact = values.astype(np.float64)
+    step = (exact[-1] - exact[0]) / (exact.size - 1)
+    slack = max(ROUNDING * abs(step), 2 * float(np.spacing(np.abs(values).max())))
+    if step == 0 or np.abs(exact - exact[0] - step * np.arange(exact.size)).max() > slack:
+        raise InputError(f"{source} has unevenly spaced {axis} coordinates. Resample it first.")
+    if stored is not None and abs(step - stored) * (exact.size - 1) <= slack:
+        return stored
+    return float(step)
+
+
+def _marks_corners(first: float, step: float, origin: float, size: float, habit: bool) -> bool:
+    """Tell whether an axis holds the corners of the pixels of a stored transform.
+
+    Slicing, and striding or coarsening by an odd number, keep corners on whole pixels and centres
+    on half pixels. An even number can swap the two; then the ``habit`` of the library that
+    stored the transform decides, unless the axis starts just where centres would.
+    """
+    stride, phase = abs(step / size), (first - origin) / size
+    if abs(stride - round(stride)) > ROUNDING or abs(2 * phase - round(2 * phase)) > 20 * ROUNDING:
+        return False
+    stride, halves = round(stride), round(2 * phase)
+    if stride % 2:
+        return halves % 2 == 0
+    return halves == 0 or (habit and halves != stride and (halves != 1 or stride == 2))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """An unrotated grid. ``transform`` maps (column, row) of pixel corners to (x, y)."""
+
+    shape: tuple[int, int]
+    transform: Affine
+    crs: CRS | None
+
+    @classmethod
+    def of(cls, data: Raster | Grid) -> Grid:
+        """Read the grid of a raster from its coordinates."""
+        if isinstance(data, Grid):
+            return data
+        data = with_yx(data)
+        source, stored = source_of(data), _stored_transform(data)
+        shape, crs = (data.sizes["y"], data.sizes["x"]), crs_of(data)
+        if stored is not None:
+            require_unrotated(stored, source)
+        if "x" not in data.coords or "y" not in data.coords:
+            return cls(shape, stored or Affine.identity(), crs)
+        x, y = data["x"].values, data["y"].values
+        width = _spacing(x, stored.a if stored else None, "x", source)
+        height = _spacing(y, stored.e if stored else None, "y", source)
+        left, top = float(x[0]) - width / 2, float(y[0]) - height / 2
+        habit = "GeoTransform" not in _grid_mapping(data)  # stackstac's, not rioxarray's
+        if (
+            stored
+            and _marks_corners(float(x[0]), width, stored.c, stored.a, habit)
+            and _marks_corners(float(y[0]), height, stored.f, stored.e, habit)
+        ):
+            left, top = left + stored.a / 2, top + stored.e / 2
+        if stored and max(abs((left - stored.c) / width), abs((top - stored.f) / height)) < 1e-6:
+            left, top = stored.c, stored.f
+        return cls(shape, Affine(width, 0, left, 0, height, top), crs)
+
+    def __dask_tokenize__(self) -> tuple[Any, ...]:
+        return self.shape, tuple(self.transform), self.crs.to_wkt() if self.crs else None
+
+    @property
+    def x(self) -> np.ndarray:
+        """The x of each column's centre."""
+        return self.transform.c + self.transform.a * (np.arange(self.shape[1]) + 0.5)
+
+    @property
+    def y(self) -> np.ndarray:
+        """The y of each row's centre."""
+        return self.transform.f + self.transform.e * (np.arange(self.shape[0]) + 0.5)
+
+    @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        """Left, bottom, right and top."""
+        t = self.transform
+        left, right = sorted((t.c, t.c + t.a * self.shape[1]))
+        bottom, top = sorted((t.f, t.f + t.e * self.shape[0]))
+        return left, bottom, right, top
+
+    @property
+    def resolution(self) -> float:
+        """The longer side of a pixel in metres; NaN without a CRS."""
+        if self.crs is None:
+            return np.nan
+        width, height = abs(self.transform.a), abs(self.transform.e)
+        unit = self.crs.axis_info[0].unit_conversion_factor
+        if self.crs.is_geographic:
+            width *= np.cos(unit * (self.bounds[1] + self.bounds[3]) / 2)
+            unit *= _EARTH_RADIUS
+        return float(max(width, height) * unit)
+
+    def coords(self) -> dict[str, xr.Variable]:
+        """Build the ``y``, ``x`` and ``spatial_ref`` coordinates, with CF attributes."""
+        axes = {axis.get("axis"): axis for axis in self.crs.cs_to_cf()} if self.crs else {}
+        geotransform = " ".join(repr(float(term)) for term in self.transform.to_gdal())
+        return {
+            "y": xr.Variable("y", self.y, axes.get("Y")),
+            "x": xr.Variable("x", self.x, axes.get("X")),
+            "spatial_ref": crs_coordinate(self.crs, GeoTransform=geotransform),
+        }
+
+    def window(self, rows: slice, columns: slice) -> Grid:
+        """Cut out a part; the slices need a start and a stop, which may lie outside."""
+        t = self.transform
+        moved = Affine(t.a, 0, t.c + t.a * columns.start, 0, t.e, t.f + t.e * rows.start)
+        return Grid((rows.stop - rows.start, columns.stop - columns.start), moved, self.crs)
+
+    def coarsened(self, factor: int) -> Grid:
+        """Merge ``factor`` × ``factor`` pixels, keeping the partial cells at the far edges."""
+        t = self.transform
+        shape = (-(-self.shape[0] // factor), -(-self.shape[1] // factor))
+        return Grid(shape, Affine(t.a * factor, 0, t.c, 0, t.e * factor, t.f), self.crs)
+
+    def nesting(self, fine: Grid) -> tuple[tuple[int, int], tuple[int, int]] | None:
+        """Give (first edge, step) of this grid's rows and columns in pixels of ``fine``.
+
+        A negative step means that the axes run opposite ways. Returns None unless every edge
+        of this grid is an edge of ``fine``.
+        """
+        if not same_crs(self.crs, fine.crs):
+            return None
+        own, other = self.transform, fine.transform
+        axes = []
+        for first, step, count in (
+            ((own.f - other.f) / other.e, own.e / other.e, self.shape[0]),
+            ((own.c - other.c) / other.a, own.a / other.a, self.shape[1]),
+        ):
+            drift = abs(first - round(first)) + abs(step - round(step)) * count
+            if round(step) == 0 or drift > 5 * ROUNDING:
+                return None
+            axes.append((round(first), round(step)))
+        return axes[0], axes[1]
+
+    def matches(self, other: Grid) -> bool:
+        """Tell whether both are the same pixels in the same order, rounding aside."""
+        return self.shape == other.shape and self.nesting(other) == ((0, 1), (0, 1))
+
+    def overlaps(self, other: Grid) -> bool:
+        """Tell whether two grids in one CRS share any ground."""
+        a, b = self.bounds, other.bounds
+        return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
+
+
+def with_yx(data: Any) -> Any:
+    """Rename a raster's spatial dimensions to ``y`` and ``x``."""
+    if not isinstance(data, Raster):
+        raise InputError(
+            f"Expected an xarray raster, not {type(data).__name__}. "
+            "Open files with fd.open_image or fd.open_classes."
+        )
+    by_folded = {str(dim).casefold(): dim for dim in data.dims}
+    for y, x in (("y", "x"), ("latitude", "longitude"), ("lat", "lon"), ("northing", "easting")):
+        if y in by_folded and x in by_folded:
+            found = {by_folded[y]: "y", by_folded[x]: "x"}
+            renames = {old: new for old, new in found.items() if old != new}
+            return data.rename(renames) if renames else data
+    raise InputError(
+        f"{source_of(data)} has the dimensions {tuple(data.dims)}. "
+        "Rename its spatial ones to 'y' and 'x'."
+    )
+
+
+def require_comparable(first: Grid, second: Grid, first_name: str, second_name: str) -> None:
+    """Refuse to match two grids by place when only one of them says where it is."""
+    if (first.crs is None) != (second.crs is None):
+        lacking, other = (second_name, first_name) if first.crs else (first_name, second_name)
+        raise InputError(
+            f"{lacking} has no CRS, so it cannot be placed on {other}. "
+            "Pass crs= when opening it (--crs for an image), or assign one with gdal_edit."
+        )

@@ -1,0 +1,146 @@
+"""The one place where any cube becomes an image of the data model."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from fracdask.cube.bands import Bands, numbered_names, to_nanometres
+from fracdask.cube.chunks import as_dask
+from fracdask.cube.decoding import HUGE, BandCoding, decode
+from fracdask.cube.grid import Grid, source_of, with_yx
+from fracdask.cube.legend import declared_nodata
+from fracdask.errors import InputError
+
+_KEPT_ATTRS = ("source", "scale", "applied")
+
+
+def make_image(
+    data: Any, grid: Grid, bands: Bands, times: Any = None, **attrs: Any
+) -> xr.DataArray:
+    """Label decoded (band, y, x) or (time, band, y, x) data as an image.
+
+    The attributes in use are ``source`` (for messages), ``scale`` (the factor that stored values
+    were multiplied by) and ``applied`` (sentences for `info` on what was done to them).
+    """
+    coords: dict[str, Any] = {**bands.coords(), **grid.coords()}
+    if times is not None:
+        coords["time"] = times
+    dims = ("time", "band", "y", "x")[-data.ndim :]
+    attrs = {**attrs, "_FillValue": np.nan, "grid_mapping": "spatial_ref"}
+    image = xr.DataArray(data, coords, dims, attrs=attrs)
+    image.name = None  # xarray would take the dask array's
+    return image
+
+
+def as_image(cube: xr.DataArray | xr.Dataset) -> xr.DataArray:
+    """Normalise a cube from anywhere: lazy float32, NaN for no data, all bands in each chunk.
+
+    Takes numpy or dask data, dimensions in any order, and bands as a dimension or as variables.
+    """
+    cube = with_yx(cube)
+    grid = Grid.of(cube)
+    attrs = {key: cube.attrs[key] for key in _KEPT_ATTRS if key in cube.attrs}
+    if "source" in cube.encoding:
+        attrs.setdefault("source", cube.encoding["source"])
+    parts = _variables(cube) if isinstance(cube, xr.Dataset) else [_with_band_dimension(cube)]
+    arrays = [_decoded(part) for part in parts]
+    data = arrays[0] if len(arrays) == 1 else da.concatenate(arrays, axis=-3)
+    if data.numblocks[-3] > 1:
+        data = data.rechunk({data.ndim - 3: -1})
+    bands = _bands(parts, grid)
+    times = parts[0]["time"].variable if "time" in parts[0].dims else None
+    image = make_image(data, grid, bands, times, **attrs)
+    if "time" in cube.coords and cube["time"].ndim == 0:
+        image = image.assign_coords(time=cube["time"].variable)
+    image.encoding.update({key: cube.encoding[key] for key in ("probe",) if key in cube.encoding})
+    return image
+
+
+def _variables(cube: xr.Dataset) -> list[xr.DataArray]:
+    layers = [layer for layer in cube.data_vars.values() if {"y", "x"} <= set(layer.dims)]
+    if not layers:
+        raise InputError(f"{source_of(cube)} has no variable on the dimensions y and x.")
+    parts = [_with_band_dimension(layer) for layer in layers]
+    if len({part.sizes.get("time") for part in parts}) > 1:
+        raise InputError(
+            f"{source_of(cube)} mixes variables with and without time. Select those to use, "
+            "or combine them with fd.stack."
+        )
+    return parts
+
+
+def _with_band_dimension(layer: xr.DataArray) -> xr.DataArray:
+    others = [dim for dim in layer.dims if dim not in ("time", "y", "x")]
+    if len(others) > 1 or layer.dtype.kind not in "biuf":
+        raise InputError(
+            f"{source_of(layer)} is {layer.dtype} on {layer.dims}. An image holds numbers on "
+            "y and x, with at most a band and a time dimension. Select the part to use."
+        )
+    if not others:
+        if "band" not in layer.coords:
+            layer = layer.assign_coords(band=layer.name or 1)
+        facts = [fact for fact in ("wavelength", "fwhm", "resolution") if fact in layer.coords]
+        layer = layer.expand_dims("band")
+        layer = layer.assign_coords({f: layer[f].expand_dims("band").variable for f in facts})
+    elif others[0] != "band":
+        layer = layer.drop_vars("band", errors="ignore")
+        if others[0] == "wavelength":
+            layer = layer.swap_dims(wavelength="band")
+        else:
+            layer = layer.rename({others[0]: "band"})
+    return layer.transpose(..., "band", "y", "x")
+
+
+def _decoded(layer: xr.DataArray) -> da.Array:
+    data, attrs = as_dask(layer.data), layer.attrs
+    nodata = declared_nodata(layer)
+    if not nodata and "_FillValue" in layer.encoding and layer.dtype.kind == "f":
+        nodata = (np.nan,) if layer.encoding["_FillValue"] is not None else ()
+    low, high = attrs.get(
+        "valid_range", (attrs.get("valid_min", -HUGE), attrs.get("valid_max", HUGE))
+    )
+    if "scale_factor" in layer.encoding:  # already unpacked, while the range is in stored units
+        scale, offset = layer.encoding["scale_factor"], layer.encoding.get("add_offset", 0)
+        low, high = (v if abs(v) == HUGE else v * scale + offset for v in (low, high))
+    coding = BandCoding(
+        tuple(value for value in nodata if not np.isnan(value)) if nodata else None,
+        float(attrs.get("scale_factor", 1)),
+        float(attrs.get("add_offset", 0)),
+        (float(low), float(high)),
+    )
+    if data.dtype == np.float32 and coding == BandCoding(nodata=()):
+        return data
+    data = data.rechunk({data.ndim - 3: -1})
+    meta = np.empty((0,) * data.ndim, np.float32)
+    return data.map_blocks(decode, codings=(coding,) * data.shape[-3], meta=meta)
+
+
+def _bands(parts: list[xr.DataArray], grid: Grid) -> Bands:
+    described = [Bands.of(part) for part in parts]
+    names = [name for part, own in zip(parts, described, strict=True) for name in _names(part, own)]
+    if len(set(names)) < len(names):
+        names = numbered_names(range(1, len(names) + 1))
+    resolution = np.concatenate([own.resolution for own in described])
+    wavelength = np.concatenate([own.wavelength for own in described])
+    fwhm = np.concatenate([own.fwhm for own in described])
+    in_micrometres = not np.array_equal(to_nanometres(wavelength), wavelength, equal_nan=True)
+    return Bands.named(
+        names,
+        wavelength=to_nanometres(wavelength),
+        fwhm=fwhm * 1000 if in_micrometres else fwhm,
+        resolution=np.where(np.isnan(resolution), grid.resolution, resolution),
+    ).recognised()
+
+
+def _names(part: xr.DataArray, bands: Bands) -> list[str]:
+    """Name bands by their labels, or where those are numbers by rioxarray's ``long_name``."""
+    if "band" not in part.coords or part["band"].dtype.kind not in "iu":
+        return [name.strip("'\" ") for name in bands.names]
+    numbers = part["band"].values
+    described = np.atleast_1d(part.attrs.get("long_name", []))
+    # The attribute does not follow a selection of bands, so it is indexed by band number.
+    if described.size and numbers.min() >= 1 and numbers.max() <= described.size and all(described):
+        return [str(described[number - 1]).strip("'\" ") for number in numbers]
+    return numbered_names(numbers)

@@ -1,0 +1,89 @@
+"""Class codes and their names, kept in the attributes of class maps and label layers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fracdask.cube.maps import Layer
+from fracdask.errors import InputError, listing
+
+
+@dataclass(frozen=True)
+class Legend:
+    """A name for each class code, and the codes that mean no data. Codes may share a name."""
+
+    names: Mapping[int, str]
+    nodata: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, layer: xr.DataArray) -> Legend | None:
+        """Read the legend from CF flag attributes, if the layer has them."""
+        attrs = layer.attrs
+        if "flag_values" not in attrs or "flag_meanings" not in attrs:
+            return None
+        codes = np.atleast_1d(attrs["flag_values"]).tolist()
+        names = np.atleast_1d(attrs.get("class_names", attrs["flag_meanings"].split())).tolist()
+        nodata = (*declared_nodata(layer), *np.atleast_1d(attrs.get("nodata_codes", [])))
+        return cls(
+            dict(zip(map(int, codes), names, strict=True)),
+            tuple(dict.fromkeys(int(code) for code in nodata if np.isfinite(code))),
+        )
+
+    @classmethod
+    def for_classes(cls, names: Sequence[str]) -> Legend:
+        """Give codes to class names: their own where all are integers, else 1, 2, 3 and so on."""
+        codes = list(range(1, len(names) + 1))
+        if all(re.fullmatch(r"-?\d{1,9}(\.0)?", name) for name in names):
+            own = [int(float(name)) for name in names]
+            codes = own if len(set(own)) == len(own) else codes
+        spare = next(code for code in (0, 255, min(-1, min(codes) - 1)) if code not in codes)
+        return cls(dict(zip(codes, names, strict=True)), (spare,))
+
+    def layer(self, name: str = "label") -> Layer:
+        """Describe a layer of these codes, in the smallest type that holds them."""
+        codes = (*self.names, *self.nodata)
+        dtype = np.result_type(np.min_scalar_type(min(codes)), np.min_scalar_type(max(codes)))
+        return Layer(name, dtype=dtype, attrs=self.attrs())
+
+    @property
+    def covers(self) -> list[str]:
+        """The distinct names, in the legend's order."""
+        return list(dict.fromkeys(self.names.values()))
+
+    def attrs(self) -> dict[str, Any]:
+        """Build CF flag attributes; ``class_names`` keeps what CF's spelling cannot."""
+        names = list(self.names.values())
+        attrs: dict[str, Any] = {
+            "flag_values": list(self.names),
+            "flag_meanings": " ".join(re.sub(r"\s+", "_", name) for name in names),
+            "class_names": names,
+        }
+        if self.nodata:
+            attrs["_FillValue"] = self.nodata[0]
+        if len(self.nodata) > 1:
+            attrs["nodata_codes"] = list(self.nodata)
+        return attrs
+
+    def require_known(self, codes: Iterable[float], source: str) -> None:
+        """Refuse codes that are neither in the legend nor no data."""
+        strangers = sorted({int(code) for code in codes} - {*self.names, *self.nodata})
+        if strangers:
+            raise InputError(
+                f"{source} holds the code{'s' * (len(strangers) > 1)} {listing(strangers)}, which "
+                f"the legend ({listing(self.names)}) does not list. Name each in classes= "
+                "(--classes), or declare it no data with nodata= (--reference-nodata in "
+                "'fracdask map', else --nodata)."
+            )
+
+
+def declared_nodata(layer: xr.DataArray) -> tuple[float, ...]:
+    """Collect the no-data values in a layer's attributes, under any library's name for them."""
+    keys = ("_FillValue", "missing_value", "fill_value", "nodata", "nodatavals")
+    values = (v for key in keys if key in layer.attrs for v in np.atleast_1d(layer.attrs[key]))
+    return tuple(dict.fromkeys(float(value) for value in values if value is not None))

@@ -1,0 +1,118 @@
+"""The one per-pixel mapper: chunks, the no-data mask and output coordinates."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+from dask.tokenize import tokenize
+
+from fracdask.cube.execution import serial_blas
+from fracdask.cube.grid import Grid
+from fracdask.cube.maps import Layer, make_map
+from fracdask.kernels.nodata import mark_complete
+
+PixelFunction = Callable[[np.ndarray, Any], Sequence[np.ndarray]]
+
+
+def map_pixels(
+    image: xr.DataArray,
+    function: PixelFunction,
+    payload: Any,
+    layers: Sequence[Layer],
+    *,
+    token: str | None = None,
+    partial: bool = False,
+) -> xr.Dataset:
+    """Map a per-pixel function lazily over a normalised image, one date at a time.
+
+    Parameters
+    ----------
+    image : xarray.DataArray
+        From `fracdask.cube.images.as_image`.
+    function : callable
+        A module-level ``function(pixels, payload)``. It gets contiguous float32 (band, pixel),
+        which it must not change, and returns for each layer (label, pixel) or (pixel,). It never
+        sees a pixel that lacks a band; those are no data in every layer.
+    payload : object
+        What the function needs, such as a model. It enters the graph once.
+    layers : sequence of Layer
+        The variables of the result. All come from one task a chunk.
+    token : str, optional
+        Identifies the payload, where hashing it would be slow.
+    partial : bool, default False
+        Pass every pixel, NaN and all, for methods that deal with gaps themselves.
+
+    Returns
+    -------
+    xarray.Dataset
+        A lazy map on the image's grid.
+    """
+    data, dated = image.data, image.ndim == 4
+    label = function.__name__.strip("_")
+    token = token or tokenize(payload)
+    shared = dask.delayed(payload, name=f"{label}-payload-{token}", traverse=False)
+    outputs = tuple((layer.depth, np.dtype(layer.dtype).str, layer.fill) for layer in layers)
+    spatial = "tyx" if dated else "yx"
+    results = da.blockwise(
+        _map_block, spatial, data.rechunk({data.ndim - 3: -1}), "tbyx"[not dated :], shared, None,
+        function=function, outputs=outputs, partial=partial, concatenate=True,
+        name=f"{label}-{tokenize(data.name, function, token, outputs, partial)}",
+        meta=np.empty((0,) * len(spatial), object),
+    )  # fmt: skip
+    arrays = []
+    for position, layer in enumerate(layers):
+        index = spatial[:-2] + "k" * len(layer.depth) + "yx"
+        array = da.blockwise(
+            operator.getitem, index, results, spatial, position, None,
+            new_axes={"k": len(layer.labels)} if layer.dim else None,
+            name=f"{layer.name}-{tokenize(results.name, position)}",
+            meta=np.empty((0,) * len(index), layer.dtype),
+        )  # fmt: skip
+        arrays.append(array)
+    result = make_map(Grid.of(image), layers, arrays, image["time"].variable if dated else None)
+    if not dated and "time" in image.coords:
+        result = result.assign_coords(time=image["time"].variable)
+    return result
+
+
+def _map_block(
+    block: np.ndarray, payload: Any, function: PixelFunction, outputs: tuple, partial: bool
+) -> list[np.ndarray]:
+    if block.ndim == 4:
+        dates = [_map_block(date, payload, function, outputs, partial) for date in block]
+        return [np.stack(layer) for layer in zip(*dates, strict=True)]
+    pixels = np.ascontiguousarray(block).reshape(len(block), -1)
+    results = apply_to_complete(pixels, function, payload, outputs, partial)
+    return [result.reshape(*result.shape[:-1], *block.shape[1:]) for result in results]
+
+
+def apply_to_complete(
+    pixels: np.ndarray, function: PixelFunction, payload: Any, outputs: tuple, partial: bool = False
+) -> list[np.ndarray]:
+    """Apply ``function`` to the columns of (band, pixel) that have every band, and fill the rest.
+
+    ``outputs`` holds the (depth, dtype, fill) of each result.
+    """
+    size = pixels.shape[1]
+    complete = np.empty(size, np.bool_)
+    count = size if partial else mark_complete(pixels, complete)
+    if count == 0:
+        return [np.full((*depth, size), fill, dtype) for depth, dtype, fill in outputs]
+    with serial_blas():
+        answers = function(pixels if count == size else pixels.compress(complete, axis=1), payload)
+    results = []
+    for answer, (depth, dtype, fill) in zip(answers, outputs, strict=True):
+        if count == size:
+            result = np.asarray(answer, dtype).reshape(*depth, size)
+        else:
+            result = np.full((*depth, size), fill, dtype)
+            for row, values in zip(
+                result.reshape(-1, size), answer.reshape(-1, count), strict=True
+            ):
+                row[complete] = values
+        results.append(result)
+    return results

@@ -1,0 +1,88 @@
+"""A small look at an image's values, for its scale and its empty bands."""
+
+import dask
+import numpy as np
+import xarray as xr
+
+from fracdask.cube.chunks import Window
+from fracdask.cube.execution import compute, worker_count
+from fracdask.cube.grid import source_of
+from fracdask.errors import InputError, listing, notify
+
+_SIDE = 32
+_PLACES = ((0.5, 0.5), (0.25, 0.25), (0.25, 0.75), (0.75, 0.25), (0.75, 0.75))
+_MOST_DATES = 8
+
+
+def probe_windows(shape: tuple[int, ...]) -> list[Window]:
+    """List the fixed windows that stand for a scene."""
+    rows, columns = shape[-2:]
+    if rows * columns <= len(_PLACES) * _SIDE**2:
+        return [(slice(0, rows), slice(0, columns))]
+
+    def around(share: float, size: int) -> slice:
+        start = int(share * size) // _SIDE * _SIDE  # so that it straddles no file block
+        return slice(start, min(start + _SIDE, size))
+
+    return [(around(down, rows), around(across, columns)) for down, across in _PLACES]
+
+
+def as_columns(blocks: list[np.ndarray] | tuple[np.ndarray, ...]) -> np.ndarray:
+    """Lay (..., band, y, x) blocks side by side as (band, pixel)."""
+    return np.hstack([np.moveaxis(block, -3, 0).reshape(block.shape[-3], -1) for block in blocks])
+
+
+def remember_probe(image: xr.DataArray, pixels: np.ndarray) -> None:
+    """Keep probed (band, pixel) values with an image, for as long as its data are the same."""
+    image.encoding["probe"] = (image.data.name, pixels)
+
+
+def probe(image: xr.DataArray) -> np.ndarray:
+    """Read (band, pixel) values from the fixed windows of a normalised image."""
+    name, pixels = image.encoding.get("probe", (None, None))
+    if name != image.data.name:
+        data = image.data
+        if data.ndim == 4:
+            data = data[:: -(-data.shape[0] // _MOST_DATES)]
+        pixels = as_columns(compute(*(data[..., *window] for window in probe_windows(data.shape))))
+        remember_probe(image, pixels)
+    return pixels
+
+
+def _some_data(block: np.ndarray) -> np.ndarray:
+    """Pick a few of a block's (band, pixel) values, with some of every band that has any."""
+    pixels = as_columns([block])
+    found = (np.flatnonzero(np.isfinite(band)) for band in pixels)
+    chosen = [columns[:: 1 + columns.size // 256] for columns in found]
+    return pixels[:, np.unique(np.concatenate(chosen))]
+
+
+def probe_every_band(image: xr.DataArray) -> np.ndarray:
+    """Probe, then read on until each band has shown data or is confirmed empty."""
+    pixels = probe(image)
+    if np.isfinite(pixels).any(axis=1).all():
+        return pixels
+    blocks, done, batch = image.data.to_delayed().ravel(), 0, worker_count()
+    while done < len(blocks) and not np.isfinite(pixels).any(axis=1).all():
+        tasks = [dask.delayed(_some_data)(block) for block in blocks[done : done + batch]]
+        pixels = np.hstack([pixels, *compute(*tasks)])
+        done, batch = done + batch, 2 * batch
+    return pixels
+
+
+def drop_empty_bands(image: xr.DataArray) -> xr.DataArray:
+    """Leave out, and name, the bands of a normalised image that hold no data anywhere."""
+    pixels = probe_every_band(image)
+    filled = np.isfinite(pixels).any(axis=1)
+    if not filled.any():
+        raise InputError(
+            f"{source_of(image)} holds no valid pixel. Check its no-data value (nodata=, --nodata)."
+        )
+    if not filled.all():
+        notify(
+            f"{source_of(image)}: left out bands that are empty throughout: "
+            f"{listing(image['band'].values[~filled])}."
+        )
+        image = image.isel(band=np.flatnonzero(filled))
+    remember_probe(image, pixels[filled])
+    return image

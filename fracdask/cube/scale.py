@@ -1,0 +1,56 @@
+"""Telling an image on another scale from one with merely unusual values."""
+
+import numpy as np
+import xarray as xr
+
+from fracdask.cube.grid import source_of
+from fracdask.errors import InputError
+
+_SUSPECT_RATIO = 25
+_REFLECTANCE = np.array([[0.02], [0.4]])
+
+
+def magnitudes(pixels: np.ndarray) -> np.ndarray:
+    """Give the small and the large absolute values of each row of (band, pixel), as (2, band)."""
+    result = np.full((2, len(pixels)), np.nan)
+    for band, values in enumerate(np.abs(pixels[:, :: 1 + pixels.shape[1] // 20_000])):
+        if (finite := np.sort(values[np.isfinite(values)])).size:
+            result[:, band] = finite[finite.size // 20], finite[-1 - finite.size // 20]
+    return result
+
+
+def scale_mismatch(pixels: np.ndarray, expected: np.ndarray) -> float | None:
+    """Find the power of ten that brings (band, pixel) values to ``expected`` `magnitudes`.
+
+    Returns None unless most bands are far too large, or far too small and also under all that
+    was expected.
+    """
+    large = magnitudes(pixels)[1]
+    small_expected, large_expected = np.broadcast_to(expected, (2, len(pixels)))
+    known = (large > 0) & (large_expected > 0)
+    ratio = large[known] / large_expected[known]
+    too_small = (ratio < 1 / _SUSPECT_RATIO) & (large[known] < small_expected[known] / 2)
+    suspect = (ratio > _SUSPECT_RATIO) | too_small
+    if 2 * suspect.sum() <= known.sum():
+        return None
+    exponent = -float(np.median(np.log10(ratio[suspect])))
+    usual = 2 * round(exponent / 2)  # percent and 10,000 are far more common than 1,000
+    return 10.0 ** (usual if abs(exponent - usual) < 0.75 else round(exponent))
+
+
+def require_same_scale(
+    image: xr.DataArray, pixels: np.ndarray, expected: np.ndarray, owner: str, remedy: str = ""
+) -> None:
+    """Refuse an image whose probed ``pixels`` are on another scale than ``owner``'s values."""
+    if factor := scale_mismatch(pixels, expected):
+        raise InputError(
+            f"{source_of(image)} has values up to about {np.nanmax(magnitudes(pixels)[1]):.4g} "
+            f"and {owner} up to about {np.nanmax(expected[1]):.4g}, so they are on different "
+            f"scales. Open the image with scale={factor * image.attrs.get('scale', 1):g} "
+            f"(--scale){remedy.format(inverse=1 / factor)}."
+        )
+
+
+def require_reflectance(image: xr.DataArray, pixels: np.ndarray, method: str) -> None:
+    """Refuse an image that is not in 0–1 reflectance, for a method with absolute constants."""
+    require_same_scale(image, pixels, _REFLECTANCE, f"{method} needs reflectance, which is")

@@ -1,0 +1,39 @@
+"""How fracdask speaks to its user: errors for bad input, notices for what it decided."""
+
+import difflib
+import warnings
+from collections.abc import Collection, Iterable
+
+
+class InputError(ValueError):
+    """Bad or ambiguous input. The message names the source, the cause and the remedy."""
+
+
+class Notice(UserWarning):
+    """Something fracdask left out or assumed, while the job goes on."""
+
+
+def notify(message: str) -> None:
+    """Tell the user of a decision; the command line prints these and reports list them."""
+    warnings.warn(message, Notice, stacklevel=3)
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """Join items for a message, cutting a long list short."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def unknown(what: str, name: object, choices: Iterable[object]) -> InputError:
+    """Build the error for a name that is not among ``choices``, suggesting the nearest."""
+    by_folded = {str(choice).casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    hint = f" Did you mean '{by_folded[near[0]]}'?" if near else ""
+    return InputError(f"Unknown {what} '{name}'.{hint} Choose from: {listing(by_folded.values())}.")
+
+
+def require_choice(what: str, name: object, choices: Collection[object]) -> None:
+    """Raise `InputError` unless ``name`` is one of ``choices``."""
+    if name not in choices:
+        raise unknown(what, name, choices)

@@ -1,0 +1,1 @@
+"""Serial numba kernels on plain arrays."""

@@ -1,0 +1,1 @@
+"""Learners, the Model and its file, and prediction."""

@@ -1,0 +1,1 @@
+"""Reference data: fractions from class maps and polygons, and samples from those."""
