@@ -1,6 +1,7 @@
 """The one writer of Zarr stores."""
 
 import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,3 +36,13 @@ def write_store(dataset: xr.Dataset, path: PathLike, *, overwrite: bool = False)
         warnings.filterwarnings("ignore", "Consolidated metadata")
         job = dataset.assign_coords(texts).to_zarr(scratch, encoding=encoding, compute=False)
         compute(job, label="Writing")
+
+
+def is_written(dataset: xr.Dataset, path: PathLike) -> bool:
+    """Tell whether a finished store is at ``path``."""
+    return Path(path, "zarr.json").is_file()
+
+
+def open_store(path: PathLike) -> xr.Dataset:
+    """Open a store lazily."""
+    return xr.open_zarr(path, mask_and_scale=False)

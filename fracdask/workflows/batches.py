@@ -1,0 +1,147 @@
+"""One method over many scenes: a store for each, or one mosaic."""
+
+import glob
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import Any
+
+import xarray as xr
+
+from fracdask.errors import InputError, notify
+from fracdask.io.images import open_image
+from fracdask.io.raster import PathLike
+from fracdask.io.store import is_written, write_store
+from fracdask.io.writing import write
+
+Method = Callable[[xr.DataArray], xr.Dataset]
+
+
+@dataclass
+class Batch:
+    """The outputs that were written or found finished, and why each bad scene failed."""
+
+    written: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return (
+            f"{len(self.written)} written, {len(self.skipped)} already finished, "
+            f"{len(self.failed)} failed"
+        )
+
+    def fail(self, scene: str, error: InputError) -> None:
+        """Record a bad scene, and say so at once."""
+        self.failed[scene] = str(error)
+        notify(f"Left out {scene}: {error}")
+
+
+def map_scenes(
+    scenes: PathLike | Sequence[PathLike],
+    method: Method,
+    output: PathLike,
+    *,
+    reading: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+    **writing: Any,
+) -> Batch:
+    """Apply a method to many scenes, going on past bad ones.
+
+    Parameters
+    ----------
+    scenes : path, glob or sequence of them
+        Files or product folders.
+    method : callable
+        Makes a lazy map of an image, as ``lambda image: fd.predict(image, model)`` does.
+    output : path
+        With a suffix such as ``.zarr``, the scenes are opened as one image and give one result.
+        Any other path is a folder that gets a store for each scene, named after it. Stores that
+        already hold the same job are skipped.
+    reading : mapping, optional
+        Options of `open_image`.
+    overwrite : bool, default False
+        Replace the results of other jobs.
+    **writing
+        Options of `write`.
+
+    Returns
+    -------
+    Batch
+        The lists ``written`` and ``skipped``, and ``failed``, a message for each bad scene.
+    """
+    paths, batch = _expand(scenes), Batch()
+
+    def opened(source: str | list[str]) -> xr.DataArray:
+        return open_image(source, **(reading or {}))
+
+    if not _is_folder(str(output)):
+        result = method(_open_together(paths, opened, batch))
+        if batch.failed:
+            result = result.assign_attrs(left_out=list(batch.failed))
+        write(result, output, overwrite=overwrite, **writing)
+        batch.written.append(str(output))
+        return batch
+    for path, name in zip(paths, _store_names(paths), strict=True):
+        store = f"{str(output).rstrip('/')}/{name}.zarr"
+        try:
+            result = method(opened(path))
+            if is_written(result, store, **writing):
+                batch.skipped.append(store)
+            else:
+                write_store(result, store, overwrite=overwrite, **writing)
+                batch.written.append(store)
+        except InputError as error:
+            batch.fail(path, error)
+    return batch
+
+
+def _is_folder(output: str) -> bool:
+    suffix = PurePath(output).suffix.lower()
+    return suffix != ".zarr" and (not suffix or output.endswith("/") or Path(output).is_dir())
+
+
+def _expand(scenes: PathLike | Sequence[PathLike]) -> list[str]:
+    """List each scene once. A pattern that matches nothing stays, to fail as a missing file."""
+    given = [scenes] if isinstance(scenes, PathLike) else scenes
+    matches = (sorted(glob.glob(str(scene), recursive=True)) or [str(scene)] for scene in given)  # noqa: PTH207
+    paths = list(dict.fromkeys(path for match in matches for path in match))
+    if not paths:
+        raise InputError("The list of scenes is empty.")
+    return paths
+
+
+def _open_together(
+    paths: list[str], opened: Callable[[Any], xr.DataArray], batch: Batch
+) -> xr.DataArray:
+    """Open scenes as one image, without those that cannot be opened."""
+    try:
+        return opened(paths if len(paths) > 1 else paths[0])
+    except InputError:
+        errors = {}
+        for path in paths if len(paths) > 1 else ():
+            try:
+                open_image(path)
+            except InputError as error:
+                errors[path] = error
+        if len(errors) in (0, len(paths)):
+            raise
+    for path, problem in errors.items():
+        batch.fail(path, problem)
+    return opened([path for path in paths if path not in errors])
+
+
+def _store_names(paths: list[str]) -> list[str]:
+    """Name stores after their scenes, with as much more of the path as tells them apart."""
+    spellings = []
+    for path in paths:
+        file = Path(path).absolute()
+        parts = (*file.parent.parts[1:], file.stem)
+        tails = ["_".join(parts[-depth:]) for depth in range(1, len(parts) + 1)]
+        spellings.append([*tails, file.name, tails[-1] + file.suffix])
+    uses = Counter(name.casefold() for names in spellings for name in set(names))
+    return [
+        next((name for name in names if uses[name.casefold()] == 1), names[-1])
+        for names in spellings
+    ]
