@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from fracdask.cube.bands import Bands
 from fracdask.cube.grid import as_crs, crs_coordinate, source_of
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
-from fracdask.errors import InputError, notify
+from fracdask.errors import InputError, listing, notify
 
 
 def make_samples(
@@ -39,6 +40,46 @@ def make_samples(
     if crs is not None:
         labels["spatial_ref"] = crs_coordinate(as_crs(crs))
     return xr.Dataset(variables, labels)
+
+
+def class_names(values: Any) -> np.ndarray:
+    """Spell labels or groups as text, with None for gaps.
+
+    A whole number is called by its integer, also when stored as a float. Spellings that differ
+    only in letter case are named, not merged: some legends mean them as different classes.
+    """
+
+    def spell(value: Any) -> str | None:
+        if isinstance(value, float | np.floating) and value % 1 == 0:
+            return str(int(value))
+        return " ".join(str(value).split()) or None
+
+    codes, distinct = pd.factorize(pd.Series(values))
+    names = [spell(value) for value in distinct]
+    spellings = pd.Series(sorted({name for name in names if name}), dtype=str)
+    if (alike := spellings.str.casefold().duplicated(keep=False)).any():
+        notify(
+            f"These differ only in letter case, and are kept apart: {listing(spellings[alike])}."
+        )
+    return np.array([*names, None], object)[codes]
+
+
+def as_shares(values: np.ndarray, source: str) -> np.ndarray:
+    """Bring (sample, cover) fractions in 0–1 or in percent to 0–1."""
+    finite = values[np.isfinite(values)]
+    if finite.size and not -0.02 <= finite.min() <= finite.max() <= 102:
+        raise InputError(
+            f"{source} has fractions from {finite.min():g} to {finite.max():g}, which is neither "
+            "0–1 nor percent. Correct them, or open them as a quantity."
+        )
+    if not (large := finite > 1.02).any():
+        return values.clip(0, 1)
+    if ((finite > 0) & (finite < 1)).sum() > large.sum():
+        raise InputError(
+            f"{source} has fractions that are mostly 0–1, but also {finite[large][0]:g}. "
+            "Write them all as 0–1 or all in percent."
+        )
+    return (values / 100).clip(0, 1)
 
 
 def usable_samples(samples: xr.Dataset) -> xr.Dataset:

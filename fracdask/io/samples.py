@@ -1,0 +1,208 @@
+"""Opening a table of samples."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fracdask.cube.bands import Bands, to_nanometres
+from fracdask.cube.decoding import COMMON_FILLS
+from fracdask.cube.samples import as_shares, class_names, make_samples
+from fracdask.errors import InputError, listing, notify
+from fracdask.io.numbers import Cells
+from fracdask.io.raster import PathLike
+from fracdask.io.tables import column_key, find_column, number_column, read_table
+
+Columns = str | Sequence[str] | None
+
+_PLACES = (
+    ("x", "y"),
+    ("easting", "northing"),
+    ("longitude", "latitude"),
+    ("lon", "lat"),
+    ("long", "lat"),
+    ("lng", "lat"),
+)
+_NOT_FEATURES = re.compile(r"(.* )?f?id|objectid|index|sample|column \d+|unnamed: \d+")
+
+
+def open_samples(
+    table: PathLike | pd.DataFrame,
+    *,
+    fraction: Columns = None,
+    quantity: Columns = None,
+    label: str | None = None,
+    features: Columns = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: Any = None,
+    time: Columns = None,
+    group: str | None = None,
+    stratum: str | None = None,
+    weight: str | None = None,
+    **reading: Any,
+) -> xr.Dataset:
+    """Open a table with one row a sample.
+
+    Options name columns, in any letter case.
+
+    Parameters
+    ----------
+    table : path or pandas.DataFrame
+        CSV, Excel, Parquet, or a vector file of points.
+    fraction, quantity : str or sequence of str, optional
+        The answer, as cover fractions (0–1 or percent) or as other numbers.
+    label : str, optional
+        The answer, as a class. Give one of the three.
+    features : sequence of str, optional
+        By default every other column of numbers, identifiers aside. With none, take features
+        from an image with `sample`.
+    x, y : str, optional
+        The place. By default the geometry, or columns called x and y, easting and northing, or
+        longitude and latitude.
+    crs : optional
+        Of x and y. Columns called longitude and latitude are in EPSG:4326.
+    time : str or (str, str), optional
+        A year or date, or the start and end of a period.
+    group : str, optional
+        Samples of one group stay in one fold.
+    stratum, weight : str, optional
+        The design of a probability sample. Columns of these two names are found together.
+    **reading
+        ``decimal`` ("." or ",") where a file leaves it open, ``encoding`` for text that is not
+        UTF-8, and the ``sheet`` of a workbook.
+
+    Returns
+    -------
+    xarray.Dataset
+        Samples: ``features`` and the answer.
+    """
+    asked = {"fraction": fraction, "quantity": quantity, "label": label}
+    if len(answers := [answer for answer, given in asked.items() if given is not None]) != 1:
+        raise InputError("Name the answer's columns with one of fraction=, quantity= and label=.")
+    rows = _Rows(read_table(table, **reading), table)
+    names = rows.take(asked[answers[0]])
+    if label is not None:
+        values = class_names(rows.table[names[0]])
+    else:
+        values = rows.numbers(names)
+        values = values if fraction is None else as_shares(values, rows.source)
+    coords, crs = rows.places(x, y, crs)
+    coords.update(rows.times(time))
+    if stratum is None and weight is None and rows.has("stratum", "weight"):
+        stratum, weight = "stratum", "weight"
+    for coord, name in (("group", group), ("stratum", stratum)):
+        if name is not None:
+            coords[coord] = class_names(rows.table[rows.take(name)[0]])
+    if weight is not None:
+        coords["weight"] = rows.numbers(rows.take(weight))[:, 0]
+    columns = rows.other_numbers() if features is None else rows.take(features)
+    measured = rows.numbers(columns) if columns else None
+    samples = make_samples(measured, _bands(columns), answers[0], values, names, crs=crs, **coords)
+    return samples.assign_attrs(source=rows.source)
+
+
+def _bands(columns: list[str]) -> Bands:
+    numbers = pd.to_numeric(pd.Series(columns, dtype=object), errors="coerce").to_numpy(float)
+    spectral = np.isfinite(numbers).all() and ((numbers > 300) | (numbers % 1 > 0)).any()
+    return Bands.named(
+        columns, wavelength=to_nanometres(numbers) if spectral else None
+    ).recognised()
+
+
+class _Rows:
+    """A table, and which of its columns have been given a part."""
+
+    def __init__(self, table: pd.DataFrame, origin: object) -> None:
+        self.table = table
+        self.source = "the table" if isinstance(origin, pd.DataFrame) else str(origin)
+        self.taken: set[str] = set()
+
+    def has(self, *names: str) -> bool:
+        return set(names) <= set(map(column_key, self.table.columns))
+
+    def take(self, names: Columns) -> list[str]:
+        names = [names] if isinstance(names, str) else [] if names is None else list(names)
+        columns = [find_column(self.table, name, self.source) for name in names]
+        self.taken.update(columns)
+        return columns
+
+    def numbers(self, columns: list[str]) -> np.ndarray:
+        values = np.column_stack([number_column(self.table, c, self.source) for c in columns])
+        return np.where(
+            np.isin(values, [fill for fill in COMMON_FILLS if fill < 0]), np.nan, values
+        )
+
+    def other_numbers(self) -> list[str]:
+        """List the unused columns that are mostly numbers, so that a typo drops no band."""
+
+        def mostly_numbers(column: pd.Series) -> bool:
+            if pd.api.types.is_numeric_dtype(column):
+                return column.dtype != bool and column.notna().any()
+            return Cells(column.dropna().astype(str)).is_number.mean() > 0.5
+
+        skipped = (*self.taken, "geometry")
+        unused = [
+            c for c in self.table if c not in skipped and not _NOT_FEATURES.fullmatch(column_key(c))
+        ]
+        columns = [c for c in self.take(unused) if mostly_numbers(self.table[c])]
+        if columns:
+            notify(f"{self.source}: the features are {listing(columns)}. Choose with features=.")
+        return columns
+
+    def places(self, x: str | None, y: str | None, crs: Any) -> tuple[dict[str, Any], Any]:
+        if (x is None) != (y is None):
+            raise InputError("Give both x= and y=, or neither.")
+        pairs = [pair for pair in _PLACES if self.has(*pair)]
+        self.take([name for pair in pairs for name in pair])
+        if x is None and getattr(self.table, "active_geometry_name", None):
+            points = self.table.geometry.representative_point()
+            return {"x": points.x.to_numpy(), "y": points.y.to_numpy()}, self.table.crs or crs
+        if x is None and not pairs:
+            return {}, None
+        columns = self.take(pairs[0] if x is None or y is None else (x, y))
+        east, north = (number_column(self.table, column, self.source) for column in columns)
+        if crs is None and column_key(columns[1]).startswith("lat"):
+            if (np.abs(north) > 90).any() or (np.abs(east) > 360).any():
+                raise InputError(f"{self.source}: {listing(columns)} are not degrees. Pass crs=.")
+            crs = "EPSG:4326"
+        return {"x": east, "y": north}, crs
+
+    def times(self, names: Columns) -> dict[str, np.ndarray]:
+        columns = self.take(names)
+        if len(columns) > 2:
+            raise InputError("time= names one column, or the start and the end of a period.")
+        return {k: self._dates(c) for k, c in zip(("time", "time_end"), columns, strict=False)}
+
+    def _dates(self, column: str) -> np.ndarray:
+        values = self.table[column]
+        if pd.api.types.is_numeric_dtype(values):
+            if values.dropna().between(1000, 9999).all():
+                return values.to_numpy()
+            values = values.astype("Int64")
+        texts = values.astype("string").str.strip()
+        if (dates := _parse_dates(texts, "ISO8601")) is not None:
+            return dates
+        readings = [_parse_dates(texts.str.replace(r"[./ -]+", "-", regex=True), f) for f in _DATES]
+        valid = [dates for dates in readings if dates is not None]
+        if not valid or any(not np.array_equal(d, valid[0], equal_nan=True) for d in valid):
+            cause = "may have the day or the month first" if valid else "does not hold only dates"
+            raise InputError(
+                f"{self.source}: the column '{column}' ('{texts.dropna().iloc[0]}', ...) {cause}. "
+                "Write years, or dates as YYYY-MM-DD."
+            )
+        return valid[0]
+
+
+_DATES = ("%d-%m-%Y", "%m-%d-%Y", "%Y-%m-%d", "%d-%b-%Y", "%b-%d,-%Y", "%d-%B-%Y", "%B-%d,-%Y")
+
+
+def _parse_dates(texts: pd.Series, form: str) -> np.ndarray | None:
+    try:
+        dates = pd.to_datetime(texts, format=form, utc=True)
+    except ValueError:
+        return None
+    return dates.dt.tz_localize(None).to_numpy("datetime64[ns]")
