@@ -1,0 +1,99 @@
+"""Opening points, lines and polygons."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fracdask.cube.grid import as_crs
+from fracdask.errors import InputError, listing, require_choice
+from fracdask.io.raster import locate
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+
+def open_vectors(source: Any, *, layer: str | None = None, crs: Any = None) -> GeoDataFrame:
+    """Read points, lines or polygons.
+
+    Parameters
+    ----------
+    source : path, GeoDataFrame, GeoSeries or shapely geometry
+        GeoParquet or any vector file that GDAL reads. ``"file.gpkg:roads"`` names a layer.
+    layer : str, optional
+        The layer to read, where the file has several with geometry.
+    crs : optional
+        The CRS of a source that has none.
+
+    Returns
+    -------
+    geopandas.GeoDataFrame
+        Geometry as it is stored, also where invalid. Column names lose outer spaces.
+    """
+    import geopandas
+    import shapely
+
+    if isinstance(source, shapely.Geometry):
+        source = geopandas.GeoSeries([source])
+    if isinstance(source, geopandas.GeoSeries):
+        source = geopandas.GeoDataFrame(geometry=source)
+    if isinstance(source, geopandas.GeoDataFrame):
+        frame, name = source, source.attrs.get("source", "The GeoDataFrame")
+    elif isinstance(source, str | Path):
+        path, named = split_layer(source)
+        frame, name = _read(path, layer or named), str(source)
+    else:
+        raise InputError(f"Expected a vector file or a GeoDataFrame, not {type(source).__name__}.")
+    if frame.active_geometry_name is None or frame.geometry.isna().all():
+        raise InputError(f"{name} holds no geometry. Check that it was saved with its features.")
+    frame = frame.rename(columns=lambda column: str(column).strip())
+    if frame.crs is None and crs is not None:
+        frame = frame.set_crs(as_crs(crs))
+    if frame.crs and frame.crs.is_geographic and abs(frame.total_bounds).max() > 400:
+        raise InputError(
+            f"{name} is said to be in degrees ({frame.crs.name}), but its bounds are "
+            f"{listing(frame.total_bounds.round())}. Assign its true CRS, as with ogr2ogr -a_srs."
+        )
+    frame.attrs["source"] = name
+    return frame
+
+
+def split_layer(source: str | Path) -> tuple[str, str | None]:
+    """Split ``file.gpkg:layer``."""
+    path, _, layer = str(source).rpartition(":")
+    if Path(path).suffix and Path(path).exists() and not Path(source).exists():
+        return locate(path), layer
+    return locate(source), None
+
+
+def vector_layers(path: str) -> list[str]:
+    """Name the layers of a file that have geometry; none if it is no vector file."""
+    import pyogrio
+
+    try:
+        return [name for name, kind in pyogrio.list_layers(path) if kind is not None]
+    except pyogrio.errors.DataSourceError:
+        return []
+
+
+def _read(path: str, layer: str | None) -> GeoDataFrame:
+    import geopandas
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    if "://" not in path and not path.startswith("/vsi") and not Path(path).exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    parquet = Path(path).suffix.lower() in (".parquet", ".geoparquet")
+    layers = [] if parquet else vector_layers(path)
+    if layer is not None:
+        require_choice(f"layer of {path}", layer, layers)
+    elif len(layers) > 1:
+        raise InputError(f"{path} has the layers {listing(layers)}. Name one: {path}:{layers[0]}")
+    try:
+        if parquet:
+            return geopandas.read_parquet(path)
+        layer = layer or next(iter(layers), None)
+        return geopandas.GeoDataFrame(geopandas.read_file(path, layer=layer, on_invalid="fix"))
+    except (DataLayerError, DataSourceError, ValueError) as error:
+        raise InputError(
+            f"{path} cannot be read as points, lines or polygons: {error} Export it again."
+        ) from None
