@@ -1,36 +1,161 @@
 """Spectral libraries: spectra on (spectrum, band), each with its cover."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from fracdask.cube.bands import Bands
+from fracdask.cube.bands import Bands, to_nanometres
 from fracdask.cube.grid import source_of
-from fracdask.errors import InputError
+from fracdask.cube.samples import usable_samples
+from fracdask.errors import InputError, listing, notify
+
+PURE = 0.99  # the least fraction of one cover that makes a sample pure
 
 
 def make_library(
-    spectra: np.ndarray, bands: Bands, covers: Sequence[str], names: Sequence[str], **attrs: Any
+    spectra: np.ndarray,
+    bands: Bands,
+    covers: Sequence[str] | np.ndarray,
+    names: Sequence[str] | np.ndarray | None = None,
+    fields: Mapping[str, Any] | None = None,
+    **attrs: Any,
 ) -> xr.DataArray:
-    """Label (spectrum, band) values as a library."""
-    coords = {**bands.coords(), "spectrum": list(names), "cover": ("spectrum", list(covers))}
-    return xr.DataArray(np.asarray(spectra, np.float64), coords, ("spectrum", "band"), attrs=attrs)
+    """Label (spectrum, band) values as a library.
+
+    Without ``names``, each cover's spectra are numbered. ``fields`` are further facts of each
+    spectrum, such as coarser classes or places.
+    """
+    covers = [str(cover) for cover in covers]
+    if names is None:
+        counts = dict.fromkeys(covers, 0)
+        names = []
+        for cover in covers:
+            counts[cover] += 1
+            names.append(f"{cover} {counts[cover]}")
+    coords = {name: ("spectrum", np.asarray(values)) for name, values in (fields or {}).items()}
+    labels = {"spectrum": [str(name) for name in names], "cover": ("spectrum", covers)}
+    values = np.asarray(spectra, np.float64)
+    return xr.DataArray(
+        values, {**coords, **bands.coords(), **labels}, ("spectrum", "band"), attrs=attrs
+    )
 
 
-def as_library(library: xr.DataArray) -> xr.DataArray:
-    """Normalise a library made anywhere; without ``cover``, each spectrum is a cover."""
+def with_spectra(library: xr.DataArray, spectra: np.ndarray, bands: Bands) -> xr.DataArray:
+    """Give a library's spectra other values, on other bands."""
+    covers, names = library["cover"].values, library["spectrum"].values
+    return make_library(spectra, bands, covers, names, fields_of(library), **library.attrs)
+
+
+def fields_of(library: xr.DataArray) -> dict[str, np.ndarray]:
+    """Collect the facts of each spectrum, other than its name and cover."""
+    along = library.dims[:1]
+    return {
+        str(name): coordinate.values
+        for name, coordinate in library.coords.items()
+        if coordinate.dims == along and name not in (*along, "cover")
+    }
+
+
+def covers_of(library: xr.DataArray) -> tuple[list[str], np.ndarray]:
+    """List a library's covers in order of appearance, and each spectrum's place in that list."""
+    own = library["cover"].values.tolist()
+    places = {cover: place for place, cover in enumerate(dict.fromkeys(own))}
+    return list(places), np.array([places[cover] for cover in own], np.int64)
+
+
+def as_library(library: xr.DataArray | xr.Dataset) -> xr.DataArray:
+    """Normalise a library made anywhere; without ``cover``, each spectrum is a cover.
+
+    Samples make a library too: those with a label, or those that are purely one cover.
+    """
+    if isinstance(library, xr.Dataset) and "sample" in library.dims:
+        return _from_samples(library)
     if not isinstance(library, xr.DataArray) or library.ndim != 2 or "band" not in library.dims:
         raise InputError(
             "A library is a DataArray on (spectrum, band). Open a file with fd.open_library."
         )
     library = library.transpose(..., "band")
-    names = [str(name) for name in library[library.dims[0]].values]
+    source = source_of(library, "the library")
+    if library.size == 0:
+        raise InputError(f"There are no spectra in {source}. Check the selection.")
+    names = library[library.dims[0]].values
     covers = (
-        [str(cover) for cover in library["cover"].values] if "cover" in library.coords else names
+        np.broadcast_to(library["cover"].values, len(names)) if "cover" in library.coords else names
     )
-    bands = Bands.of(library).recognised()
+    attrs = {**library.attrs, "source": source}
+    return make_library(library.values, _bands(library), covers, names, fields_of(library), **attrs)
+
+
+def _bands(library: xr.DataArray) -> Bands:
+    bands = Bands.of(library)
+    wavelength = bands.wavelength
+    if "wavelength" not in library.coords and library["band"].dtype.kind == "f":
+        wavelength = library["band"].values
+    converted = to_nanometres(wavelength)
+    fwhm = bands.fwhm * (1 if np.array_equal(converted, wavelength, equal_nan=True) else 1000)
+    return Bands(bands.names, converted, fwhm, bands.resolution).recognised()
+
+
+def _from_samples(samples: xr.Dataset) -> xr.DataArray:
+    samples = usable_samples(samples)
+    if "label" in samples:
+        covers = samples["label"].values
+    elif "fraction" in samples:
+        pure = samples["fraction"].values.max(axis=1) >= PURE
+        if not pure.any():
+            raise InputError(
+                f"None of the {pure.size} samples is purely one cover, so they make no library. "
+                "Train on them as they are, with fd.train."
+            )
+        if not pure.all():
+            notify(
+                f"Left {np.sum(~pure)} of {pure.size} samples out of the library: they are mixed."
+            )
+        samples = samples.isel(sample=pure)
+        places = samples["fraction"].values.argmax(axis=1)
+        samples = samples.isel(sample=np.argsort(places, kind="stable"))
+        covers = samples["cover"].values[np.sort(places)]
+    else:
+        raise InputError("A library needs samples with a label or a fraction, not a quantity.")
+    fields = {name: samples[name].values for name in ("x", "y", "group") if name in samples.coords}
     return make_library(
-        library.values, bands, covers, names, source=source_of(library, "the library")
+        samples["features"].values, Bands.of(samples), covers, None, fields, source="the samples"
+    )
+
+
+def complete_bands(library: xr.DataArray) -> np.ndarray:
+    """Flag the bands that every spectrum has a value in, and name the others.
+
+    Spectra that would cost the rest over half their bands are refused.
+    """
+    present, source = np.isfinite(library.values), source_of(library)
+    filled, complete = present.any(axis=0), present.all(axis=0)
+    if 2 * complete.sum() <= filled.sum():
+        gaps = (~present[:, filled]).sum(axis=1)
+        worst = library["spectrum"].values[gaps >= gaps.max() / 2]
+        raise InputError(
+            f"{source}: only {complete.sum()} of {complete.size} bands have a value in every "
+            f"spectrum. Fill or remove the spectra with most gaps (NaN): {listing(worst)}."
+        )
+    labels = band_labels(Bands.of(library))
+    if not filled.all():
+        notify(f"{source}: left out bands that are empty throughout: {listing(labels[~filled])}.")
+    if (partial := filled & ~complete).any():
+        lacking = library["spectrum"].values[~present[:, partial].all(axis=1)]
+        notify(
+            f"{source}: left out bands that have no value (NaN) in {listing(lacking)}: "
+            f"{listing(labels[partial])}."
+        )
+    return complete
+
+
+def band_labels(bands: Bands) -> np.ndarray:
+    """Name bands for a message, with their wavelengths where the names do not tell."""
+    return np.array(
+        [
+            name if np.isnan(centre) or f"{centre:g}" in name else f"{name} ({centre:g} nm)"
+            for name, centre in zip(bands.names, bands.wavelength, strict=True)
+        ]
     )
