@@ -1,24 +1,46 @@
 """Linear spectral unmixing."""
 
+from typing import NamedTuple
+
 import numpy as np
 import xarray as xr
 
-from fracdask.cube.bands import Bands, match_bands
+from fracdask.cube.bands import Bands
 from fracdask.cube.grid import source_of
-from fracdask.cube.images import as_image
-from fracdask.cube.libraries import as_library
+from fracdask.cube.libraries import covers_of
 from fracdask.cube.mapper import map_pixels
 from fracdask.cube.maps import Layer, fraction_layer
-from fracdask.cube.probe import drop_empty_bands, probe
-from fracdask.cube.scale import magnitudes, require_same_scale
-from fracdask.errors import require_choice
+from fracdask.errors import InputError, require_choice
 from fracdask.kernels import least_squares
+from fracdask.unmixing.matching import match_library
 
 RMSE = Layer("rmse", attrs={"long_name": "root mean square residual, in the image's units"})
+SHADE = Layer("shade", attrs={"long_name": "shade fraction", "units": "1"})
+
+# Whether fractions are non-negative, and whether they sum to one.
+_CONSTRAINTS = {
+    "full": (True, True),
+    "nonnegative": (True, False),
+    "sum_to_one": (False, True),
+    "none": (False, False),
+}
+_WORST_CONDITION = 1e6
+
+
+class _Unmixer(NamedTuple):
+    problem: least_squares.Problem
+    shade: bool
+    spectra: np.ndarray | None  # these two are there when residuals are wanted
+    membership: np.ndarray | None
 
 
 def unmix(
-    image: xr.DataArray | xr.Dataset, library: xr.DataArray, *, constraint: str = "full"
+    image: xr.DataArray | xr.Dataset,
+    library: xr.DataArray | xr.Dataset,
+    *,
+    constraint: str = "full",
+    shade: bool = False,
+    residuals: bool = False,
 ) -> xr.Dataset:
     """Solve each pixel exactly as a mixture of a library's spectra, lazily.
 
@@ -27,36 +49,71 @@ def unmix(
     image : xarray.DataArray or xarray.Dataset
         On the same scale as the library.
     library : xarray.DataArray
-        As from `open_library`. The fractions of a cover's spectra are summed.
-    constraint : {"full", "nonnegative"}
-        Fractions that are non-negative and sum to one, or only non-negative.
+        It is resampled to the image's bands. The fractions of a cover's spectra are summed.
+    constraint : {"full", "nonnegative", "sum_to_one", "none"}
+        "full" fractions are non-negative and sum to one. The weaker constraints give the raw
+        solution, marked by the attribute ``constraint``.
+    shade : bool, default False
+        Let a spectrum of zeros take what the covers leave of one. It becomes the layer ``shade``,
+        and fractions are shares of the rest.
+    residuals : bool, default False
+        Add ``residual``: each band less the fitted mixture.
 
     Returns
     -------
     xarray.Dataset
         ``fraction`` and ``rmse``.
     """
-    require_choice("constraint", constraint, ("full", "nonnegative"))
-    image, library = drop_empty_bands(as_image(image)), as_library(library)
-    order = match_bands(Bands.of(library), Bands.of(image), source_of(library), source_of(image))
-    spectra = library.values[:, order]
-    require_same_scale(image, probe(image), magnitudes(spectra.T), source_of(library))
-    covers = list(dict.fromkeys(library["cover"].values))
-    membership = (np.array(covers)[:, None] == library["cover"].values).astype(np.float32)
-    problem = least_squares.prepare(spectra, constraint == "full")
-    layers = [fraction_layer(covers, constraint=constraint), RMSE]
-    return map_pixels(image, _unmix, (problem, membership), layers)
+    require_choice("constraint", constraint, _CONSTRAINTS)
+    image, library = match_library(image, library)
+    nonnegative, sum_to_one = _CONSTRAINTS[constraint]
+    spectra, (covers, membership) = library.values, covers_of(library)
+    if shade and sum_to_one:
+        spectra = np.pad(spectra, ((0, 1), (0, 0)))
+        membership = np.append(membership, len(covers))
+    if not nonnegative and least_squares.condition(spectra, sum_to_one) > _WORST_CONDITION:
+        raise InputError(
+            f"The {len(library)} spectra of {source_of(library)} are not independent in "
+            f"{spectra.shape[1]} bands, so constraint='{constraint}' has no single answer. Use "
+            "'full' or 'nonnegative', or fewer spectra (fd.class_means, fd.prune)."
+        )
+    outputs = np.arange(len(spectra)) if residuals else membership
+    problem = least_squares.prepare(spectra, outputs, nonnegative, sum_to_one)
+    unmixer = _Unmixer(problem, shade, *((spectra, membership) if residuals else (None, None)))
+    # Shares of the lit part of a non-negative solution are proper fractions.
+    mark = "full" if shade and nonnegative else constraint
+    layers = [fraction_layer(covers, constraint=mark), RMSE, *[SHADE] * shade]
+    if residuals:
+        layers.append(residual_layer(image))
+    result = map_pixels(image, _unmix, unmixer, layers, partial=True)
+    return result.assign_coords(Bands.of(image).coords()) if residuals else result
 
 
-def _unmix(
-    pixels: np.ndarray, payload: tuple[least_squares.Problem, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    problem, membership = payload
-    fractions = np.empty((membership.shape[1], pixels.shape[1]), np.float32)
-    rmse = np.empty(pixels.shape[1], np.float32)
-    least_squares.solve(pixels, problem, fractions, rmse)
-    if len(membership) < len(fractions):
-        fractions = membership @ fractions
-        if problem.sum_to_one:
+def residual_layer(image: xr.DataArray) -> Layer:
+    """Describe the residuals of an image's bands."""
+    attrs = {"long_name": "observed less fitted, in the image's units"}
+    return Layer("residual", "band", image["band"].values.tolist(), attrs=attrs)
+
+
+def _unmix(pixels: np.ndarray, unmixer: _Unmixer) -> list[np.ndarray]:
+    fractions, rmse = least_squares.solve(pixels, unmixer.problem)
+    extra = []
+    if unmixer.spectra is not None and unmixer.membership is not None:
+        extra.append(pixels - unmixer.spectra.T.astype(np.float32) @ fractions)
+        fractions = (
+            np.eye(unmixer.membership.max() + 1, dtype="f4")[unmixer.membership].T @ fractions
+        )
+        if unmixer.problem.nonnegative and unmixer.problem.sum_to_one:
             np.minimum(fractions, 1, out=fractions)
-    return fractions, rmse
+    if unmixer.shade:
+        fractions, lit = share_of_lit(fractions[:-1] if unmixer.problem.sum_to_one else fractions)
+        darkness = 1 - lit
+        bounded = unmixer.problem.nonnegative and unmixer.problem.sum_to_one
+        extra.insert(0, np.maximum(darkness, 0) if bounded else darkness)
+    return [fractions, rmse, *extra]
+
+
+def share_of_lit(fractions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Divide (cover, pixel) by its sums, and give those; a pixel that is all shade is NaN."""
+    lit = fractions.sum(axis=0)
+    return fractions / np.where(lit > 0, lit, np.float32(np.nan)), lit

@@ -1,0 +1,118 @@
+"""Bringing an image and a library onto the same bands, and checking that they share a scale."""
+
+import numpy as np
+import xarray as xr
+
+from fracdask.cube.bands import Bands, match_bands
+from fracdask.cube.grid import source_of
+from fracdask.cube.images import as_image
+from fracdask.cube.libraries import as_library, band_labels, complete_bands, with_spectra
+from fracdask.cube.probe import drop_empty_bands, probe, remember_probe
+from fracdask.cube.scale import magnitudes, require_same_scale
+from fracdask.errors import InputError, listing, notify
+from fracdask.unmixing.resampling import resample_image, resample_library
+from fracdask.unmixing.responses import band_weights
+
+_MOST_BROAD_BANDS = 20
+_LIKE_SHAPE = np.cos(0.2)  # of the angle between a pixel and a spectrum
+_MOST_GAIN = 5.0  # between a material's brightness in the image and in the library
+_LIBRARY_REMEDY = ", or multiply the library's values by {inverse:g} (scale=, --library-scale)"
+
+
+def match_library(
+    image: xr.DataArray | xr.Dataset, library: xr.DataArray | xr.Dataset
+) -> tuple[xr.DataArray, xr.DataArray]:
+    """Normalise an image and a library, on the bands that both cover and on one scale."""
+    image, library = as_image(image), as_library(library)
+    own, other = Bands.of(library), Bands.of(image)
+    if np.isfinite(own.wavelength).any() and np.isfinite(other.wavelength).any():
+        image, library = _by_wavelength(drop_empty_bands(image), library)
+    else:
+        image, library = _by_name(image, library)
+    _require_one_scale(image, library)
+    return image, library
+
+
+def _on_bands(image: xr.DataArray, names: np.ndarray) -> xr.DataArray:
+    """Select bands, keeping what was probed."""
+    positions = image.get_index("band").get_indexer(names)
+    if np.array_equal(positions, np.arange(image.sizes["band"])):
+        return image
+    pixels, image = probe(image), image.isel(band=positions)
+    remember_probe(image, pixels[positions])
+    return image
+
+
+def _by_wavelength(image: xr.DataArray, library: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
+    own, other = Bands.of(library), Bands.of(image)
+    if len(own) <= _MOST_BROAD_BANDS and len(other) > 2 * _MOST_BROAD_BANDS:
+        # A few broad bands cannot say what lies within them, so the image is made coarser.
+        library = library.isel(band=complete_bands(library))
+        own, pixels = Bands.of(library), probe(image)
+        weights = band_weights(other, own)
+        image = resample_image(image, weights, own, source_of(library))
+        covered = weights.any(axis=1)
+        remember_probe(image, (weights[covered] @ pixels).astype(np.float32))
+        notify(
+            f"Resampled {source_of(image)} to the {covered.sum()} bands of {source_of(library)}."
+        )
+        return image, library.isel(band=covered)
+    library = resample_library(library, band_weights(own, other), other, source_of(image))
+    return _on_bands(image, library["band"].values), library
+
+
+def _by_name(image: xr.DataArray, library: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
+    own, other = Bands.of(library), Bands.of(image)
+    names = source_of(library), source_of(image)
+    if len(own) < len(other) and not (own.anonymous or other.anonymous):
+        shared = [i for i, name in enumerate(own.names) if other.find(name) is not None]
+        positions = match_bands(other, own.take(shared) if len(shared) > 1 else own, *names[::-1])
+        notify(
+            f"Left out bands of {names[1]} that {names[0]} does not have: "
+            f"{listing(np.delete(band_labels(other), positions))}."
+        )
+        library = with_spectra(library, library.values[:, shared], other.take(positions))
+    else:
+        library = with_spectra(library, library.values[:, match_bands(own, other, *names)], other)
+    image = drop_empty_bands(image)
+    usable = complete_bands(library) & np.isin(library["band"], image["band"])
+    library = library.isel(band=usable)
+    return _on_bands(image, library["band"].values), library
+
+
+def _require_one_scale(image: xr.DataArray, library: xr.DataArray) -> None:
+    spectra, pixels, source = library.values, probe(image), source_of(library)
+    lengths, names = np.linalg.norm(spectra, axis=1), library["spectrum"].values
+    if (faint := lengths <= 1e-3 * lengths.max()).any():
+        raise InputError(
+            f"{source} has spectra that are all but zero beside {names[lengths.argmax()]}: "
+            f"{listing(names[faint])}. If they stand for shade, remove them and pass shade=True "
+            "(--shade). Otherwise the spectra are on different scales: bring them to one."
+        )
+    require_same_scale(image, pixels, magnitudes(spectra.T), source, _LIBRARY_REMEDY)
+    pixels = pixels[:, :: 1 + pixels.shape[1] // 256]
+    pixels = pixels[:, np.isfinite(pixels).all(axis=0) & pixels.any(axis=0)].astype(np.float64)
+    if not pixels.size:
+        return
+    brightness = np.linalg.norm(pixels, axis=0)
+    bright = (lengths > 8 * brightness.max()) & (lengths > 25 * np.median(lengths))
+    if bright.any():
+        raise InputError(
+            f"{source} has spectra on another scale than its others and the image: "
+            f"{listing(names[bright])}. Bring them to one scale."
+        )
+    # Gains too small to show in the range of values show in pixels shaped like a spectrum.
+    likeness = (spectra / lengths[:, None]) @ (pixels / brightness)
+    alike = likeness.max(axis=0) > _LIKE_SHAPE
+    if 2 * alike.sum() < alike.size or len(pixels) < 3:
+        return
+    gains = (brightness / lengths[likeness.argmax(axis=0)])[alike]
+    too_bright = np.median(gains) > _MOST_GAIN and np.median(brightness) > lengths.max()
+    if too_bright or np.quantile(gains, 0.95) < 1 / _MOST_GAIN:
+        factor = 10.0 ** -round(np.log10(np.median(gains)))
+        raise InputError(
+            f"The pixels of {source_of(image)} are about {np.median(gains):.2g} times as bright "
+            f"as the spectra of the same shape in {source}, so they are on different scales. "
+            f"Open the image with scale={factor * image.attrs.get('scale', 1):g} (--scale)"
+            f"{_LIBRARY_REMEDY.format(inverse=1 / factor)}."
+        )
