@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fracdask.kernels.doubles import LANES, below, load, maximum, splat, store
 from fracdask.kernels.jit import inline, kernel
-from fracdask.kernels.lanes import LANES, below, load, maximum, splat, store
 
 _TOLERANCE = 1e-14
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fracdask.kernels.active_set import solve_pixel, workspace
+from fracdask.kernels.doubles import LANES, below, load, maximum, minimum, splat, sqrt, store, where
 from fracdask.kernels.jit import inline, kernel
-from fracdask.kernels.lanes import LANES, below, load, maximum, minimum, splat, sqrt, store, where
 from fracdask.kernels.projection import ROW, TILE, aligned_zeros, arrange, project
 
 _MOST_TABLED = 12

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fracdask.kernels.doubles import LANES, load, store
 from fracdask.kernels.jit import inline, kernel
-from fracdask.kernels.lanes import LANES, load, store
 
 TILE = 512  # pixels that are worked on together
 ROW = TILE + LANES  # the length of a tile's rows; a power of two would crowd one cache set

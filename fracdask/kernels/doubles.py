@@ -22,7 +22,7 @@ _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 class _Lanes(types.Type):
     def __init__(self) -> None:
-        super().__init__(name="Lanes")
+        super().__init__(name="Doubles")
 
 
 @register_model(_Lanes)
