@@ -12,6 +12,7 @@ from fracdask.cube.images import as_image, make_image
 from fracdask.cube.mapper import map_pixels
 from fracdask.cube.maps import Layer
 from fracdask.cube.probe import probe_every_band
+from fracdask.cube.pyramid import select_bands
 from fracdask.cube.scale import require_reflectance
 from fracdask.errors import InputError, listing, require_choice
 
@@ -68,7 +69,7 @@ def index(image: xr.DataArray | xr.Dataset, name: str, **bands: str | int) -> xr
             f"{missing[0]}='{have.names[-1]}', or open the image with names= or wavelengths=."
         )
     positions = have.select([bands.get(colour, colour) for colour in definition.colours], source)
-    image = image.isel(band=positions)
+    image = select_bands(image, positions)
     if definition.needs_reflectance:
         require_reflectance(image, probe_every_band(image), name)
     values = map_pixels(image, _index, name, [Layer("index", "band", [name])])["index"]

@@ -1,7 +1,9 @@
 """The one per-pixel mapper: chunks, the no-data mask and output coordinates."""
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import dask
@@ -13,6 +15,7 @@ from dask.tokenize import tokenize
 from fracdask.cube.execution import serial_blas
 from fracdask.cube.grid import Grid
 from fracdask.cube.maps import Layer, make_map
+from fracdask.cube.pyramid import offer_levels, offered_level
 from fracdask.kernels.nodata import mark_complete
 
 PixelFunction = Callable[[np.ndarray, Any], Sequence[np.ndarray]]
@@ -51,32 +54,52 @@ def map_pixels(
     xarray.Dataset
         A lazy map on the image's grid.
     """
-    data, dated = image.data, image.ndim == 4
-    label = function.__name__.strip("_")
-    token = token or tokenize(payload)
-    shared = dask.delayed(payload, name=f"{label}-payload-{token}", traverse=False)
-    outputs = tuple((layer.depth, np.dtype(layer.dtype).str, layer.fill) for layer in layers)
-    spatial = "tyx" if dated else "yx"
-    results = da.blockwise(
-        _map_block, spatial, data.rechunk({data.ndim - 3: -1}), "tbyx"[not dated :], shared, None,
-        function=function, outputs=outputs, partial=partial, concatenate=True,
-        name=f"{label}-{tokenize(data.name, function, token, outputs, partial)}",
-        meta=np.empty((0,) * len(spatial), object),
-    )  # fmt: skip
-    arrays = []
-    for position, layer in enumerate(layers):
-        index = spatial[:-2] + "k" * len(layer.depth) + "yx"
-        array = da.blockwise(
-            operator.getitem, index, results, spatial, position, None,
-            new_axes={"k": len(layer.labels)} if layer.dim else None,
-            name=f"{layer.name}-{tokenize(results.name, position)}",
-            meta=np.empty((0,) * len(index), layer.dtype),
-        )  # fmt: skip
-        arrays.append(array)
-    result = make_map(Grid.of(image), layers, arrays, image["time"].variable if dated else None)
-    if not dated and "time" in image.coords:
+    job = _Job(function, payload, token or tokenize(payload), tuple(layers), partial)
+    times = image["time"].variable if image.ndim == 4 else None
+    result = make_map(Grid.of(image), layers, job.arrays(image.data), times)
+    if times is None and "time" in image.coords:
         result = result.assign_coords(time=image["time"].variable)
+    for position, layer in enumerate(layers):
+        offer_levels(result.variables[layer.name], functools.partial(job.level, image, position))
     return result
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    function: PixelFunction
+    payload: Any
+    token: str
+    layers: tuple[Layer, ...]
+    partial: bool
+
+    def arrays(self, data: da.Array) -> list[da.Array]:
+        label = self.function.__name__.strip("_")
+        shared = dask.delayed(self.payload, name=f"{label}-payload-{self.token}", traverse=False)
+        outputs = tuple(
+            (layer.depth, np.dtype(layer.dtype).str, layer.fill) for layer in self.layers
+        )
+        time = "t" * (data.ndim - 3)
+        results = da.blockwise(
+            _map_block, time + "yx", data.rechunk({data.ndim - 3: -1}), time + "byx", shared, None,
+            function=self.function, outputs=outputs, partial=self.partial, concatenate=True,
+            name=f"{label}-{tokenize(data.name, self.function, self.token, outputs, self.partial)}",
+            meta=np.empty((0,) * (data.ndim - 1), object),
+        )  # fmt: skip
+        arrays = []
+        for position, layer in enumerate(self.layers):
+            index = time + "k" * len(layer.depth) + "yx"
+            array = da.blockwise(
+                operator.getitem, index, results, time + "yx", position, None,
+                new_axes={"k": len(layer.labels)} if layer.dim else None,
+                name=f"{layer.name}-{tokenize(results.name, position)}",
+                meta=np.empty((0,) * len(index), layer.dtype),
+            )  # fmt: skip
+            arrays.append(array)
+        return arrays
+
+    def level(self, image: xr.DataArray, position: int, step: int) -> da.Array | None:
+        coarse = offered_level(image, step)
+        return None if coarse is None else self.arrays(coarse)[position]
 
 
 def _map_block(

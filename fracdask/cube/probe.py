@@ -7,6 +7,7 @@ import xarray as xr
 from fracdask.cube.chunks import Window
 from fracdask.cube.execution import compute, worker_count
 from fracdask.cube.grid import source_of
+from fracdask.cube.pyramid import select_bands
 from fracdask.errors import InputError, listing, notify
 
 _SIDE = 32
@@ -83,6 +84,6 @@ def drop_empty_bands(image: xr.DataArray) -> xr.DataArray:
             f"{source_of(image)}: left out bands that are empty throughout: "
             f"{listing(image['band'].values[~filled])}."
         )
-        image = image.isel(band=np.flatnonzero(filled))
+        image = select_bands(image, np.flatnonzero(filled).tolist())
     remember_probe(image, pixels[filled])
     return image

@@ -32,7 +32,8 @@ def write_geotiff(data: xr.Dataset, path: Path, layers: Sequence[str] | None = N
         _write_plain(flat, codes, data, plain)
         rasterio.shutil.copy(
             plain, path, driver="COG", compress="deflate", level=1, predictor="yes",
-            resampling="mode" if codes else "average", bigtiff="if_safer", num_threads=worker_count(),
+            resampling="mode" if codes else "average", bigtiff="if_safer",
+            num_threads=worker_count(),
         )  # fmt: skip
     if codes and flat[0].legend:
         _write_categories(flat[0].legend, len(flat[0].names), path)

@@ -84,11 +84,12 @@ def open_samples(
     if len(answers := [answer for answer, given in asked.items() if given is not None]) != 1:
         raise InputError("Name the answer's columns with one of fraction=, quantity= and label=.")
     rows = _Rows(read_table(table, **reading), table)
-    names = rows.take(asked[answers[0]])
+    names = _listed(asked[answers[0]])
+    columns = rows.take(names)
     if label is not None:
-        values = class_names(rows.table[names[0]])
+        values = class_names(rows.table[columns[0]])
     else:
-        values = rows.numbers(names)
+        values = rows.numbers(columns)
         values = values if fraction is None else as_shares(values, rows.source)
     coords, crs = rows.places(x, y, crs)
     coords.update(rows.times(time))
@@ -103,6 +104,11 @@ def open_samples(
     measured = rows.numbers(columns) if columns else None
     samples = make_samples(measured, _bands(columns), answers[0], values, names, crs=crs, **coords)
     return samples.assign_attrs(source=rows.source)
+
+
+def _listed(names: Columns) -> list[str]:
+    given = [names] if isinstance(names, str) else [] if names is None else names
+    return [str(name).strip() for name in given]
 
 
 def _bands(columns: list[str]) -> Bands:
@@ -125,8 +131,7 @@ class _Rows:
         return set(names) <= set(map(column_key, self.table.columns))
 
     def take(self, names: Columns) -> list[str]:
-        names = [names] if isinstance(names, str) else [] if names is None else list(names)
-        columns = [find_column(self.table, name, self.source) for name in names]
+        columns = [find_column(self.table, name, self.source) for name in _listed(names)]
         self.taken.update(columns)
         return columns
 

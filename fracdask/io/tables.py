@@ -5,6 +5,7 @@ import io
 import re
 import zipfile
 from collections import Counter
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from fracdask.io.raster import PathLike
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".fgb")
 _DELIMITERS = "\t;|, "
 _TOP_ROWS = 40
+_DEFUSED = r"^'([=+\-@])"  # text that was kept from becoming a formula
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -51,7 +53,10 @@ def read_table(
         else:
             text = path.read_text(encoding)
             delimiter = _delimiter(text)
-            cells, point_is_usual = pd.DataFrame(_rows(text, delimiter)), delimiter != ";"
+            cells, point_is_usual = (
+                pd.DataFrame(list(zip_longest(*_rows(text, delimiter)))).T,
+                delimiter != ";",
+            )
     except UnicodeError:
         raise InputError(
             f"{source} is not UTF-8 text. Save it as 'CSV UTF-8' or .xlsx, or pass encoding=."
@@ -97,6 +102,7 @@ def _delimiter(text: str) -> str:
 def _body(cells: pd.DataFrame, source: str) -> pd.DataFrame:
     """Find the header, and keep the rows of data under it."""
     cells = cells.fillna("").astype(str).apply(lambda column: column.str.strip())
+    cells = cells.apply(lambda column: column.str.replace(_DEFUSED, r"\1", regex=True))
     cells.index += 1
     cells = cells.loc[(cells != "").any(axis=1), (cells != "").any(axis=0)]
     if len(cells) < 2:
@@ -116,8 +122,7 @@ def _body(cells: pd.DataFrame, source: str) -> pd.DataFrame:
     if body.empty:
         raise InputError(f"{source} holds no rows of data under its header.")
     names = [_tidy(name) or f"column {i + 1}" for i, name in enumerate(header)]
-    body = body.set_axis(names, axis=1).iloc[:, : last_named + 1]
-    return body.apply(lambda column: column.str.replace(r"^'([=+\-@])", r"\1", regex=True))
+    return body.set_axis(names, axis=1).iloc[:, : last_named + 1]
 
 
 def _header_row(cells: pd.DataFrame) -> int:

@@ -48,7 +48,8 @@ def write(
     if suffix != ".zarr" and (store_options or "://" in str(path)):
         what = f"the option {next(iter(store_options))}" if store_options else "remote storage"
         raise InputError(f"{path}: only a .zarr store takes {what}.")
-    data = _as_dataset(data, layers, suffix)
+    if suffix != ".zarr" or not isinstance(data, xr.DataArray):
+        data = _as_dataset(data, layers, suffix)
     if suffix == ".zarr":
         write_store(data, path, overwrite=overwrite, **store_options)
     elif suffix.startswith(".tif"):

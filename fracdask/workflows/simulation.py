@@ -142,8 +142,9 @@ def write_city(city: City, folder: Path, patches: int = 5) -> None:
 def _create(path: Path, values: np.ndarray, pixel: float) -> rasterio.io.DatasetWriter:
     count, height, width = values.shape
     file = rasterio.open(
-        path, "w", "GTiff", width, height, count, CRS, Affine(pixel, 0, 385_000, 0, -pixel, 5_822_000),
-        values.dtype, tiled=True, compress="deflate",
+        path, "w", "GTiff", width, height, count, CRS,
+        Affine(pixel, 0, 385_000, 0, -pixel, 5_822_000), values.dtype, tiled=True,
+        compress="deflate",
     )  # fmt: skip
     file.write(values)
     return file

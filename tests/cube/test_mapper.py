@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fracdask as fd
+from fracdask.cube.images import as_image
+from fracdask.cube.mapper import map_pixels
+from fracdask.cube.maps import Layer
+from tests.helpers import at_most_computes, cube
+
+LAYERS = [Layer("scaled", "part", "abc"), Layer("largest", dtype="u1", attrs={"_FillValue": 9})]
+CALLS = []
+
+
+def scale_and_rank(pixels, factor):
+    assert np.isfinite(pixels).all()
+    CALLS.append(pixels.shape[1])
+    return pixels * factor, pixels.argmax(axis=0)
+
+
+def holed(seed=0, shape=(3, 11, 13)):
+    values = np.random.default_rng(seed).random(shape, np.float32)
+    values[values < 0.1] = np.nan
+    values[:, :4, :4] = np.nan
+    return values
+
+
+@given(st.integers(1, 3), st.integers(2, 11), st.integers(2, 13), st.integers(0, 99))
+def test_any_chunking_gives_the_answer_in_memory(bands, rows, columns, seed):
+    values = holed(seed)
+    with at_most_computes(0):
+        image = as_image(cube(values).chunk(band=bands, y=rows, x=columns))
+        result = map_pixels(image, scale_and_rank, 2, LAYERS)
+    valid = np.isfinite(values).all(axis=0)
+    np.testing.assert_array_equal(result["scaled"], np.where(valid, 2 * values, np.nan))
+    np.testing.assert_array_equal(result["largest"], np.where(valid, values.argmax(axis=0), 9))
+
+
+def test_all_layers_come_from_one_call_a_chunk_and_date():
+    dates = xr.concat([cube(np.ones((3, 4, 6)))] * 2, pd.Index([2020, 2021], name="time"))
+    CALLS.clear()
+    result = map_pixels(as_image(dates.chunk(x=3)), scale_and_rank, 2, LAYERS).compute()
+    assert CALLS == [12] * 4
+    assert result["scaled"].dims == ("time", "part", "y", "x")
+
+
+def test_indices_find_their_bands_by_wavelength():
+    blue, red, nir = values = holed() / 2
+    image = cube(values, names=["B02", "B04", "B08"])
+    np.testing.assert_allclose(fd.index(image, "ndvi")[0], (nir - red) / (nir + red), atol=1e-6)
+    evi = 2.5 * (nir - red) / (nir + 6 * red - 7.5 * blue + 1)
+    np.testing.assert_allclose(fd.index(image, "EVI")[0], evi, rtol=1e-5)
+    assert fd.index(image, "NDVI")["resolution"].item() == 10
+    with pytest.raises(fd.InputError, match="scale=0.0001"):
+        fd.index(image * 10_000, "EVI")
+    with pytest.raises(fd.InputError, match="needs a nir band"):
+        fd.index(cube(values), "NDVI")
+    named = fd.index(cube(values), "NDVI", nir=3, red=2)
+    np.testing.assert_array_equal(named, fd.index(image, "NDVI"))
+
+
+def test_describe_equals_pandas():
+    values = holed()
+    summary = fd.describe(cube(values).chunk(y=4, x=4))
+    expected = pd.DataFrame(values.reshape(3, -1).T.astype(float)).describe().T
+    np.testing.assert_allclose(summary.drop(columns="missing"), expected, rtol=1e-6)
+    np.testing.assert_array_equal(summary["missing"], np.isnan(values).sum(axis=(1, 2)))
