@@ -1,60 +1,166 @@
-"""Putting finished results in place: whole or not at all, and never over other work."""
+"""Putting finished results in place: whole or not at all, and never over other work.
+
+Outputs are built in ``.NAME.fracdask-partial/new`` beside their targets. While they move into
+place, ``old`` holds what they replace and ``moving`` lists them, so that a move can be undone.
+"""
 
 import contextlib
-import os
+import errno
+import json
 import shutil
-import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fracdask.errors import InputError
 from fracdask.io.raster import PathLike
+from fracdask.io.stores.places import PARTIAL, Folder, is_url
+from fracdask.io.stores.record import RECORD, RECORD_GROUP, exists_error, require_replaceable
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def busy_error(path: object) -> InputError:
+    """Build the refusal of a second writer."""
+    return InputError(f"Another job is writing {path}. Wait for it, or choose another path.")
+
+
+def resumable(place: object) -> str:
+    """Say how to go on after an interruption."""
+    return f"Finished chunks are kept in {place}. Repeat the same call to resume."
 
 
 def require_free(path: Path, overwrite: bool) -> None:
-    """Refuse to replace anything without ``overwrite``, and ever to replace a foreign folder."""
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-        return
-    root = path / "zarr.json"
-    if path.is_dir() and not (root.is_file() and b'"fracdask_format"' in root.read_bytes()):
-        raise InputError(
-            f"{path} exists and is not a store that fracdask wrote. Choose another path."
-        )
-    if not overwrite:
-        raise InputError(
-            f"{path} exists. Pass overwrite=True (--overwrite) or choose another path."
-        )
+    """Refuse to replace anything without ``overwrite``, and ever a folder that others wrote."""
+    if path.is_dir():
+        require_replaceable(Folder(path), overwrite)
+    elif path.exists() and path.suffix == ".zarr":
+        raise InputError(f"{path} exists and is a file, not a store. Choose another path.")
+    elif path.exists() and not overwrite:
+        raise exists_error(path)
 
 
-def _move_into_place(built: Path, target: Path) -> None:
-    if target.is_dir():
-        old = target.rename(built.with_name(f"{built.name}.replaced"))
-        built.rename(target)
-        shutil.rmtree(old)
+@contextlib.contextmanager
+def _made(folder: Path) -> Iterator[None]:
+    """Create a folder, and take it away again if it stays empty."""
+    missing = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            for path in missing:
+                path.rmdir()
+
+
+@contextlib.contextmanager
+def _locked(target: Path) -> Iterator[None]:
+    """Hold the operating system's lock on a target, which dies with its holder."""
+    from filelock import FileLock, Timeout
+
+    file = target.with_name(f".{target.name}.fracdask-lock")
+    lock = FileLock(file)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise busy_error(target) from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            file.unlink()
+        lock.release()
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
     else:
-        built.replace(target)
+        path.unlink(missing_ok=True)
+
+
+def _holds_chunks(path: Path) -> bool:
+    files = (file for file in path.glob("*/**/*") if file.is_file())
+    return (path / RECORD).is_file() and any(file.parent.name != RECORD_GROUP for file in files)
+
+
+def _move_into_place(work: Path, targets: list[Path]) -> None:
+    """Move all earlier outputs out before any new one in, so that they are never mixed."""
+    built = [work / "new" / target.name for target in targets]
+    if lacking := [path.name for path in built if not path.exists()]:
+        raise RuntimeError(f"The job did not build {lacking}.")
+    if len(targets) == 1 and not targets[0].is_dir():
+        built[0].replace(targets[0])
+        return
+    (work / "old").mkdir()
+    Folder(work).put("moving", json.dumps([target.name for target in targets]).encode())
+    for target in filter(Path.exists, targets):
+        target.rename(work / "old" / target.name)
+    for path, target in zip(built, targets, strict=True):
+        path.rename(target)
+    (work / "moving").unlink()
+
+
+def _keep_only_chunks(work: Path) -> None:
+    """Undo a move that was cut short, and delete all that a repeated call would not resume."""
+    for name in json.loads(Folder(work).get("moving") or "[]"):
+        target, new, old = work.parent / name, work / "new" / name, work / "old" / name
+        if target.exists() and not new.exists():
+            target.rename(new)
+        if old.exists():
+            old.rename(target)
+    _remove(work / "moving")
+    _remove(work / "old")
+    for path in list(work.glob("new/*")):
+        if not _holds_chunks(path):
+            _remove(path)
+    if not any(work.glob("new/*")):
+        _remove(work)
 
 
 @contextlib.contextmanager
 def staged_outputs(folder: PathLike, names: Iterable[str], overwrite: bool) -> Iterator[Path]:
-    """Yield a scratch folder to build ``names`` in, and move them to ``folder`` on success."""
-    folder, names = Path(folder).expanduser(), list(names)
-    for name in names:
-        require_free(folder / name, overwrite)
-    created = not folder.exists()
-    scratch = folder / f".fracdask-{uuid.uuid4().hex[:8]}"
-    try:
-        scratch.mkdir(parents=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
-    try:
-        yield scratch
-        for name in names:
-            _move_into_place(scratch / name, folder / name)
-    finally:
-        shutil.rmtree(scratch)
-        if created and not os.listdir(folder):  # noqa: PTH208
-            folder.rmdir()
+    """Yield a scratch folder to build ``names`` in, and move them to ``folder`` on success.
+
+    Stores in the scratch folder outlive a failure, so that the same call resumes them. Writing
+    inside the scratch folder needs no further staging, and gets none.
+    """
+    if is_url(folder):
+        raise InputError(f"Only stores go to {folder}. Write other outputs to a local path.")
+    folder = Path(folder).expanduser().absolute()
+    if any(part.endswith(PARTIAL) for part in folder.parts):
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
+        return
+    targets = [folder / name for name in names]
+    work = Folder(targets[0]).partial().path
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(_made(folder))
+            for target in targets:
+                stack.enter_context(_locked(target))
+            _keep_only_chunks(work)
+            for target in targets:
+                require_free(target, overwrite)
+            (work / "new").mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
+        try:
+            yield work / "new"
+            for target in targets:  # hours may have passed
+                require_free(target, overwrite)
+            _move_into_place(work, targets)
+        except BaseException as error:
+            with contextlib.suppress(OSError):  # tasks in flight may still be writing
+                _keep_only_chunks(work)
+            if isinstance(error, OSError) and error.errno in _NO_ROOM:
+                raise InputError(
+                    f"Cannot write to {folder}: {error.strerror}. Make room, then repeat the same "
+                    "call: it keeps the chunks that are finished."
+                ) from None
+            if work.exists():
+                error.add_note(resumable(work))
+            raise
+        _remove(work)
 
 
 @contextlib.contextmanager

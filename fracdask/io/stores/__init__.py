@@ -1,0 +1,1 @@
+"""The parts of a Zarr store, and the places that hold one."""
