@@ -1,0 +1,1 @@
+"""Dated series: smoothing, composites, years, seasons and trends."""

@@ -1,0 +1,1 @@
+"""Trends of tables of areas."""

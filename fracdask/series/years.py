@@ -1,0 +1,149 @@
+"""Cutting a series into years of equal length."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fracdask.cube.grid import source_of
+from fracdask.cube.images import as_image
+from fracdask.errors import InputError, listing, notify, require_choice
+from fracdask.series.dates import YEAR, YearStart, dates_of, days_since, usual_step
+from fracdask.series.mapping import Rows, as_rows, derived_bands, derived_image, map_to_cubes
+
+_MODIS_DAYS = np.arange(1, 366, 16)
+_LONGEST_BRIDGE = 200  # days between two dates that a value is still interpolated over
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """The same places in each of some years: (year, place) dates, and which a series reaches."""
+
+    years: np.ndarray
+    days_of_year: np.ndarray
+    dates: np.ndarray
+    reached: np.ndarray
+
+    @classmethod
+    def of(cls, dates: pd.DatetimeIndex, start: YearStart, steps: int | None = None) -> "Calendar":
+        """Lay out every year that the dates touch."""
+        if steps is not None and steps not in range(1, 366):
+            raise InputError(f"steps={steps} must be a number of values a year from 1 to 365.")
+        places, by_month = _places(dates, start, steps)
+        early = places < start.day_of_year
+        order = np.argsort(early, kind="stable")
+        places, early = places[order], early[order]
+        years = np.arange(dates.min().year - 1, dates.max().year + 1)
+        calendar_years = (years[:, None] + early - 1970).astype("datetime64[Y]")
+        days = calendar_years.astype("datetime64[D]")
+        targets = days + (places - 1)
+        if by_month:
+            leap = (calendar_years + 1).astype("datetime64[D]") - days == np.timedelta64(366, "D")
+            targets = targets + (leap & (places > 59))
+        reached = _neighbours(dates, targets.ravel())[0].reshape(targets.shape) >= 0
+        touched = reached.any(axis=1)
+        return cls(years[touched], places, targets[touched].astype("M8[ns]"), reached[touched])
+
+    def kept(self, incomplete: str, source: str) -> np.ndarray:
+        """Choose the years to keep, and report those that the series does not span."""
+        require_choice("treatment of incomplete years", incomplete, ("drop", "keep"))
+        whole, size = self.reached.all(axis=1), self.reached.shape[1]
+        counts = zip(self.years[~whole], self.reached.sum(axis=1)[~whole], strict=True)
+        described = listing(f"{year} ({count} of {size} values)" for year, count in counts)
+        if incomplete == "drop" and not whole.any():
+            raise InputError(
+                f"{source} spans no whole year: {described}. Let years begin where the series "
+                "does, as in start='09-01' (--start), or pass incomplete='keep'."
+            )
+        if described:
+            fate = "Left out" if incomplete == "drop" else "Kept"
+            notify(f"{fate} incomplete years of {source}: {described}.")
+        return whole | (incomplete == "keep")
+
+
+def _places(
+    dates: pd.DatetimeIndex, start: YearStart, steps: int | None
+) -> tuple[np.ndarray, bool]:
+    """Give a year's days, and whether they are dates of the month, which leap years shift."""
+    if steps is not None and steps != len(_MODIS_DAYS):
+        offsets = ((np.arange(steps) + 0.5) * 365 / steps).astype(int)
+        return np.sort((start.day_of_year - 1 + offsets) % 365 + 1), False
+    days = dates.normalize().unique()
+    in_common_year = np.array(days.dayofyear - (days.is_leap_year & (days.dayofyear > 59)))
+    span = (days.max() - days.min()).days / YEAR
+    for by_month, own in ((False, np.array(days.dayofyear)), (True, in_common_year)):
+        places, counts = np.unique(own, return_counts=True)
+        gaps, over_new_year = np.diff(places), places[0] + 365 - places[-1]
+        even = gaps.size and max(gaps.max(), over_new_year) <= 1.4 * gaps.min()
+        if steps is None and even and 4 <= len(places) <= 365 and np.median(counts) >= span / 2:
+            return places, by_month
+    return _MODIS_DAYS, False
+
+
+def _neighbours(dates: pd.DatetimeIndex, targets: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Give the dates before and after each target (-1 out of reach), and the latter's share."""
+    order = np.argsort(dates, kind="stable")
+    days = days_since(dates[order].normalize(), dates.min().normalize())
+    wanted = days_since(pd.DatetimeIndex(targets), dates.min().normalize())
+    after = np.minimum(np.searchsorted(days, wanted), len(days) - 1)
+    before = np.where(days[after] <= wanted, after, np.maximum(after - 1, 0))
+    gap = days[after] - days[before]
+    reach = usual_step(days) * 0.75
+    reached = (wanted >= days[0] - reach) & (wanted <= days[-1] + reach) & (gap <= _LONGEST_BRIDGE)
+    share = (wanted - days[before]) / np.where(gap > 0, gap, np.inf)
+    return np.where(reached, order[before], -1), order[after], share.astype(np.float32)
+
+
+def by_year(
+    series: xr.DataArray | xr.Dataset,
+    *,
+    start: Any = None,
+    steps: int | None = None,
+    incomplete: str = "drop",
+) -> xr.DataArray:
+    """Turn a series into one time step a year, whose bands are the year's values, lazily.
+
+    Parameters
+    ----------
+    series : xarray.DataArray or xarray.Dataset
+        A cube with dates, usually from `smooth`: gaps stay gaps.
+    start : str or int, optional
+        The first day of each year, as "09-01" or a month; by default 1 January.
+    steps : int, optional
+        Values a year. A series that repeats its dates each year keeps its own by default. Any
+        other is interpolated by date to the 23 days of MODIS composites.
+    incomplete : {"drop", "keep"}
+        What to do with a year that the series does not span. Either way it is reported; a year
+        that is kept has NaN where the series does not reach.
+
+    Returns
+    -------
+    xarray.DataArray
+        An image whose ``time`` is the first day of each year, with bands such as ``EVI_doy017``.
+    """
+    series, first_day = as_image(series), YearStart.parse(start)
+    dates = dates_of(series)
+    calendar = Calendar.of(dates, first_day, steps)
+    kept = calendar.kept(incomplete, source_of(series))
+    bands = derived_bands(series, [f"doy{day:03d}" for day in calendar.days_of_year])
+    image, rows = as_rows(series)
+    targets = calendar.dates[kept]
+    neighbours = [part.reshape(targets.shape) for part in _neighbours(dates, targets.ravel())]
+    (data,) = map_to_cubes(image, _by_year, (rows, *neighbours), (len(targets), len(bands)))
+    return derived_image(series, data, bands, first_day.axis(calendar.years[kept]))
+
+
+def _by_year(
+    pixels: np.ndarray, plan: tuple[Rows, np.ndarray, np.ndarray, np.ndarray]
+) -> list[np.ndarray]:
+    rows, before, after, share = plan
+    result = pixels[rows.values[before].swapaxes(1, 2)]
+    for year, place in np.argwhere((share > 0) | (before < 0)):
+        values = result[year, :, place]
+        if before[year, place] < 0:
+            values[:] = np.nan
+        else:
+            values += share[year, place] * (pixels[rows.values[after[year, place]]] - values)
+    return [result]
