@@ -83,17 +83,21 @@ def as_shares(values: np.ndarray, source: str) -> np.ndarray:
 
 
 def usable_samples(samples: xr.Dataset) -> xr.Dataset:
-    """Load samples, leaving out and counting those that lack a feature or their answer."""
+    """Load samples, leaving out and counting those that lack a feature, their answer or their place."""
     answer, source = answer_of(samples), source_of(samples, "The samples")
     if "features" not in samples or "sample" not in samples.dims:
         raise InputError(f"{source} have no features. Take them from an image with fd.sample.")
+    if reason := samples.attrs.get("unfit_for_training"):
+        raise InputError(reason)
     samples = samples.transpose("sample", ...).compute()
     values = samples[answer]
     present = np.isfinite(values.values) if values.dtype.kind == "f" else values.notnull().values
     usable = np.isfinite(samples["features"].values).all(axis=1)
     usable &= present if present.ndim == 1 else present.all(axis=1)
+    for coord in {"x", "y", "group"} & set(samples.coords):
+        usable &= samples[coord].notnull().values
     if not usable.any():
-        raise InputError(f"{source}: none of the {usable.size} has all features and a {answer}.")
+        raise InputError(f"{source}: none of the {usable.size} is free of missing values.")
     if not usable.all():
         notify(f"Left out {np.sum(~usable)} of {usable.size} samples with missing values.")
         samples = samples.isel(sample=usable)

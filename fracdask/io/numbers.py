@@ -6,6 +6,7 @@ import pandas as pd
 from fracdask.errors import InputError
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "-", "–", "—")
+_SPACED = r"[-+]?\d{1,3}(?:[ '’]\d{3})+(?:[.,]\d*)?"
 _WITH_POINT = r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+|\.\d+)(?:\.\d*)?(?:[eE][-+]?\d+)?"
 _WITH_COMMA = r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+|,\d+)(?:,\d*)?(?:[eE][-+]?\d+)?"
 
@@ -17,11 +18,9 @@ class Cells:
         self.texts = texts
         self.missing = texts.str.lower().isin(_MISSING)
         self.percent = texts.str.endswith("%")
-        digits = texts.str.removesuffix("%").str.strip().str.replace("−", "-")
-        self.digits = digits.str.replace("(\\d)[ '’\u00a0\u202f](\\d{3})", r"\1\2", regex=True)
-        self.digits = self.digits.str.replace(
-            "(\\d{4})[ '’\u00a0\u202f](\\d{3})", r"\1\2", regex=True
-        )
+        digits = texts.str.normalize("NFKC").str.removesuffix("%").str.strip().str.replace("−", "-")
+        grouped = digits.str.fullmatch(_SPACED)
+        self.digits = digits.mask(grouped, digits.str.replace("[ '’]", "", regex=True))
         self.with_point = self.digits.str.fullmatch(_WITH_POINT)
         self.with_comma = self.digits.str.fullmatch(_WITH_COMMA)
         self.is_number = self.with_point | self.with_comma

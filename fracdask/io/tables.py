@@ -19,6 +19,7 @@ from fracdask.io.raster import PathLike
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".fgb")
 _DELIMITERS = "\t;|, "
 _TOP_ROWS = 40
+_UNIT = r"|\(.*\)|\[.*\]|%|-|°|deg(rees?)?|[cknµ]?m[2²]?|ha|t/ha|[Uu]nits?"
 _DEFUSED = r"^'([=+\-@])"  # text that was kept from becoming a formula
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
@@ -109,7 +110,9 @@ def _body(cells: pd.DataFrame, source: str) -> pd.DataFrame:
         raise InputError(f"{source} holds no rows of data.")
     header = cells.loc[_header_row(cells)]
     body = cells.loc[header.name + 1 :]
-    body = body[(body != header).any(axis=1)]
+    body = body[(body != header).any(axis=1) & ~body.iloc[:, 0].str.startswith("```")]
+    if len(body) and body.iloc[0].str.fullmatch(_UNIT).all():
+        body = body.iloc[1:]
     last_named = np.flatnonzero(header != "")[-1]
     if (spilled := (body.iloc[:, last_named + 1 :] != "").any(axis=1)).any():
         raise InputError(

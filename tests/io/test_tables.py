@@ -31,6 +31,8 @@ FORMS = {
         ",".join(f'"{cell}"' for cell in line.split(";")) for line in SEMICOLONS.splitlines()
     ),
     "thousands": SEMICOLONS.replace("4000", "400.0").replace("58000", "5 800 0"),
+    "units": CLEAN.replace("soil\n", "soil\n(m),[m],,-,-\n"),
+    "pasted from a chat": f"```csv\n{CLEAN}```\n",
     "total": CLEAN + "Total,,,1.25,0.75\n",
     "header again": CLEAN.replace("0\n4", "0\nx,y,ndvi,tree,soil\n4"),
     "row names": '"",'

@@ -1,0 +1,271 @@
+"""Plots of images and maps."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from fracdask.cube.class_maps import as_class_map
+from fracdask.cube.grid import Grid
+from fracdask.cube.images import as_image
+from fracdask.cube.legend import Legend
+from fracdask.cube.palette import class_colours
+from fracdask.cube.pyramid import select_bands
+from fracdask.errors import InputError, require_choice
+from fracdask.view import canvas, colouring
+from fracdask.view.canvas import text
+from fracdask.view.preview import preview
+
+
+def _variable(data: xr.Dataset | xr.DataArray, name: str) -> xr.DataArray:
+    if isinstance(data, xr.DataArray):
+        return data
+    require_choice("layer", name, list(data.data_vars))
+    return data.assign_coords(Grid.of(data).coords())[name]
+
+
+def _dated(title: str, layer: xr.DataArray) -> str:
+    if "time" not in layer.coords:
+        return title
+    return f"{title}, {str(layer['time'].values)[:10].removesuffix('-01-01')}".lstrip(", ")
+
+
+def composite(
+    image: xr.DataArray | xr.Dataset,
+    bands: Sequence[str | int] | None = None,
+    *,
+    stretch: str | tuple[float, float] = "percent",
+    time: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot three bands as red, green and blue, or one in grey.
+
+    Parameters
+    ----------
+    image : xarray.DataArray or xarray.Dataset
+        Of any size; a large one is read from its overviews.
+    bands : sequence of str or int, optional
+        By name, colour or number from 1. By default true colour.
+    stretch : {"percent", "equalise", "full"} or (float, float)
+        From the 2nd to the 98th percentile, by histogram, over all values, or between two values.
+    time : optional
+        The date or year; by default the last.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    image = as_image(image)
+    small = preview(select_bands(image, colouring.composite_bands(image, bands)), time=time)
+    knots, ax = colouring.stretch_knots(small.values, stretch), canvas.axes(ax)
+    names = [text(name, 24) for name in small["band"].values]
+    if len(names) == 1 and stretch != "equalise":
+        drawn = canvas.show_raster(ax, small[0], cmap="gray", vmin=knots[0, 0], vmax=knots[0, -1])
+        canvas.add_colour_bar(ax, drawn, names[0])
+    else:
+        canvas.show_raster(ax, small, colouring.composite_rgba(small.values, knots))
+    ax.set_title(_dated("RGB: " * (len(names) == 3) + ", ".join(names), small), fontsize="medium")
+    return ax
+
+
+def classes(map: xr.DataArray | xr.Dataset, *, time: Any = None, ax: Axes | None = None) -> Axes:
+    """Plot a class map, or the ``label`` of a map, with its legend.
+
+    Parameters
+    ----------
+    map : xarray.DataArray or xarray.Dataset
+    time : optional
+        The date or year; by default the last.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    small = preview(_variable(map, "label"), time=time)
+    codes = as_class_map(small)
+    legend, ax = Legend.of(codes), canvas.axes(ax)
+    assert legend is not None
+    canvas.show_raster(ax, codes, colouring.class_rgba(codes.values, legend))
+    canvas.add_legend(ax, class_colours(legend.covers))
+    ax.set_title(_dated(text(small.name or ""), small), fontsize="medium")
+    return ax
+
+
+def _show_panels(layer: xr.DataArray, label: str, ax: Any, **style: Any) -> np.ndarray:
+    parts = [layer] if layer.ndim == 2 else list(layer)
+    axes = canvas.panels(
+        ax, len(parts), canvas.map_size(Grid.of(layer), 3.2 + 1.6 * (len(parts) == 1))
+    )
+    for own, part in zip(axes, parts, strict=True):
+        drawn = canvas.show_raster(own, part, **style)
+        name = part[layer.dims[0]].item() if layer.ndim == 3 else layer.name
+        own.set_title(_dated(text(name), part), fontsize="medium")
+        if own.get_subplotspec() is not None:
+            own.label_outer()
+    axes[0].figure.colorbar(drawn, ax=list(axes), label=label, shrink=0.7, aspect=25)
+    return axes
+
+
+def fractions(
+    map: xr.Dataset | xr.DataArray,
+    covers: Sequence[str] | str | None = None,
+    *,
+    time: Any = None,
+    ax: Any = None,
+) -> np.ndarray:
+    """Plot one panel a cover, on one scale.
+
+    Parameters
+    ----------
+    map : xarray.Dataset
+        With ``fraction``; it may be lazy.
+    covers : sequence of str, optional
+        By default all.
+    time : optional
+        The date or year; by default the last.
+    ax : sequence of axes, or a figure, optional
+
+    Returns
+    -------
+    numpy.ndarray of matplotlib.axes.Axes
+    """
+    chosen = None if covers is None else np.atleast_1d(covers).tolist()
+    small = preview(_variable(map, "fraction"), cover=chosen, time=time)
+    return _show_panels(small, "cover fraction", ax, cmap="viridis", vmin=0, vmax=1)
+
+
+def fractions_rgb(
+    map: xr.Dataset | xr.DataArray,
+    covers: Sequence[str] | None = None,
+    *,
+    time: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the covers in one picture.
+
+    Parameters
+    ----------
+    map : xarray.Dataset
+        With ``fraction``; it may be lazy.
+    covers : three str, optional
+        Shown as red, green and blue. By default every cover's own colour is mixed by its share,
+        which reads better with colour blindness.
+    time : optional
+        The date or year; by default the last.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if covers is not None and len(covers) != 3:
+        raise InputError(f"Name three covers for red, green and blue, not {len(covers)}.")
+    small = preview(_variable(map, "fraction"), cover=covers and list(covers), time=time)
+    names = small["cover"].values.tolist()
+    if covers is None:
+        rgba, colours = colouring.blend_rgba(small.values, names), class_colours(names)
+    else:
+        rgba = colouring.composite_rgba(small.values, colouring.stretch_knots(small.values, (0, 1)))
+        colours = dict(zip(names, ("red", "lime", "blue"), strict=True))
+    ax = canvas.axes(ax)
+    canvas.show_raster(ax, small, rgba)
+    canvas.add_legend(ax, colours, "full cover")
+    ax.set_title(_dated("Cover fractions", small), fontsize="medium")
+    return ax
+
+
+def layer(map: xr.Dataset, name: str, *, time: Any = None, ax: Any = None) -> np.ndarray:
+    """Plot any layer of a map, such as ``rmse``, ``quantity`` or ``difference``.
+
+    Parameters
+    ----------
+    map : xarray.Dataset
+    name : str
+        The layer. One with classes gets a legend, and one with both signs a diverging scale.
+    time : optional
+        The date or year; by default the last.
+    ax : sequence of axes, or a figure, optional
+
+    Returns
+    -------
+    numpy.ndarray of matplotlib.axes.Axes
+    """
+    small = preview(_variable(map, name), time=time)
+    if small.ndim == 2 and (Legend.of(small) or small.dtype == bool):
+        (own,) = axes = canvas.panels(ax, 1, canvas.map_size(Grid.of(small), 5))
+        classes(small, ax=own)
+        return axes
+    small = small.where(small != small.attrs.get("_FillValue", np.nan))
+    low, high = colouring.stretch_knots(small.values.reshape(1, -1))[0]
+    style = {"cmap": "viridis", "vmin": low, "vmax": high}
+    if low < 0 < high:
+        style = {"cmap": "PuOr_r", "vmin": -max(-low, high), "vmax": max(-low, high)}
+    units = small.attrs.get("units", "1")
+    label = text(small.attrs.get("long_name", name) + f" ({units})" * (units != "1"), 40)
+    return _show_panels(small, label, ax, **style)
+
+
+def interval(map: xr.Dataset, *, time: Any = None, ax: Any = None) -> np.ndarray:
+    """Plot the width of each cover's or target's prediction interval.
+
+    Parameters
+    ----------
+    map : xarray.Dataset
+        From ``predict(..., interval=0.9)``.
+    time : optional
+        The date or year; by default the last.
+    ax : sequence of axes, or a figure, optional
+
+    Returns
+    -------
+    numpy.ndarray of matplotlib.axes.Axes
+    """
+    lower, upper = (preview(_variable(map, name), time=time) for name in ("lower", "upper"))
+    return _show_panels(
+        upper - lower,
+        "width of the interval",
+        ax,
+        cmap="magma_r",
+        vmin=0,
+        vmax=float((upper - lower).max()),
+    )
+
+
+def applicability(map: xr.Dataset, *, time: Any = None, ax: Axes | None = None) -> Axes:
+    """Plot where the model applies, and where pixels are unlike anything it was trained on.
+
+    Parameters
+    ----------
+    map : xarray.Dataset
+        From ``predict(..., applicability=True)``.
+    time : optional
+        The date or year; by default the last.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    return classes(_variable(map, "applicable"), time=time, ax=ax)
+
+
+def agreement(map: xr.Dataset, *, time: Any = None, ax: Axes | None = None) -> Axes:
+    """Plot where the learners of a vote agree.
+
+    Parameters
+    ----------
+    map : xarray.Dataset
+        Predicted by a `vote`.
+    time : optional
+        The date or year; by default the last.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    return classes(_variable(map, "agreement"), time=time, ax=ax)

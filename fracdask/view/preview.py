@@ -1,0 +1,85 @@
+"""Small copies of rasters of any size, for looking at."""
+
+import math
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from fracdask.cube.chunks import as_dask, windows
+from fracdask.cube.execution import compute
+from fracdask.cube.grid import Grid, with_yx
+from fracdask.cube.legend import declared_nodata
+from fracdask.cube.pyramid import offered_level
+from fracdask.errors import notify, unknown
+
+_MOST_BYTES = 256 * 2**20  # read for a preview of a raster that has no coarse copy
+
+
+def step_for(shape: tuple[int, ...], side: int) -> int:
+    """Give the power of two that brings the longer of (rows, columns) to at most ``side``."""
+    return 2 ** max(0, math.ceil(math.log2(max(shape[-2:]) / side)))
+
+
+def coarse(layer: xr.DataArray, step: int) -> tuple[xr.DataArray, bool]:
+    """Give a lazy copy at one pixel in ``step``, and tell whether it is cheap to compute."""
+    layer = with_yx(layer)
+    level = offered_level(layer, step) if step > 1 else None
+    layer = layer.transpose(..., "y", "x")
+    data = as_dask(layer.data)[..., ::step, ::step] if level is None else level
+    kept = {k: v.variable for k, v in layer.coords.items() if not {"y", "x"} & set(v.dims)}
+    coords = {**kept, **Grid.of(layer).coarsened(step).coords()}
+    cheap = step == 1 or level is not None or layer.chunks is None
+    return xr.DataArray(data, coords, layer.dims, layer.name, layer.attrs), cheap
+
+
+def select(layer: xr.DataArray, **labels: Any) -> xr.DataArray:
+    """Select by label along the dimensions that the layer has; ``time`` defaults to the last."""
+    for dim, label in labels.items():
+        if dim not in layer.dims or (label is None and dim != "time"):
+            continue
+        index = layer.get_index(dim)
+        if dim == "time" and label is not None and index.dtype.kind == "M":
+            label = str(label)  # so that a year finds its dates
+        try:
+            layer = layer.sel({dim: index[-1] if label is None else label})
+        except KeyError:
+            absent = next(one for one in np.atleast_1d(label).tolist() if one not in index)
+            raise unknown(dim, absent, index) from None
+    return layer.isel(time=0, missing_dims="ignore")
+
+
+def preview(
+    layer: xr.DataArray, side: int = 1000, *, whole: bool = False, **labels: Any
+) -> xr.DataArray:
+    """Load a copy of at most ``side`` pixels a side, at the given ``labels`` and one date.
+
+    It comes from overviews where there are any. A large raster without them is sampled: some of
+    its chunks are shown, each in its place, unless ``whole``.
+    """
+    step = step_for(Grid.of(layer).shape, side)
+    small, cheap = coarse(layer, step)
+    small = select(small, **{"time": None, **labels})
+    data, cost = small.data, small.nbytes * step**2
+    if not cheap and not whole and cost > _MOST_BYTES:
+        data = _some_chunks(data, math.ceil(math.sqrt(cost / _MOST_BYTES)), small)
+    return small.copy(data=compute(data)[0])
+
+
+def _some_chunks(data: da.Array, every: int, layer: xr.DataArray) -> np.ndarray:
+    data = data.rechunk(dict.fromkeys(range(data.ndim - 2), -1))
+    blocks = data.to_delayed().reshape(data.numblocks[-2:])
+    # A raster that is one chunk wide can only be thinned out along its length.
+    down, across = (every**2, 1) if blocks.shape[1] < every else (every, every)
+    chosen = [(w, blocks[i, j]) for (i, j), w in windows(data.chunks) if not i % down + j % across]
+    notify(
+        f"Showing {len(chosen)} of {blocks.size} chunks of a large raster that has no overviews. "
+        "To see all of it, write it with overviews=True or as a .tif."
+    )
+    fill = np.nan if data.dtype.kind == "f" else (*declared_nodata(layer), 0)[0]
+    out = np.full(data.shape, fill, data.dtype)
+    for window, block in dask.compute(*chosen):
+        out[..., *window] = block
+    return out
