@@ -1,22 +1,80 @@
-"""Errors of continuous predictions."""
+"""Errors of continuous predictions, and of the scores that rank classes."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import xarray as xr
+
+from fracdask.cube.maps import answer_of
+
+
+def ratio(numerator: np.ndarray | float, denominator: np.ndarray | float) -> np.ndarray:
+    """Divide, with NaN for a figure that is undefined because its denominator is 0."""
+    return np.divide(numerator, np.where(np.equal(denominator, 0), np.nan, denominator))
 
 
 def regression_metrics(
-    observed: np.ndarray, predicted: np.ndarray, names: pd.Index
+    observed: np.ndarray, predicted: np.ndarray, names: pd.Index, weights: np.ndarray | None = None
 ) -> pd.DataFrame:
-    """Score (sample, name) predictions; R² is NaN where the observations are constant."""
+    """Score (sample, name) predictions; R² and slope are NaN where observations are constant.
+
+    ``rmse_percent`` is relative to the observed mean, and ``slope`` is that of predicted on
+    observed values.
+    """
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.average(values, axis=0, weights=weights)
+
     observed = observed.astype(np.float64)
-    error = predicted - observed
-    spread = observed.var(axis=0)
-    mse = (error**2).mean(axis=0)
+    error, centre = predicted - observed, mean(observed)
+    deviation = np.where(np.ptp(observed, axis=0) > 0, observed - centre, 0)
+    mse, spread = mean(error**2), mean(deviation**2)
     columns = {
-        "mae": np.abs(error).mean(axis=0),
+        "mae": mean(np.abs(error)),
         "rmse": np.sqrt(mse),
-        "bias": error.mean(axis=0),
-        "r2": 1 - mse / np.where(np.ptp(observed, axis=0) > 0, spread, np.nan),
+        "rmse_percent": ratio(100 * np.sqrt(mse), np.abs(centre)),
+        "bias": mean(error),
+        "r2": 1 - ratio(mse, spread),
+        "slope": 1 + ratio(mean(deviation * error), spread),
         "n": len(observed),
     }
     return pd.DataFrame(columns, index=names)
+
+
+def roc_curve(
+    truth: np.ndarray, score: np.ndarray, weights: np.ndarray | None = None
+) -> pd.DataFrame:
+    """Give the false and true positive rates of calling positive from each threshold up."""
+    thresholds, rank = np.unique(-np.asarray(score, np.float64), return_inverse=True)
+    truth, columns = np.asarray(truth, bool), {"threshold": np.append(np.inf, -thresholds)}
+    for name, side in (("false_positive_rate", ~truth), ("true_positive_rate", truth)):
+        called = np.cumsum(
+            np.append(0, np.bincount(rank, side * (1 if weights is None else weights)))
+        )
+        columns[name] = ratio(called, called[-1])
+    return pd.DataFrame(columns)
+
+
+def roc_auc(truth: np.ndarray, score: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """Give the chance that a positive outranks a negative; NaN unless there are both."""
+    curve = roc_curve(truth, score, weights)
+    return float(np.trapezoid(curve["true_positive_rate"], curve["false_positive_rate"]))
+
+
+def loss(samples: xr.Dataset, values: np.ndarray, names: Sequence[str]) -> float:
+    """Reduce (sample, name) predictions to one figure, the lower the better.
+
+    It is the MAE of fractions, the MSE of quantities over their variance, 1 − AUC for two classes
+    and the error rate for more. Rows of NaN are passed over.
+    """
+    answer, tested = answer_of(samples), ~np.isnan(values).all(axis=1)
+    observed, values = samples[answer].values[tested], values[tested]
+    if answer == "fraction":
+        return float(np.abs(values - observed).mean())
+    if answer == "quantity":
+        spread = observed.var(axis=0, dtype=np.float64)
+        return float(np.mean((values - observed) ** 2 / np.where(spread > 0, spread, 1)))
+    if len(names) == 2 and np.isfinite(auc := roc_auc(observed == names[1], values[:, 1])):
+        return 1 - auc
+    return float(np.mean(np.asarray(names)[values.argmax(axis=1)] != observed))

@@ -1,0 +1,149 @@
+"""Comparing learners and feature sets on the same folds."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fracdask.accuracy.result import Accuracy, as_text
+from fracdask.accuracy.validation import plan_folds, score
+from fracdask.cube.bands import Bands
+from fracdask.errors import InputError
+from fracdask.scoring.error_matrix import mcnemar
+from fracdask.scoring.folds import Fold
+from fracdask.scoring.metrics import ratio
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Several results on the same samples and folds.
+
+    Attributes
+    ----------
+    results : dict of str to Accuracy
+        Each candidate's own result.
+    """
+
+    results: dict[str, Accuracy]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One row a candidate: its `Accuracy.summary`, and the MAE of each cover or target."""
+        rows = {}
+        for name, result in self.results.items():
+            each = result.metrics.get("mae", pd.Series()).add_prefix("mae_")
+            rows[name] = {**result.summary, **(each if len(each) > 1 else {})}
+        return pd.DataFrame(rows).T
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        """A test for each two candidates, with ``z`` positive where the ``first`` is the better.
+
+        Labels get McNemar's ``z`` and ``p``, and ``kappa_z`` for the difference of kappas. Other
+        answers get the ``mae_difference`` and the number of folds that each wins.
+        """
+        rows = [
+            {"first": first, "second": second, **_test(self.results[first], self.results[second])}
+            for first, second in itertools.combinations(self.results, 2)
+        ]
+        return pd.DataFrame(rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give each result and the `pairs` as plain data."""
+        pairs = self.pairs.astype(object).where(self.pairs.notna(), None).to_dict("records")
+        return {"results": {name: r.to_dict() for name, r in self.results.items()}, "pairs": pairs}
+
+    def __repr__(self) -> str:
+        text = f"{next(iter(self.results.values())).title}\n{as_text(self.table)}"
+        if len(self.results) > 1:
+            text += f"\n\n{as_text(self.pairs.set_index(['first', 'second']))}"
+        return text
+
+
+def compare(
+    samples: xr.Dataset | Mapping[str, Accuracy],
+    learners: Any = "forest",
+    *,
+    features: Mapping[str, Sequence[str]] | None = None,
+    folds: str | Iterable[Fold] = "spatial",
+    k: int = 5,
+    repeats: int = 1,
+    tune: int = 0,
+    seed: int = 0,
+) -> Comparison:
+    """Validate several learners or feature sets on the same folds.
+
+    Parameters
+    ----------
+    samples : xarray.Dataset, or mapping of str to Accuracy
+        As from `sample`; or results that are already made, on the same samples and folds.
+    learners : learner, sequence or mapping of name to learner, default "forest"
+        As in `train`.
+    features : mapping of str to sequence of str, optional
+        Named sets of bands. Each is tried with each learner.
+    folds, k, repeats, tune, seed : optional
+        As in `validate`. The folds are made once, to suit the coarsest band of all.
+
+    Returns
+    -------
+    Comparison
+        With ``.table``, the tests in ``.pairs``, and each of the ``.results``.
+    """
+    if not isinstance(samples, xr.Dataset):
+        return Comparison(_comparable(samples))
+    named = _named(learners)
+    samples, kind, splits = plan_folds(samples, folds, k, repeats, seed)
+    bands = Bands.of(samples)
+    sets = {name: bands.select(own, "the samples") for name, own in (features or {}).items()}
+    if not named or not all(sets.values()):
+        raise InputError("Give at least one learner, and at least one band in each feature set.")
+    results = {}
+    for set_name, chosen in (sets or {"": list(range(len(bands)))}).items():
+        for name, learner in named.items():
+            title = f"{name}, {set_name}" if sets and len(named) > 1 else set_name or name
+            results[title] = score(samples.isel(band=chosen), kind, splits, learner, seed, tune, {})
+    return Comparison(results)
+
+
+def _named(learners: Any) -> dict[str, Any]:
+    if isinstance(learners, Mapping):
+        return dict(learners)
+    listed = learners if isinstance(learners, list | tuple) else [learners]
+    names = [own if isinstance(own, str) else type(own).__name__ for own in listed]
+    if len(set(names)) < len(names):
+        raise InputError("Two learners have one name. Name them, as in {'small': ..., 'big': ...}.")
+    return dict(zip(names, listed, strict=True))
+
+
+def _comparable(results: Any) -> dict[str, Accuracy]:
+    given = list(results.values()) if isinstance(results, Mapping) else []
+    if not given or not all(isinstance(result, Accuracy) for result in given):
+        raise InputError("compare takes samples, or results of validate or assess by name.")
+    for name, result in results.items():
+        own, first = result.predictions, given[0].predictions
+        shared = {"observed", "fold", "x", "y"} & set(own.variables) & set(first.variables)
+        if not all(np.array_equal(own[key], first[key]) for key in shared):
+            raise InputError(
+                f"'{name}' was scored on other samples or folds than the first result. Make the "
+                "folds once with fd.folds, and pass them as folds= to each validation."
+            )
+    return dict(results)
+
+
+def _test(first: Accuracy, second: Accuracy) -> dict[str, float]:
+    one, other = first.predictions, second.predictions
+    if first.matrix is not None and second.matrix is not None:
+        test = mcnemar(one["predicted"].values, other["predicted"].values, one["observed"].values)
+        spread = math.sqrt(first.matrix.kappa_variance + second.matrix.kappa_variance)
+        kappa_z = float(ratio(first.matrix.kappa - second.matrix.kappa, spread))
+        return {**test._asdict(), "kappa_z": kappa_z}
+    row = {"mae_difference": first.summary["mae"] - second.summary["mae"]}
+    if "fold" in one and "fold" in other:
+        a, b = (result.by("fold")["mae"].groupby("fold").mean() for result in (first, second))
+        row |= {"folds_first": int((a < b).sum()), "folds_second": int((b < a).sum())}
+    return row

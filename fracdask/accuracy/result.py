@@ -1,0 +1,258 @@
+"""What `validate` and `assess` return."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fracdask.errors import InputError, require_choice
+from fracdask.scoring.error_matrix import ErrorMatrix
+from fracdask.scoring.metrics import regression_metrics, roc_auc, roc_curve
+from fracdask.scoring.places import years_of
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Accuracy:
+    """How predictions compare with reference that the model had not seen.
+
+    Attributes
+    ----------
+    runs : sequence of xarray.Dataset
+        The `predictions` of each repeat.
+    folds : str or None
+        The kind of folds; None for the assessment of a map.
+    random, by_place : Accuracy or None
+        The same learner on random folds, and for a probability sample on folds by place.
+    tuned : pandas.DataFrame or None
+        The parameters that nested tuning chose in each fold.
+    difference : xarray.Dataset or None
+        The lazy map of differences, where a map was assessed against another.
+    left_out, out_of_fold : int
+        How many reference samples were dropped for being at or beside training places, and how
+        many were scored by their out-of-fold predictions instead.
+    """
+
+    runs: Sequence[xr.Dataset]
+    folds: str | None = None
+    random: Accuracy | None = None
+    by_place: Accuracy | None = None
+    tuned: pd.DataFrame | None = None
+    difference: xr.Dataset | None = None
+    left_out: int = 0
+    out_of_fold: int = 0
+
+    @property
+    def predictions(self) -> xr.Dataset:
+        """``observed`` and ``predicted`` for each sample that was tested, in the first repeat.
+
+        Validation adds ``fold``, and for labels the ``probability`` (or score) of each ``class``.
+        """
+        return self.runs[0]
+
+    @property
+    def of_labels(self) -> bool:
+        """Whether classes were scored, not fractions or quantities."""
+        return self.predictions["observed"].ndim == 1
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """The figures of each cover, target or class, averaged over repeats.
+
+        For fractions and quantities: ``mae``, ``rmse``, ``rmse_percent``, ``bias``, ``r2``,
+        ``slope`` and ``n``. For labels: ``users``, ``producers``, ``commission``, ``omission``,
+        ``f1``, ``n``, and ``auc`` where there are scores. An undefined figure is NaN.
+        """
+        mean = self._by_repeat.mean()
+        return mean.assign(n=mean["n"].round().astype(np.int64))
+
+    @property
+    def spread(self) -> pd.DataFrame:
+        """The standard deviation of `metrics` between repeats."""
+        return self._by_repeat.std().drop(columns="n")
+
+    @cached_property
+    def _by_repeat(self) -> Any:
+        return pd.concat([_metrics(run) for run in self.runs]).groupby(level=0, sort=False)
+
+    @cached_property
+    def matrix(self) -> ErrorMatrix | None:
+        """The error matrix of labels, averaged over repeats; None for other answers."""
+        if not self.of_labels:
+            return None
+        each = [_matrix(run) for run in self.runs]
+        counts, shares = np.mean([(one.counts, one.shares) for one in each], axis=0)
+        return ErrorMatrix(counts, each[0].classes, weighted=shares)
+
+    @property
+    def summary(self) -> pd.Series:
+        """The figures over all classes, or the mean over covers or targets."""
+        if self.matrix is None:
+            return self.metrics[["mae", "rmse", "r2"]].mean()
+        auc = self.metrics.filter(["auc"]).mean()
+        return pd.concat([self.matrix.summary, auc])
+
+    @property
+    def optimism(self) -> pd.DataFrame | None:
+        """The `summary` on each kind of folds, where random ones were run as well."""
+        if self.random is None:
+            return None
+        results = filter(None, (self, self.by_place, self.random))
+        rows = {result._kind: result.summary for result in results}
+        return pd.DataFrame(rows).T.rename_axis("folds")
+
+    def by(self, key: Any) -> pd.DataFrame:
+        """Break `metrics` down.
+
+        Parameters
+        ----------
+        key : str, array, GeoDataFrame or class map
+            ``"year"``, ``"fold"`` or a coordinate of the samples, such as ``"stratum"``; a value
+            for each of `predictions`; or zones, as in `area`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by the key and the cover. For labels it also has the ``overall`` accuracy.
+        """
+        name = key if isinstance(key, str) else "zone"
+        tables = []
+        for run in self.runs:
+            for value, members in _members(run, key).items():
+                part = run.isel(sample=members)
+                overall = {"overall": _matrix(part).overall} if self.of_labels else {}
+                tables.append(pd.concat({value: _metrics(part).assign(**overall)}, names=[name]))
+        if not tables:
+            raise InputError(f"No sample has a {name}.")
+        return (
+            pd.concat(tables)
+            .groupby(level=[0, 1], sort=False)
+            .mean()
+            .round({"n": 0})
+            .astype({"n": np.int64})
+        )
+
+    def roc(self, name: str | None = None) -> pd.DataFrame:
+        """Give the ROC curve of one class against the rest.
+
+        Parameters
+        ----------
+        name : str, optional
+            The class; by default the last, which of two is usually the positive one.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``threshold``, ``false_positive_rate`` and ``true_positive_rate``.
+        """
+        if "probability" not in self.predictions:
+            raise InputError("A ROC curve needs labels as reference, and scores for the classes.")
+        classes = self.predictions["class"].values.tolist()
+        require_choice("class", name := name or classes[-1], classes)
+        return roc_curve(*_ranking(self.predictions, name))
+
+    @property
+    def _kind(self) -> str:
+        return f"{self.folds} (optimistic)" if self.folds == "random" else str(self.folds)
+
+    @property
+    def title(self) -> str:
+        """What was scored, and how."""
+        parts = [f"Accuracy on {self.predictions.sizes['sample']} samples"]
+        if self.folds:
+            parts.append(f"{self.folds} folds" + " (optimistic)" * (self.folds == "random"))
+        if len(self.runs) > 1:
+            parts.append(f"mean of {len(self.runs)} repeats")
+        if "weight" in self.predictions.coords:
+            parts.append("weighted by the design")
+        if self.out_of_fold:
+            parts.append(f"{self.out_of_fold} at training places predicted out of fold")
+        if self.left_out:
+            parts.append(f"leaving out {self.left_out} at or beside training places")
+        return ", ".join(parts)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the content of ``accuracy.json``; an undefined figure is None."""
+        count = self.predictions.sizes["sample"]
+        content = {"folds": self.folds, "n": count, "metrics": _plain(self.metrics)}
+        if self.folds == "random":
+            content["optimistic"] = True
+        if self.matrix is not None:
+            counts = self.matrix.counts.to_numpy().tolist()
+            content |= _plain(self.summary)
+            content["matrix"] = {"classes": self.matrix.classes, "rows": "map", "counts": counts}
+        if len(self.runs) > 1:
+            content |= {"repeats": len(self.runs), "spread": _plain(self.spread)}
+        if self.folds is None:
+            content |= {"left_out": self.left_out, "out_of_fold": self.out_of_fold}
+        for name in ("random", "by_place"):
+            if other := getattr(self, name):
+                content[name] = other.to_dict()
+        if self.tuned is not None:
+            content["tuned"] = list(_plain(self.tuned).values())
+        return content
+
+    def __repr__(self) -> str:
+        parts = [f"{self.title}\n{as_text(self.metrics)}"]
+        if self.matrix is not None:
+            parts.append(repr(self.matrix))
+        if self.optimism is not None:
+            parts.append(as_text(self.optimism))
+        return "\n\n".join(parts)
+
+
+def as_text(table: pd.DataFrame) -> str:
+    """Print a table of figures."""
+    return table.to_string(float_format="{:.3f}".format, na_rep="-")
+
+
+def _plain(table: pd.DataFrame | pd.Series) -> dict[str, Any]:
+    return json.loads(table.to_json(orient="index", double_precision=15, default_handler=str))
+
+
+def _weights(run: xr.Dataset) -> np.ndarray | None:
+    return run["weight"].values if "weight" in run.coords else None
+
+
+def _matrix(run: xr.Dataset) -> ErrorMatrix:
+    labels = run["predicted"].values, run["observed"].values
+    return ErrorMatrix.from_labels(*labels, run["class"].values.tolist(), _weights(run))
+
+
+def _ranking(run: xr.Dataset, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    score = run["probability"].sel({"class": name}).values
+    return run["observed"].values == name, score, _weights(run)
+
+
+def _metrics(run: xr.Dataset) -> pd.DataFrame:
+    observed = run["observed"]
+    if observed.ndim == 2:
+        names = observed.get_index(observed.dims[1])
+        return regression_metrics(observed.values, run["predicted"].values, names, _weights(run))
+    table = _matrix(run).metrics
+    if "probability" in run:
+        table.insert(5, "auc", [roc_auc(*_ranking(run, name)) for name in table.index])
+    return table
+
+
+def _members(run: xr.Dataset, key: Any) -> dict[Any, np.ndarray]:
+    if isinstance(key, pd.DataFrame) or (isinstance(key, xr.DataArray) and key.ndim > 1):
+        from fracdask.accuracy.zones import as_zones
+
+        zones = as_zones(key)
+        inside = zip(zones.names, zones.holding(run).T, strict=True)
+        return {name: np.flatnonzero(held) for name, held in inside if held.any()}
+    if isinstance(key, str):
+        known = [str(name) for name, part in run.variables.items() if part.dims == ("sample",)]
+        require_choice("key", key, known + ["year"] * ("time" in known))
+        key = pd.array(years_of(run["time"].values), "Int64") if key == "year" else run[key].values
+    if np.shape(key) != (run.sizes["sample"],):
+        raise InputError(f"Give one key for each of the {run.sizes['sample']} predictions.")
+    values = pd.Series(key)
+    return values.groupby(values).indices

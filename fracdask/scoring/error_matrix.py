@@ -1,0 +1,270 @@
+"""The error matrix and its measures, and tests between two classifications."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fracdask.errors import InputError, listing, unknown
+from fracdask.scoring.estimators import Design, class_estimates
+from fracdask.scoring.metrics import ratio
+
+
+class ErrorMatrix:
+    """Counts of samples by mapped and true class. A measure that is undefined is NaN.
+
+    Parameters
+    ----------
+    counts : array or pandas.DataFrame
+        Rows are the map's classes and columns the reference's.
+    classes : sequence of str, optional
+        Their names; by default a DataFrame's, or numbers from 1.
+    weighted : array, optional
+        The area that the samples of each cell stand for, if not all the same. The measures then
+        follow it.
+
+    Attributes
+    ----------
+    counts, shares : pandas.DataFrame
+        The counts, and each cell's share of the whole.
+    """
+
+    def __init__(
+        self, counts: Any, classes: Sequence[str] | None = None, *, weighted: Any = None
+    ) -> None:
+        if isinstance(counts, pd.DataFrame) and classes is None:
+            labelled = counts.rename(index=str, columns=str)
+            classes = list(dict.fromkeys([*labelled.index, *labelled.columns]))
+            counts = labelled.reindex(index=classes, columns=classes, fill_value=0)
+        cells = _checked(counts)
+        names = [str(name) for name in (range(1, len(cells) + 1) if classes is None else classes)]
+        if not len(names) == len(set(names)) == len(cells):
+            raise InputError(
+                f"The error matrix needs {len(cells)} distinct class names, not {listing(names)}."
+            )
+        self.classes = names
+        axes = pd.Index(names, name="map"), pd.Index(names, name="reference")
+        self.counts = pd.DataFrame(cells, *axes)
+        mass = cells if weighted is None else _checked(weighted)
+        self.shares = pd.DataFrame(mass / mass.sum(), *axes)
+        self._p = self.shares.to_numpy()
+        self._right, self._mapped, self._true = np.diag(self._p), self._p.sum(1), self._p.sum(0)
+
+    @classmethod
+    def from_labels(
+        cls, mapped: Any, reference: Any, classes: Sequence[str] = (), weights: Any = None
+    ) -> ErrorMatrix:
+        """Count pairs of labels.
+
+        Parameters
+        ----------
+        mapped, reference : array
+            The two classes of each sample.
+        classes : sequence of str, optional
+            Classes to list first, even if absent; the others follow in alphabetical order.
+        weights : array, optional
+            The area that each sample stands for.
+
+        Returns
+        -------
+        ErrorMatrix
+        """
+        labels = _same_length(mapped, reference)
+        names = pd.Index(dict.fromkeys([*map(str, classes), *sorted(pd.unique(labels.ravel()))]))
+        cell, k = (
+            names.get_indexer(labels[0]) * len(names) + names.get_indexer(labels[1]),
+            len(names),
+        )
+        counts, weighted = (np.bincount(cell, w, k * k).reshape(k, k) for w in (None, weights))
+        return cls(counts, list(names), weighted=weighted)
+
+    def _by_class(self, values: np.ndarray, name: str) -> pd.Series:
+        return pd.Series(values, pd.Index(self.classes, name="class"), name=name)
+
+    @property
+    def n(self) -> int:
+        """The number of samples."""
+        return round(float(self.counts.to_numpy().sum()))
+
+    @property
+    def overall(self) -> float:
+        """The share that is mapped right."""
+        return float(self._right.sum())
+
+    @property
+    def users(self) -> pd.Series:
+        """User's accuracy (precision): the share of each mapped class that is right."""
+        return self._by_class(ratio(self._right, self._mapped), "users")
+
+    @property
+    def producers(self) -> pd.Series:
+        """Producer's accuracy (recall): the share of each true class that the map finds."""
+        return self._by_class(ratio(self._right, self._true), "producers")
+
+    @property
+    def commission(self) -> pd.Series:
+        """One less user's accuracy."""
+        return (1 - self.users).rename("commission")
+
+    @property
+    def omission(self) -> pd.Series:
+        """One less producer's accuracy."""
+        return (1 - self.producers).rename("omission")
+
+    @property
+    def f1(self) -> pd.Series:
+        """The harmonic mean of user's and producer's accuracy."""
+        return self._by_class(ratio(2 * self._right, self._mapped + self._true), "f1")
+
+    @property
+    def kappa(self) -> float:
+        """Cohen's kappa."""
+        chance = self._mapped @ self._true
+        return float(ratio(self.overall - chance, 1 - chance))
+
+    @property
+    def kappa_variance(self) -> float:
+        """The variance of kappa by the delta method, for a simple random sample."""
+        wrong, room = 1 - self.overall, ratio(1, 1 - self._mapped @ self._true)
+        margins = self._true[:, None] + self._mapped
+        gradient = room * np.eye(len(margins)) - wrong * room**2 * margins
+        spread = np.sum(self._p * (gradient - np.sum(self._p * gradient)) ** 2)
+        return float(np.round(spread, 24) / self.counts.to_numpy().sum())
+
+    @property
+    def kappa_z(self) -> float:
+        """Kappa over its standard error."""
+        return float(ratio(self.kappa, math.sqrt(self.kappa_variance)))
+
+    @property
+    def quantity_disagreement(self) -> float:
+        """The error that is due to wrong totals of the classes."""
+        return float(np.abs(self._mapped - self._true).sum() / 2)
+
+    @property
+    def allocation_disagreement(self) -> float:
+        """The error that is due to classes in the wrong places."""
+        return float((np.minimum(self._mapped, self._true) - self._right).sum())
+
+    @property
+    def summary(self) -> pd.Series:
+        """The measures of the whole matrix."""
+        names = ("overall", "kappa", "kappa_z", "quantity_disagreement", "allocation_disagreement")
+        return pd.Series({name: getattr(self, name) for name in names})
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """The measures of each class, with its ``n`` reference samples."""
+        n = self._by_class(self.counts.to_numpy().sum(axis=0).round().astype(np.int64), "n")
+        columns = [self.users, self.producers, self.commission, self.omission, self.f1, n]
+        return pd.concat(columns, axis=1)
+
+    def areas(self, mapped: Mapping[str, float] | pd.Series, level: float = 0.95) -> pd.DataFrame:
+        """Estimate true areas from a random sample that is stratified by the map's classes.
+
+        This is the estimator of Olofsson et al. (2014). For other strata, use `area`.
+
+        Parameters
+        ----------
+        mapped : mapping of str to float
+            The mapped area of each class, in any unit.
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By class: ``area``, ``lower``, ``upper`` and ``mapped``; and ``users``, ``producers``
+            and ``overall`` accuracy weighted by area, each with its interval's half-width as
+            ``*_margin``.
+        """
+        sizes = self._mapped_areas(mapped)
+        counts = self.counts.to_numpy() * (sizes > 0)[:, None]
+        rows, columns = np.nonzero(counts)
+        drawn = counts.sum(axis=1)
+        design = Design(rows, sizes[rows] / drawn[rows], counts[rows, columns])
+        one_hot = np.eye(len(sizes))
+        table = class_estimates(design, one_hot[rows], one_hot[columns], sizes.sum(), level)
+        table.insert(3, "mapped", sizes)
+        return table.set_axis(pd.Index(self.classes, name="class"))
+
+    def _mapped_areas(self, mapped: Mapping[str, float] | pd.Series) -> np.ndarray:
+        if not isinstance(mapped, Mapping | pd.Series):
+            raise InputError("Give the mapped areas by class name, as in {'forest': 288_000}.")
+        given = {str(name): float(size) for name, size in mapped.items()}
+        for name in given.keys() - set(self.classes):
+            raise unknown("class", name, self.classes)
+        drawn = self.counts.sum(axis=1)
+        if lacking := [name for name in self.classes if drawn[name] and name not in given]:
+            raise InputError(f"The mapped area of {listing(lacking)} is missing.")
+        sizes = np.array([given.get(name, 0.0) for name in self.classes])
+        if not (np.isfinite(sizes).all() and sizes.min() >= 0 and sizes.any()):
+            raise InputError(f"Mapped areas are positive numbers, not {listing(sizes)}.")
+        if empty := list(drawn.index[(drawn == 0) & (sizes > 0)]):
+            raise InputError(
+                f"No sample lies in the mapped {listing(empty)}, so what is there is unknown. "
+                "Sample every class of the map."
+            )
+        return sizes
+
+    def __repr__(self) -> str:
+        totals = ", ".join(f"{name} {value:.3f}" for name, value in self.summary.items())
+        return f"{self.counts.to_string(float_format='{:.1f}'.format)}\n{totals.replace('_', ' ')}"
+
+
+def _checked(counts: Any) -> np.ndarray:
+    try:
+        cells = np.array(counts, np.float64)
+    except (TypeError, ValueError):
+        raise InputError("An error matrix is a square table of numbers.") from None
+    if cells.ndim != 2 or cells.shape[0] != cells.shape[1]:
+        raise InputError(f"An error matrix is square, not of the shape {cells.shape}.")
+    if not (np.isfinite(cells).all() and (cells >= 0).all() and cells.any()):
+        raise InputError("An error matrix holds counts: none negative or missing, and not all 0.")
+    return cells.astype(np.int64) if (cells % 1 == 0).all() else cells
+
+
+def _same_length(*labels: Any) -> np.ndarray:
+    """Stack label arrays as text, so that 1, 1.0 and "1" are one class."""
+    arrays = [np.ravel(array) for array in labels]
+    if len({array.size for array in arrays}) > 1:
+        sizes = listing(array.size for array in arrays)
+        raise InputError(f"The labels must be of the same samples, but there are {sizes}.")
+    if missing := sum(int(pd.isna(array).sum()) for array in arrays):
+        raise InputError(f"{missing} labels are missing. Leave those samples out.")
+    whole = (a.astype(np.int64) if a.dtype.kind == "f" and not (a % 1).any() else a for a in arrays)
+    return np.array([array.astype(str) for array in whole], object)
+
+
+class McNemar(NamedTuple):
+    """McNemar's test. ``z`` is positive where the first is the better; ``p`` is two-sided."""
+
+    z: float
+    p: float
+    only_first: int
+    only_second: int
+
+
+def mcnemar(first: Any, second: Any, truth: Any) -> McNemar:
+    """Test whether two classifications of the same samples differ in accuracy.
+
+    Parameters
+    ----------
+    first, second, truth : array
+        A label for each sample.
+
+    Returns
+    -------
+    McNemar
+        ``z`` = (f12 − f21) / √(f12 + f21) and its ``p``, from the numbers of samples that
+        ``only_first`` and ``only_second`` get right. Where there are none, z is 0.
+    """
+    *labels, truth = _same_length(first, second, truth)
+    one, other = (own == truth for own in labels)
+    only_first, only_second = int(np.sum(one & ~other)), int(np.sum(other & ~one))
+    z = (only_first - only_second) / math.sqrt(max(only_first + only_second, 1))
+    return McNemar(z, math.erfc(abs(z) / math.sqrt(2)), only_first, only_second)
