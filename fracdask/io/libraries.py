@@ -1,71 +1,147 @@
 """Opening spectral libraries."""
 
+import dataclasses
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fracdask.cube.bands import Bands, numbered_names, to_nanometres
-from fracdask.cube.libraries import make_library
-from fracdask.errors import InputError, require_choice
+from fracdask.cube.bands import to_nanometres
+from fracdask.cube.libraries import band_labels, make_library
+from fracdask.cube.samples import class_names
+from fracdask.errors import InputError, listing, notify, unknown
+from fracdask.io.envi_libraries import envi_files, read_envi_library
+from fracdask.io.library_tables import Spectra, name_column, read_library_table
 from fracdask.io.raster import PathLike
+from fracdask.io.tables import column_key
 
-_ENVI_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4"}
+MOST_SPECTRA = 20_000
+_COVER_COLUMNS = ("cover", "class", "label", "land_cover", "landcover", "category", "material")
+_DELETED = 1e30  # values beyond this mark deleted channels, as -1.23e34 does in USGS libraries
 
 
 def open_library(
-    source: PathLike, *, field: str | None = None, scale: float | None = None
+    source: PathLike | pd.DataFrame,
+    *,
+    field: str | None = None,
+    scale: float | None = None,
+    wavelengths: Sequence[float] | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
 ) -> xr.DataArray:
     """Open a spectral library.
 
     Parameters
     ----------
-    source : path
-        An ENVI library, or a CSV with one row a spectrum and one column a band.
+    source : path or pandas.DataFrame
+        An ENVI library, with classes in its header or in a CSV of the same name; a GeoPackage of
+        EnMAP-Box profiles; or a CSV, Excel or Parquet table with a spectrum in each row, in each
+        column, or with one value a row.
     field : str, optional
-        The column that names the cover. By default each spectrum is its own cover.
+        The column that names the cover. By default it is one called cover, class or the like, or
+        else the first that groups spectra. With none, each spectrum is its own cover.
     scale : float, optional
         Multiplies the stored values, in place of the file's own factor.
+    wavelengths : sequence of float, optional
+        The centre of each band, in place of the file's own.
+    decimal, encoding : str, optional
+        A table's decimal mark, where it is ambiguous, and the encoding of its text.
 
     Returns
     -------
     xarray.DataArray
-        On (spectrum, band), with the coordinate ``cover``.
+        On (spectrum, band), with the coordinate ``cover`` and one for each other column.
     """
-    path = Path(source)
-    if not path.is_file():
+    name = "the table" if isinstance(source, pd.DataFrame) else str(source)
+    if not isinstance(source, pd.DataFrame) and not Path(source).expanduser().is_file():
         raise InputError(f"{source} does not exist. Check the path.")
-    spectra, bands, fields, own_scale = (_csv if path.suffix.lower() == ".csv" else _envi)(path)
-    field = field or ("cover" if "cover" in fields else fields.columns[0])
-    require_choice(f"column of {source}:", field, list(fields))
-    names = fields.iloc[:, 0].tolist()
-    spectra = spectra * (own_scale if scale is None else scale)
-    return make_library(spectra, bands, fields[field].tolist(), names, source=str(source))
+    if not isinstance(source, pd.DataFrame) and (files := envi_files(Path(source).expanduser())):
+        stored = read_envi_library(*files, encoding)
+    else:
+        stored = read_library_table(source, name, decimal, encoding)
+    if not 0 < len(stored.values) <= MOST_SPECTRA:
+        raise InputError(
+            f"{name} has {len(stored.values):,} spectra; a library holds 1 to {MOST_SPECTRA:,}. "
+            "Open larger tables with fd.open_samples."
+        )
+    scale = stored.scale if scale is None else scale
+    if not 0 < scale < np.inf:
+        raise InputError(f"The scale of {name} is {scale}. Give a factor above zero with scale=.")
+    values, bands = np.where(np.abs(stored.values) < _DELETED, stored.values, np.nan), stored.bands
+    if wavelengths is not None:
+        if len(wavelengths) != len(bands):
+            raise InputError(f"{name} has {len(bands)} bands, but {len(wavelengths)} wavelengths=.")
+        bands = dataclasses.replace(bands, wavelength=to_nanometres(wavelengths))
+    if stored.good is not None and not stored.good.all():
+        notify(
+            f"{name}: bands flagged bad are left out: {listing(band_labels(bands)[~stored.good])}."
+        )
+        values, bands = values[:, stored.good], bands.take(np.flatnonzero(stored.good))
+    names, covers, fields = _describe(stored, field, name)
+    return make_library(
+        values * scale, bands.recognised(), covers, names, fields, source=name, scale=scale
+    )
 
 
-def _csv(path: Path) -> tuple[np.ndarray, Bands, pd.DataFrame, float]:
-    table = pd.read_csv(path)
-    values = table.select_dtypes("number")
-    wavelengths = pd.to_numeric(values.columns, errors="coerce")
-    bands = Bands.named(values.columns, wavelength=to_nanometres(wavelengths))
-    return values.to_numpy(np.float64), bands, table.drop(columns=values.columns), 1.0
+def _field_key(column: object) -> str:
+    """Reduce spellings such as 'Level_2' and ENVI's 'level 2 class spectra names' to one."""
+    key = re.sub(r"(?<=\S)( class)?( spectra)?( names?)?$", "", column_key(column))
+    return key.replace(" ", "_")
 
 
-def _envi(path: Path) -> tuple[np.ndarray, Bands, pd.DataFrame, float]:
-    text = path.with_suffix(".hdr").read_text(encoding="utf-8", errors="replace")
-    header = {
-        key.strip().casefold(): [item.strip() for item in value.strip("{}").split(",")]
-        for key, value in re.findall(r"^([^=\n]+)=\s*(\{[^}]*\}|.*)", text, re.MULTILINE)
+def _describe(
+    stored: Spectra, field: str | None, source: str
+) -> tuple[np.ndarray | None, np.ndarray, dict[str, np.ndarray]]:
+    """Find the spectra's names, their covers, and their other facts."""
+    table = stored.fields.dropna(axis=1, how="all")
+    table = table.loc[:, ~table.columns.duplicated()]
+    named = name_column(table)
+    others = [column for column in table.columns if column != named]
+    column = _default_field(table[others], source) if field is None else _find(table, field, source)
+    if (column := column or named) is None:
+        texts = [own for own in others if not pd.api.types.is_numeric_dtype(table[own])]
+        if not texts:
+            raise InputError(
+                f"{source} does not name its spectra or their covers. Add a column called cover, "
+                "or name one with field= (--field)."
+            )
+        column = named = texts[0]
+    if (unnamed := table[column].isna() | (table[column] == "")).any():
+        raise InputError(
+            f"{source}: the column '{column}' is empty for spectrum "
+            f"{listing(np.flatnonzero(unnamed) + 1)}. Give each a cover, or remove them."
+        )
+    fields = {
+        _field_key(own): values.to_numpy() if values.dtype.kind in "biuf" else _texts(values)
+        for own, values in table[others].items()
+        if _field_key(own) not in ("cover", "spectrum", "band", "wavelength", "fwhm", "resolution")
     }
-    count, length = int(header["lines"][0]), int(header["samples"][0])
-    dtype = "<>"[int(header["byte order"][0])] + _ENVI_TYPES[int(header["data type"][0])]
-    spectra = np.fromfile(path.with_suffix(".sli"), dtype, offset=int(header["header offset"][0]))
-    wavelength = to_nanometres(header["wavelength"], header.get("wavelength units", [""])[0])
-    bands = Bands.named(numbered_names(range(1, length + 1)), wavelength=wavelength)
-    fields = pd.DataFrame({k: v for k, v in header.items() if k.endswith("spectra names")})
-    if path.with_suffix(".csv").is_file():
-        fields = fields.merge(pd.read_csv(path.with_suffix(".csv")), how="left")
-    divisor = float(header.get("reflectance scale factor", [1])[0])
-    return spectra.reshape(count, length), bands, fields, 1 / divisor
+    return None if named is None else _texts(table[named]), class_names(table[column]), fields
+
+
+def _texts(values: pd.Series) -> np.ndarray:
+    return values.astype(object).fillna("").to_numpy(str)
+
+
+def _find(table: pd.DataFrame, field: str, source: str) -> str:
+    for key in (column_key, _field_key):
+        if found := [column for column in table.columns if key(column) == key(field)]:
+            return found[0]
+    raise unknown(f"column of {source}:", field, table.columns)
+
+
+def _default_field(table: pd.DataFrame, source: str) -> str | None:
+    for wanted in _COVER_COLUMNS:
+        if found := [column for column in table.columns if _field_key(column) == wanted]:
+            return found[0]
+    texts = table.select_dtypes(exclude=["number", "datetime"])
+    grouping = [column for column, values in texts.items() if 1 < values.nunique() < len(values)]
+    if grouping:
+        notify(
+            f"{source}: covers are taken from '{grouping[0]}'. To choose among its columns "
+            f"({listing(table.columns)}), use field= (--field)."
+        )
+    return grouping[0] if grouping else None

@@ -116,3 +116,20 @@ def _require_one_scale(image: xr.DataArray, library: xr.DataArray) -> None:
             f"Open the image with scale={factor * image.attrs.get('scale', 1):g} (--scale)"
             f"{_LIBRARY_REMEDY.format(inverse=1 / factor)}."
         )
+
+
+def require_reflectance_library(
+    library: xr.DataArray, method: str, image: xr.DataArray | None = None
+) -> None:
+    """Refuse a library that is not in 0–1 reflectance, and the image that shares its scale."""
+    top = float(np.median(np.abs(library.values).max(axis=1)))
+    if 0.004 < top < 2:
+        return
+    factor = 100.0 ** -round(np.log10(top / 0.2) / 2 + 0.01)
+    remedy = f"the library with scale={factor * library.attrs.get('scale', 1):g} (--library-scale)"
+    if image is not None:
+        remedy += f" and the image with scale={factor * image.attrs.get('scale', 1):g} (--scale)"
+    raise InputError(
+        f"The limits of {method} are in 0–1 reflectance, but the spectra of {source_of(library)} "
+        f"peak at about {top:.4g}. Open {remedy}."
+    )

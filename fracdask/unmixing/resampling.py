@@ -11,11 +11,12 @@ from fracdask.cube.bands import Bands, to_nanometres
 from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.images import as_image, make_image
 from fracdask.cube.libraries import as_library, band_labels, complete_bands, with_spectra
-from fracdask.cube.mapper import map_pixels
+from fracdask.cube.mapper import PixelFunction, map_pixels
 from fracdask.cube.maps import Layer
 from fracdask.cube.probe import drop_empty_bands
 from fracdask.cube.sensors import SENSORS
 from fracdask.errors import InputError, listing, notify, unknown
+from fracdask.io.tables import read_table
 from fracdask.unmixing.responses import Response, Sampling, band_weights, without_bands
 
 _SENSORS = {
@@ -97,12 +98,12 @@ def _described(to: Any) -> Bands:
     return Bands.named(table, wavelength=wavelength, fwhm=fwhm)
 
 
-def _tabulated(source: pd.DataFrame | str | Path) -> tuple[Bands, list[Response]]:
-    from fracdask.io.tables import read_table
+def _holds_wavelengths(index: pd.Index) -> bool:
+    return index.dtype.kind == "f" or (index.dtype.kind in "iu" and index.min() >= 300)
 
-    if isinstance(source, pd.DataFrame) and not isinstance(source.index, pd.RangeIndex):
-        source = source.reset_index()
-    elif isinstance(source, pd.DataFrame) and source.index.start >= 100:
+
+def _tabulated(source: pd.DataFrame | str | Path) -> tuple[Bands, list[Response]]:
+    if isinstance(source, pd.DataFrame) and _holds_wavelengths(source.index):
         source = source.reset_index()
     table = read_table(source)
     table = table.set_index(table.columns[0]).sort_index().fillna(0)
@@ -158,12 +159,17 @@ def resample_image(
     weights, target = weights[rows], target.take(rows)
     coarsest = np.fmax.reduce(np.where(weights > 0, Bands.of(image).resolution, np.nan), axis=1)
     bands = Bands(target.names, target.wavelength, target.fwhm, coarsest)
+    result = map_bands(image, _resample, csr_array(weights, dtype=np.float32), bands, partial=True)
+    return result.assign_attrs(scale=image.attrs.get("scale", 1.0))
+
+
+def map_bands(
+    image: xr.DataArray, function: PixelFunction, payload: Any, bands: Bands, partial: bool = False
+) -> xr.DataArray:
+    """Map a function that gives other ``bands`` over a normalised image, as `map_pixels` does."""
     layers = [Layer("image", "band", bands.names)]
-    mapped = map_pixels(
-        image, _resample, csr_array(weights, dtype=np.float32), layers, partial=True
-    )
-    attrs = {key: image.attrs[key] for key in ("source", "scale") if key in image.attrs}
-    result = make_image(mapped["image"].data, Grid.of(image), bands, **attrs)
+    data = map_pixels(image, function, payload, layers, partial=partial)["image"].data
+    result = make_image(data, Grid.of(image), bands, source=source_of(image))
     return result.assign_coords(time=image["time"].variable) if "time" in image.coords else result
 
 
