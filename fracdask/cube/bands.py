@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from fracdask.cube.sensors import COLOUR_ALIASES, COLOURS, SENSORS
+from fracdask.cube.sensors import COLOUR_ALIASES, COLOURS, SENSORS, THERMAL
 from fracdask.errors import InputError, listing, unknown
 
 BAND_FACTS = ("wavelength", "fwhm", "resolution")
@@ -19,7 +19,7 @@ BAND_FACTS = ("wavelength", "fwhm", "resolution")
 def band_key(name: object) -> str:
     """Reduce a band name to what its spellings share: 'B02', "'b2'" and 'SR_B2' give 'b2'."""
     key = re.sub(r"[\s'\"_]", "", str(name)).casefold()
-    key = re.sub(r"^(?:sr)?b0*(?=\d+a?$)", "b", key)
+    key = re.sub(r"^(?:sr|st|surrefl)?b0*(?=\d+a?$)", "b", key)
     return COLOUR_ALIASES.get(key, key)
 
 
@@ -67,6 +67,22 @@ class Bands:
             return cls.named(data["band"].values, **facts)
         return cls.named(numbered_names(range(1, data.sizes["band"] + 1)), **facts)
 
+    @classmethod
+    def of_sensor(cls, sensor: str) -> Bands:
+        """List a known sensor's bands, thermal ones last."""
+        table = {**SENSORS[sensor], **THERMAL.get(sensor, {})}
+        return cls(tuple(table), *np.array(list(table.values()), np.float64).T)
+
+    @classmethod
+    def joined(cls, groups: Sequence[Bands]) -> Bands:
+        """Put groups of bands end to end."""
+        facts = (np.concatenate([getattr(own, fact) for own in groups]) for fact in BAND_FACTS)
+        return cls(tuple(name for own in groups for name in own.names), *facts)
+
+    def renamed(self, names: Iterable[object]) -> Bands:
+        """Give the same bands other names."""
+        return replace(self, names=tuple(str(name) for name in names))
+
     def __len__(self) -> int:
         return len(self.names)
 
@@ -84,22 +100,32 @@ class Bands:
         return coords
 
     @property
+    def numbered(self) -> bool:
+        """Whether the names are only numbers, as 'band_3' and 'Layer 3' are."""
+        return all(re.fullmatch(r"(band|layer|lyr\.?)?\d+", band_key(name)) for name in self.names)
+
+    @property
     def anonymous(self) -> bool:
         """Whether the bands have neither wavelengths nor names beyond their numbers."""
-        numbered = all(re.fullmatch(r"(band)?\d+", band_key(name)) for name in self.names)
-        return numbered and not np.isfinite(self.wavelength).any()
+        return self.numbered and not np.isfinite(self.wavelength).any()
 
-    def recognised(self) -> Bands:
-        """Fill in Sentinel-2's facts where the names can only be its own, as 'B04' or 'B8A'."""
+    def recognised(self, sensor: str | None = None) -> Bands:
+        """Fill in a sensor's facts by name.
+
+        With no ``sensor``, names such as 'B04' and 'B8A' are Sentinel-2's.
+        """
         telling = any(re.fullmatch(r"b(0\d|8a)", name.casefold()) for name in self.names)
-        if not telling or np.isfinite(self.wavelength).any():
+        if not (sensor or telling) or np.isfinite(self.wavelength).any():
             return self
-        table = {band_key(name): band for name, band in SENSORS["sentinel-2"].items()}
-        keys = [band_key(name) for name in self.names]
-        if any(re.fullmatch(r"b\d+", key) and key not in table for key in keys):
+        table = Bands.of_sensor(sensor or "sentinel-2")
+        found = [table.find(name) for name in self.names]
+        strangers = [name for name, i in zip(self.names, found, strict=True) if i is None]
+        if not sensor and any(re.fullmatch(r"b\d+", band_key(name)) for name in strangers):
             return self
-        wavelength, fwhm, resolution = np.array([table.get(key, (np.nan,) * 3) for key in keys]).T
-        return Bands(self.names, wavelength, fwhm, np.fmax(resolution, self.resolution))
+        known = Bands.joined([table, Bands.named(["unknown"])])
+        known = known.take([-1 if i is None else i for i in found])
+        resolution = np.fmax(known.resolution, self.resolution)
+        return Bands(self.names, known.wavelength, known.fwhm, resolution)
 
     def find(self, name: object) -> int | None:
         """Find a band by any spelling of its name, or by the colour that its wavelength has."""

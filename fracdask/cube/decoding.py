@@ -37,10 +37,19 @@ def zero_is_fill(dtype: np.dtype, codings: tuple[BandCoding, ...]) -> bool:
 
 
 def decode(stored: np.ndarray, codings: tuple[BandCoding, ...]) -> np.ndarray:
-    """Decode a (..., band, y, x) block, with one coding a band."""
-    if stored.dtype.kind == "b" or stored.dtype == np.float16 or not stored.dtype.isnative:
-        stored = stored.astype(np.float32 if stored.dtype.kind in "bf" else stored.dtype.name)
+    """Decode a (..., band, y, x) block that has all of an image's bands, with one coding a band."""
     out = np.empty(stored.shape, np.float32)
+    decode_into(stored, codings, out)
+    if zero_is_fill(stored.dtype, codings) and (blank := zero_pixels(out, codings)) is not None:
+        np.copyto(out, np.nan, where=blank)
+    return out
+
+
+def decode_into(stored: np.ndarray, codings: tuple[BandCoding, ...], out: np.ndarray) -> None:
+    """Decode each band of (..., band, y, x) by itself; each plane of ``out`` is contiguous."""
+    if stored.dtype.kind == "b" or stored.dtype == np.float16 or not stored.dtype.isnative:
+        native = stored.dtype.name not in ("bool", "float16")
+        stored = stored.astype(stored.dtype.name if native else np.float32)
     fills = {coding: coding.fills(stored.dtype) for coding in set(codings)}
     for index in np.ndindex(stored.shape[:-2]):
         coding = codings[index[-1]]
@@ -49,15 +58,13 @@ def decode(stored: np.ndarray, codings: tuple[BandCoding, ...]) -> np.ndarray:
             stored[index].ravel(), fills[coding], float(low), float(high),
             float(coding.scale), float(coding.offset), out[index].reshape(-1),
         )  # fmt: skip
-    if zero_is_fill(stored.dtype, codings):
-        _blank_zero_pixels(stored, out)
-    return out
 
 
-def _blank_zero_pixels(stored: np.ndarray, out: np.ndarray) -> None:
-    blank = stored[..., 0, :, :] == 0
-    for band in range(1, stored.shape[-3]):
+def zero_pixels(values: np.ndarray, codings: tuple[BandCoding, ...]) -> np.ndarray | None:
+    """Flag as (..., 1, y, x) the decoded pixels that were stored as 0 in every band, if any are."""
+    blank = values[..., :1, :, :] == np.float32(codings[0].offset)
+    for band, coding in enumerate(codings[1:], 1):
         if not blank.any():
-            return
-        blank &= stored[..., band, :, :] == 0
-    np.copyto(out, np.nan, where=blank[..., None, :, :])
+            break
+        blank &= values[..., band : band + 1, :, :] == np.float32(coding.offset)
+    return blank if blank.any() else None

@@ -17,10 +17,11 @@ _KEPT_ATTRS = ("source", "scale", "applied")
 
 
 def make_image(
-    data: Any, grid: Grid, bands: Bands, times: Any = None, **attrs: Any
+    data: Any, grid: Grid, bands: Bands, times: Any = None, weight: Any = None, **attrs: Any
 ) -> xr.DataArray:
     """Label decoded (band, y, x) or (time, band, y, x) data as an image.
 
+    ``weight`` is the (time, y, x) reliability of each observation, from 0 to 1.
     The attributes in use are ``source`` (for messages), ``scale`` (the factor that stored values
     were multiplied by) and ``applied`` (sentences for `info` on what was done to them).
     """
@@ -28,10 +29,20 @@ def make_image(
     if times is not None:
         coords["time"] = times
     dims = ("time", "band", "y", "x")[-data.ndim :]
+    if weight is not None:
+        coords["weight"] = (tuple(dim for dim in dims if dim != "band"), weight)
     attrs = {**attrs, "_FillValue": np.nan, "grid_mapping": "spatial_ref"}
     image = xr.DataArray(data, coords, dims, attrs=attrs)
     image.name = None  # xarray would take the dask array's
     return image
+
+
+def weight_of(image: xr.DataArray | xr.Dataset) -> da.Array | None:
+    """Give the reliability that an image carries, on (time, y, x) or (y, x)."""
+    dims = [dim for dim in ("time", "y", "x") if dim in image.dims]
+    if "weight" not in image.coords or set(image["weight"].dims) != set(dims):
+        return None
+    return as_dask(image.coords.variables["weight"].transpose(*dims).data)
 
 
 def as_image(cube: xr.DataArray | xr.Dataset) -> xr.DataArray:
@@ -44,21 +55,20 @@ def as_image(cube: xr.DataArray | xr.Dataset) -> xr.DataArray:
     attrs = {key: cube.attrs[key] for key in _KEPT_ATTRS if key in cube.attrs}
     if "source" in cube.encoding:
         attrs.setdefault("source", cube.encoding["source"])
-    parts = _variables(cube) if isinstance(cube, xr.Dataset) else [_with_band_dimension(cube)]
-    arrays = [_decoded(part) for part in parts]
-    data = arrays[0] if len(arrays) == 1 else da.concatenate(arrays, axis=-3)
-    if data.numblocks[-3] > 1:
-        data = data.rechunk({data.ndim - 3: -1})
-    bands = _bands(parts, grid)
+    parts = band_layers(cube)
+    data, bands = _decoded(parts), bands_of_layers(parts, grid)
     times = parts[0]["time"].variable if "time" in parts[0].dims else None
-    image = make_image(data, grid, bands, times, **attrs)
+    image = make_image(data, grid, bands, times, weight_of(cube), **attrs)
     if "time" in cube.coords and cube["time"].ndim == 0:
         image = image.assign_coords(time=cube["time"].variable)
     image.encoding.update({key: cube.encoding[key] for key in ("probe",) if key in cube.encoding})
     return image
 
 
-def _variables(cube: xr.Dataset) -> list[xr.DataArray]:
+def band_layers(cube: xr.DataArray | xr.Dataset) -> list[xr.DataArray]:
+    """Give the variables of a cube on y and x that hold bands, each as (..., band, y, x)."""
+    if isinstance(cube, xr.DataArray):
+        return [_with_band_dimension(cube)]
     layers = [layer for layer in cube.data_vars.values() if {"y", "x"} <= set(layer.dims)]
     if not layers:
         raise InputError(f"{source_of(cube)} has no variable on the dimensions y and x.")
@@ -93,9 +103,10 @@ def _with_band_dimension(layer: xr.DataArray) -> xr.DataArray:
     return layer.transpose(..., "band", "y", "x")
 
 
-def _decoded(layer: xr.DataArray) -> da.Array:
-    data, attrs = as_dask(layer.data), layer.attrs
-    nodata = declared_nodata(layer)
+def coding_of(layer: xr.DataArray) -> BandCoding:
+    """Read a variable's no-data values, scale and valid range, as any library spells them."""
+    attrs = layer.attrs
+    nodata = (*declared_nodata(layer), *map(float, np.atleast_1d(attrs.get("nodata_codes", []))))
     if not nodata and "_FillValue" in layer.encoding and layer.dtype.kind == "f":
         nodata = (np.nan,) if layer.encoding["_FillValue"] is not None else ()
     low, high = attrs.get(
@@ -104,20 +115,30 @@ def _decoded(layer: xr.DataArray) -> da.Array:
     if "scale_factor" in layer.encoding:  # already unpacked, while the range is in stored units
         scale, offset = layer.encoding["scale_factor"], layer.encoding.get("add_offset", 0)
         low, high = (v if abs(v) == HUGE else v * scale + offset for v in (low, high))
-    coding = BandCoding(
+    return BandCoding(
         tuple(value for value in nodata if not np.isnan(value)) if nodata else None,
         float(attrs.get("scale_factor", 1)),
         float(attrs.get("add_offset", 0)),
         (float(low), float(high)),
     )
-    if data.dtype == np.float32 and coding == BandCoding(nodata=()):
+
+
+def _decoded(parts: list[xr.DataArray]) -> da.Array:
+    arrays, codings = [as_dask(part.data) for part in parts], [coding_of(part) for part in parts]
+    if len({array.dtype for array in arrays}) > 1:
+        arrays = [_decoded([part]) for part in parts]
+        codings = [BandCoding(nodata=())] * len(parts)
+    data = arrays[0] if len(arrays) == 1 else da.concatenate(arrays, axis=-3)
+    if data.numblocks[-3] > 1:
+        data = data.rechunk({data.ndim - 3: -1})
+    if data.dtype == np.float32 and set(codings) == {BandCoding(nodata=())}:
         return data
-    data = data.rechunk({data.ndim - 3: -1})
-    meta = np.empty((0,) * data.ndim, np.float32)
-    return data.map_blocks(decode, codings=(coding,) * data.shape[-3], meta=meta)
+    each = (c for c, part in zip(codings, parts, strict=True) for _ in range(part.sizes["band"]))
+    return data.map_blocks(decode, codings=tuple(each), meta=np.empty((0,) * data.ndim, "f4"))
 
 
-def _bands(parts: list[xr.DataArray], grid: Grid) -> Bands:
+def bands_of_layers(parts: list[xr.DataArray], grid: Grid) -> Bands:
+    """Describe the bands of `band_layers`."""
     described = [Bands.of(part) for part in parts]
     names = [name for part, own in zip(parts, described, strict=True) for name in _names(part, own)]
     if len(set(names)) < len(names):

@@ -109,7 +109,16 @@ COLOURS: dict[str, tuple[float, float, float]] = {
     "rededge3": (770, 783, 795),
     "nir": (760, 835, 900),
     "nir08": (850, 865, 880),
+    "nir09": (930, 945, 960),
     "swir1": (1550, 1610, 1750),
     "swir2": (2080, 2200, 2350),
+    "thermal": (10_000, 10_900, 11_600),
 }
-COLOUR_ALIASES = {"swir16": "swir1", "swir22": "swir2", "nearinfrared": "nir", "broadnir": "nir"}
+COLOUR_ALIASES = {
+    "swir16": "swir1",
+    "swir22": "swir2",
+    "nearinfrared": "nir",
+    "broadnir": "nir",
+    "lwir": "thermal",
+    "lwir11": "thermal",
+}

@@ -1,130 +1,189 @@
 """Opening imagery."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import rasterio
 import xarray as xr
-from rasterio.enums import MaskFlags
 
-from fracdask.cube.bands import Bands, to_nanometres
-from fracdask.cube.chunks import ChunkSpec, Window, plan_chunks
-from fracdask.cube.decoding import BandCoding, decode, zero_is_fill
+from fracdask.cube.chunks import ChunkSpec
+from fracdask.cube.decoding import HUGE, BandCoding
+from fracdask.cube.grid import Grid, as_crs, same_crs
 from fracdask.cube.images import make_image
-from fracdask.cube.probe import as_columns, probe_windows, remember_probe
-from fracdask.errors import InputError, listing, notify
-from fracdask.io import raster
-from fracdask.io.band_metadata import bad_bands, bands_of, codings_of
-
-
-@dataclass(frozen=True)
-class _Reader:
-    path: str
-    indexes: tuple[int, ...]
-    codings: tuple[BandCoding, ...]
-    masked: bool
-
-    def read(self, dataset: rasterio.DatasetReader, window: Window) -> np.ndarray:
-        values = decode(raster.read_window(dataset, list(self.indexes), window), self.codings)
-        if self.masked:
-            spans = tuple((span.start, span.stop) for span in window)
-            np.copyto(values, np.nan, where=dataset.read_masks(1, window=spans) == 0)
-        return values
-
-    def __call__(self, window: Window) -> np.ndarray:
-        with raster.opened(self.path) as dataset:
-            return self.read(dataset, window)
+from fracdask.cube.masking import blank_outside, polygon_cover
+from fracdask.cube.probe import remember_probe
+from fracdask.errors import InputError, listing
+from fracdask.io.arranging import arrange
+from fracdask.io.band_choice import BandChoice
+from fracdask.io.file_names import parse_times
+from fracdask.io.mosaics import Mosaic, Sequenced, covering_grid
+from fracdask.io.products.assembling import harmonised
+from fracdask.io.regions import cropped, open_region
+from fracdask.io.scenes import Scene
+from fracdask.io.sources import describe_source, find_scenes, listed
 
 
 def open_image(
-    source: raster.PathLike,
+    source: Any,
     *,
     bands: Sequence[str | int] | None = None,
     names: Sequence[str] | None = None,
-    nodata: float | None = None,
+    nodata: float | Sequence[float] | None = None,
     scale: float | None = None,
     offset: float | None = None,
     wavelengths: Sequence[float] | None = None,
     resolution: float | Sequence[float] | None = None,
+    times: Any = None,
+    bounds: Sequence[float] | None = None,
+    region: Any = None,
     crs: Any = None,
+    keep_clouds: bool = False,
     chunks: ChunkSpec = None,
 ) -> xr.DataArray:
     """Open imagery lazily.
 
     Parameters
     ----------
-    source : path
-        Any raster that GDAL reads.
+    source : path, glob, STAC item, or a list of them
+        Rasters that GDAL reads, NetCDF or Zarr, on disk or at ``https://`` and ``s3://``; or the
+        folder, archive or metadata file of a Sentinel-2, Landsat, MOD13Q1 or FORCE product.
+        Files on different footprints make a mosaic aligned with the first. On one footprint,
+        different dates make ``time`` and the rest are bands.
     bands : sequence of str or int, optional
         The bands to keep, by name or by number from 1.
     names, wavelengths, resolution : sequence, optional
         Names, centre wavelengths and native pixel sizes in metres, in place of the file's.
-    nodata : float, optional
-        The no-data value, in place of the file's and of the common fill values.
+    nodata : float or sequence of float, optional
+        The no-data value, in place of the file's and of the common fill values. NaN means none.
     scale, offset : float, optional
-        Stored values become ``value * scale + offset``, in place of the file's own terms.
+        Stored values become ``value * scale + offset``, in place of the file's own terms. With
+        only ``scale``, the file's offset is converted to the new unit.
+    times : sequence of dates or years, or path, optional
+        A date for each file, or for each band of files that hold one band a date; or a text file
+        with one a line. By default dates come from the files' metadata or names.
+    bounds : (left, bottom, right, top), optional
+        Keep the pixels that this box touches. It is in ``crs``, or else in the image's CRS.
+    region : path, GeoDataFrame or shapely geometry, optional
+        Crop to these polygons, and make no data of the pixels whose centres are outside them.
     crs : optional
-        The CRS of a file that has none.
+        The CRS of a file that has none, and of ``bounds``.
+    keep_clouds : bool, default False
+        Do not apply a product's quality layer.
     chunks : int or (int, int), optional
         Rows and columns of a chunk. By default they follow the file's blocks.
 
     Returns
     -------
     xarray.DataArray
-        float32 on (band, y, x), with NaN for no data.
+        float32 on (band, y, x) or (time, band, y, x), with NaN for no data. MOD13Q1 has the
+        coordinate ``weight``: 1 where good, 0.5 where marginal, and else 0.
     """
-    path = raster.locate(source)
-    with raster.inspected(path) as dataset:
-        grid, own = raster.grid_of(dataset, crs), bands_of(dataset)
-        if bands is None:
-            bad = bad_bands(dataset)
-            keep = np.flatnonzero(~bad).tolist()
-            if bad.any():
-                notify(
-                    f"{source}: left out bands flagged bad: {listing(np.array(own.names)[bad])}."
-                )
-        else:
-            keep = own.recognised().select(bands, str(source))
-        own = own.take(keep)
-        for option, values in (("names", names), ("wavelengths", wavelengths)):
-            if values is not None and len(values) != len(own):
-                raise InputError(f"{source} has {len(own)} bands, but {option} has {len(values)}.")
-        described = Bands.named(
-            names or own.names,
-            wavelength=own.wavelength if wavelengths is None else to_nanometres(wavelengths),
-            fwhm=own.fwhm,
-            resolution=resolution or grid.resolution,
-        ).recognised()
-        given = {"nodata": None if nodata is None else (nodata,), "scale": scale, "offset": offset}
-        overrides: dict[str, Any] = {k: v for k, v in given.items() if v is not None}
-        stored = codings_of(dataset)
-        codings = tuple(replace(stored[i], **overrides) for i in keep)
-        masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
-        reader = _Reader(path, tuple(i + 1 for i in keep), codings, masked)
-        data = raster.lazy_windows(
-            reader,
-            (len(keep), *grid.shape),
-            plan_chunks(grid.shape, 4 * len(keep), dataset.block_shapes[0], chunks),
-            np.float32,
-            (raster.fingerprint(dataset), reader),
+    source = listed(source)
+    name = describe_source(source)
+    scenes = harmonised(find_scenes(source, crs), name)
+    steps, dated = arrange(scenes, None if times is None else parse_times(times), name)
+    choice = BandChoice.among(
+        [scene for step in steps for scene in step], name, bands, names, wavelengths, resolution
+    )
+    steps = [
+        [
+            choice.applied_to(_overridden(scene, nodata, scale, offset, keep_clouds))
+            for scene in step
+        ]
+        for step in steps
+    ]
+    scenes = sorted((s for step in steps for s in step), key=lambda s: s.source != scenes[0].source)
+    grid = covering_grid(scenes)
+    if bounds is not None:
+        grid = cropped(grid, bounds, crs, "bounds", name)
+    elif crs is not None and not same_crs(as_crs(crs), grid.crs):
+        raise InputError(
+            f"{name} has its own CRS ({grid.crs.name if grid.crs else ''}), and crs= (--crs) is "
+            "for files that have none. Leave it out; fd.stack(image, like=...) reprojects."
         )
-        applied = _applied(codings, np.dtype(dataset.dtypes[0]))
-        image = make_image(
-            data, grid, described, source=str(source), scale=codings[0].scale, applied=applied
-        )
-        windows = probe_windows(grid.shape)
-        remember_probe(image, as_columns([reader.read(dataset, window) for window in windows]))
+    if region is not None:
+        region = open_region(region, grid)
+        grid = cropped(grid, region.total_bounds, region.crs, region.attrs["source"], name)
+    image = _image(steps, dated, grid, choice, chunks)
+    image.attrs.update(
+        source=name, scale=scenes[0].codings[0].scale, applied=_applied(steps, choice)
+    )
+    if region is not None:
+        image = blank_outside(image, polygon_cover(region, grid, image.data.chunks[-2:], name))
+        image.attrs["applied"].append(f"no data: outside {region.attrs['source']}")
     return image
 
 
-def _applied(codings: tuple[BandCoding, ...], dtype: np.dtype) -> list[str]:
-    coding = codings[0]
-    fills = listing(f"{value:.10g}" for value in coding.fills(dtype)) or "none"
-    said = [f"no data: {fills}" if coding.nodata is not None else f"no data (assumed): {fills}"]
-    if zero_is_fill(dtype, codings):
-        said.append("no data (assumed): 0 in every band")
-    if (coding.scale, coding.offset) != (1, 0):
-        said.append(f"value = stored × {coding.scale:g} + {coding.offset:g}")
-    return said
+def _overridden(
+    scene: Scene, nodata: Any, scale: float | None, offset: float | None, keep_clouds: bool
+) -> Scene:
+    if scale is not None and not 0 < abs(scale) < np.inf:
+        raise InputError(f"scale= (--scale) multiplies stored values, and cannot be {scale}.")
+
+    def change(own: BandCoding) -> BandCoding:
+        if nodata is not None:
+            own = replace(own, nodata=tuple(float(v) for v in np.atleast_1d(nodata) if v == v))
+        if scale is not None:
+            own = replace(own, scale=scale, offset=own.offset * scale / own.scale)
+        return own if offset is None else replace(own, offset=offset)
+
+    if keep_clouds and scene.quality:
+        kept = replace(scene.quality, masks=False) if scene.quality.graded else None
+        scene = replace(scene, quality=kept)
+    return scene.recoded(change)
+
+
+def _image(
+    steps: list[list[Scene]], dated: bool, grid: Grid, choice: BandChoice, chunks: ChunkSpec
+) -> xr.DataArray:
+    first = steps[0][0]
+    weighted = any(scene.quality and scene.quality.graded for step in steps for scene in step)
+    mosaics = tuple(Mosaic.on(grid, step) for step in steps)
+    reader = Sequenced(mosaics, grid, len(choice.positions), weighted)
+    data, weight = reader.lazy(dated, chunks), None
+    if weighted:
+        data, weight = data[..., :-1, :, :], data[..., -1, :, :]
+    times = np.array([time for step in steps for time in step[0].times], "M8[ns]")
+    if dated and len(set(times)) < len(times):
+        days, counts = np.unique(times, return_counts=True)
+        raise InputError(
+            f"{first.source} has the date {str(days[counts.argmax()])[:10]} more than once. Give "
+            "distinct dates with times= (--times)."
+        )
+    image = make_image(data, grid, choice.described(grid), times if dated else None, weight)
+    if dated and (np.diff(times) < np.timedelta64(0)).any():
+        image = image.sortby("time").chunk(time=data.chunksize[0])
+    elif (
+        not dated and first.tile is not None and len({s.times for s in steps[0]}) == len(times) == 1
+    ):
+        image = image.assign_coords(time=times[0])
+    remember_probe(image, reader.probe(data.name).compute(scheduler="sync"))
+    return image
+
+
+def _applied(steps: list[list[Scene]], choice: BandChoice) -> list[str]:
+    """Say in sentences what is done to stored values."""
+    said = []
+    for scene in (scene for step in steps for scene in step):
+        said += [note for note in scene.notes if choice.usual or not note.startswith("left out")]
+        for dtype, coding in {(p.dtype, c): None for p in scene.parts for c in p.codings}:
+            fills = listing(f"{value:.10g}" for value in coding.fills(dtype))
+            if coding.nodata is None and fills:
+                said.append(f"no data (assumed): {fills}")
+            elif coding.nodata:
+                said.append(f"no data: {listing(f'{value:.10g}' for value in coding.nodata)}")
+            if coding.valid_range != (-HUGE, HUGE):
+                said.append("no data: stored outside {:g} to {:g}".format(*coding.valid_range))
+            if (coding.scale, coding.offset) != (1, 0):
+                shift = f" {'+-'[coding.offset < 0]} {abs(coding.offset):g}" * bool(coding.offset)
+                said.append(f"value = stored × {coding.scale:g}{shift}")
+        if scene.zero_is_fill:
+            said.append("no data (assumed): 0 in every band")
+        if scene.quality and scene.quality.rule and scene.quality.masks:
+            said.append(f"masked: {scene.quality.rule.description}")
+        if len({abs(part.grid.transform.a) for part in scene.parts}) > 1:
+            said.append("coarser bands are repeated onto the finest grid")
+    if (tiles := max(map(len, steps))) > 1:
+        said.append(f"mosaic of {tiles} scenes: the first valid pixel wins")
+    return list(dict.fromkeys(said))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import socket
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,11 +24,36 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from fracdask.cube.chunks import Window
 from fracdask.cube.grid import Grid, as_crs, require_unrotated
 from fracdask.errors import InputError
+from fracdask.io.locations import (
+    MissingError,
+    UnreadableError,
+    is_remote,
+    s3_endpoint,
+    stamp,
+    unreadable,
+)
 
 PathLike = str | os.PathLike[str]
 
-# Otherwise GDAL leaves a file of its own beside each gzipped input.
-_GDAL_OPTIONS = {"CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO"}
+_GDAL_OPTIONS = {
+    "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # or GDAL leaves a file beside each gzipped input
+    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # look for side files by name: folders can be huge
+    "GDAL_HTTP_MAX_RETRY": 3,
+    "GDAL_HTTP_RETRY_DELAY": 0.5,
+}
+RETRY_SECONDS = (0.2, 1.0)
+
+
+def _options(path: str) -> dict[str, Any]:
+    options = {name: value for name, value in _GDAL_OPTIONS.items() if name not in os.environ}
+    if not is_remote(path):
+        return options
+    # GDAL would remember a failure, or a file's earlier content, for the life of the process.
+    options["CPL_VSIL_CURL_NON_CACHED"] = "/vsis3/:/vsicurl/"
+    if path.startswith("s3://") and (endpoint := s3_endpoint()):
+        scheme, _, host = endpoint.rstrip("/").partition("://")
+        options.update(AWS_S3_ENDPOINT=host, AWS_HTTPS=scheme == "https", AWS_VIRTUAL_HOSTING=False)
+    return options
 
 
 @contextlib.contextmanager
@@ -36,15 +63,10 @@ def opened(path: str) -> Iterator[rasterio.DatasetReader]:
     Each task opens the file anew, which needs no lock and frees GDAL's cache with each chunk.
     """
     try:
-        with rasterio.Env(**_GDAL_OPTIONS), rasterio.open(path) as dataset:
+        with rasterio.Env(**_options(path)), rasterio.open(path) as dataset:
             yield dataset
     except RasterioError as error:
-        if ":" not in path and not path.startswith("/vsi") and not Path(path).exists():
-            raise InputError(f"{path} does not exist. Check the path.") from None
-        raise InputError(
-            f"{path} cannot be read: {error.__cause__ or error} "
-            "It may be truncated, damaged or not a raster; fetch or export it again."
-        ) from None
+        raise unreadable(path, error.__cause__ or error) from None
 
 
 @contextlib.contextmanager
@@ -59,9 +81,25 @@ def inspected(path: str) -> Iterator[rasterio.DatasetReader]:
 
 
 def _require_whole(dataset: rasterio.DatasetReader) -> None:
-    """Refuse a truncated ENVI file, whose missing part GDAL would read as zeros."""
-    if dataset.driver != "ENVI" or not (file := Path(dataset.files[0])).is_file():
+    """Refuse a truncated file now: GDAL reads a short ENVI file as zeros, and a TIFF fails late."""
+    if dataset.driver not in ("ENVI", "GTiff") or not (file := Path(dataset.name)).is_file():
         return
+    if dataset.driver == "GTiff":
+        rows, columns = (
+            (n - 1) // b for n, b in zip(dataset.shape, dataset.block_shapes[0], strict=True)
+        )
+        keys = (f"BLOCK_{fact}_{columns}_{rows}" for fact in ("OFFSET", "SIZE"))
+        expected = sum(int(dataset.get_tag_item(key, "TIFF", dataset.count) or 0) for key in keys)
+        whole = file.stat().st_size >= expected
+    else:
+        expected, whole = _envi_size(dataset, file)
+    if not whole:
+        raise InputError(
+            f"{file} is truncated: its header promises {expected:,} bytes. Fetch it again."
+        )
+
+
+def _envi_size(dataset: rasterio.DatasetReader, file: Path) -> tuple[int, bool]:
     header = dataset.tags(ns="ENVI")
     expected = int(header.get("header_offset", 0)) + (
         dataset.count * dataset.height * dataset.width * np.dtype(dataset.dtypes[0]).itemsize
@@ -71,10 +109,7 @@ def _require_whole(dataset: rasterio.DatasetReader) -> None:
         with file.open("rb") as stream:
             stream.seek(-4, os.SEEK_END)
             whole = int.from_bytes(stream.read(), "little") == expected % 2**32
-    if not whole:
-        raise InputError(
-            f"{file} is truncated: its header promises {expected:,} bytes. Fetch it again."
-        )
+    return expected, whole
 
 
 def locate(source: PathLike) -> str:
@@ -91,8 +126,8 @@ def grid_of(dataset: rasterio.DatasetReader, crs: Any = None) -> Grid:
 
 def fingerprint(dataset: rasterio.DatasetReader) -> tuple[Any, ...]:
     """Identify a raster's present content by the size and time of each of its files."""
-    stats = [Path(file).stat() for file in dataset.files if Path(file).exists()]
-    return dataset.name, [(stat.st_size, stat.st_mtime_ns) for stat in stats]
+    files = dataset.files if Path(dataset.name).exists() else [dataset.name]
+    return dataset.name, *(stamp(file) for file in files)
 
 
 def read_window(dataset: rasterio.DatasetReader, indexes: Any, window: Window) -> np.ndarray:
@@ -112,12 +147,35 @@ def lazy_windows(
     ``identity`` must differ whenever the values could, since it names the array.
     """
     chunks = da.core.normalize_chunks((*shape[:-2], *chunk), shape)
-    index = tuple(range(len(shape)))
+    return lazy_blocks(functools.partial(_read_window, read), chunks, dtype, identity)
+
+
+def _read_window(read: Callable[[Window], np.ndarray], slices: tuple[slice, ...]) -> np.ndarray:
+    return read((slices[-2], slices[-1]))
+
+
+def lazy_blocks(
+    read: Callable[[tuple[slice, ...]], np.ndarray], chunks: Any, dtype: Any, identity: Any
+) -> da.Array:
+    """Build a dask array whose chunks come from ``read(slices)``, tried again if it fails."""
+    index = tuple(range(len(chunks)))
     name = f"read-{tokenize(identity, chunks)}"
-    task = functools.partial(_read_slices, read)
+    task = functools.partial(read_patiently, read)
     layer = blockwise(task, name, index, ArraySliceDep(chunks), index, numblocks={})
     return da.Array(HighLevelGraph.from_collections(name, layer), name, chunks, dtype=dtype)
 
 
-def _read_slices(read: Callable[[Window], np.ndarray], slices: tuple[slice, ...]) -> np.ndarray:
-    return read((slices[-2], slices[-1]))
+def read_patiently(read: Callable[[Any], np.ndarray], part: Any) -> np.ndarray:
+    """Read part of files that have been opened before, outlasting a passing failure."""
+    for seconds in RETRY_SECONDS:
+        with contextlib.suppress(UnreadableError):
+            return read(part)
+        time.sleep(seconds)
+    try:
+        return read(part)
+    except MissingError as error:
+        raise InputError(
+            f"{error.path} was there when it was opened, but the worker on {socket.gethostname()} "
+            "cannot see it. Keep inputs in place until the result is written; on a cluster, put "
+            "them on a file system that every worker mounts at that path, or in object storage."
+        ) from None

@@ -1,0 +1,48 @@
+"""Masking with a raster or polygons, or with a file of either."""
+
+import os
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fracdask.cube.grid import Grid, Raster, source_of, with_yx
+from fracdask.cube.images import as_image
+from fracdask.cube.maps import ANSWER_DIMS
+from fracdask.cube.masking import blank_outside, polygon_cover, raster_cover
+from fracdask.io.images import open_image
+from fracdask.io.regions import is_vector_file, open_region
+
+
+def mask(image: Raster, where: Any, *, invert: bool = False) -> Any:
+    """Keep only some pixels of an image or a map, lazily.
+
+    Parameters
+    ----------
+    image : xarray.DataArray or xarray.Dataset
+        An image, a series, a class map or a map.
+    where : raster, GeoDataFrame, shapely geometry or path
+        What to keep, on any grid and in any CRS: the pixels that are mostly true or non-zero in
+        a raster of one band, or whose centres are inside polygons.
+    invert : bool, default False
+        Leave those pixels out instead, as for a water mask.
+
+    Returns
+    -------
+    xarray.DataArray or xarray.Dataset
+        The same grid, with no data in the pixels that are left out.
+    """
+    grid, name = Grid.of(image), source_of(image)
+    is_map = isinstance(image, xr.Dataset) and any(answer in image for answer in ANSWER_DIMS)
+    if not is_map and "flag_values" not in image.attrs:
+        image = as_image(image)
+    if isinstance(where, np.ndarray) and where.shape == grid.shape:
+        where = xr.DataArray(where, grid.coords(), ("y", "x"))
+    elif isinstance(where, str | os.PathLike) and not is_vector_file(where):
+        where = open_image(where)
+    if isinstance(where, Raster):
+        covered = raster_cover(where, grid, name)
+    else:
+        chunks = tuple(with_yx(image).chunksizes.get(dim, -1) for dim in "yx")
+        covered = polygon_cover(open_region(where, grid), grid, chunks, name)
+    return blank_outside(image, ~covered if invert else covered)

@@ -1,0 +1,171 @@
+"""Scenes side by side and one date after another, as one lazy array."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import dask
+import dask.array as da
+import numpy as np
+
+from fracdask.cube.chunks import CHUNK_BYTES, ChunkSpec, Window, plan_chunks, spans
+from fracdask.cube.grid import Grid, require_comparable
+from fracdask.cube.overlay import Overlay, clip_window, window_over, window_shape
+from fracdask.cube.placing import bounds_in
+from fracdask.cube.probe import as_columns, probe_windows
+from fracdask.errors import InputError
+from fracdask.io.raster import lazy_blocks, read_patiently
+from fracdask.io.scenes import Scene, read_onto
+
+_SERIES_BYTES = 96 * 2**20  # a task opens every date's files, so larger chunks pay
+_MOST_DECODES = 8  # times that a file block is decoded so that chunks can hold all of time
+_PROBED_DATES = 8
+
+
+def _extent(scene: Scene, grid: Grid) -> Window:
+    return window_over(grid, bounds_in(scene.grid, grid.crs))
+
+
+def covering_grid(scenes: Sequence[Scene]) -> Grid:
+    """Extend the first scene's grid over all the others."""
+    first = scenes[0]
+    for scene in scenes:
+        require_comparable(first.grid, scene.grid, first.source, scene.source)
+    extents = [_extent(scene, first.grid) for scene in scenes]
+    rows, columns = (
+        slice(min(span.start for span in axis), max(span.stop for span in axis))
+        for axis in zip(*extents, strict=True)
+    )
+    if max(window_shape((rows, columns))) > 2**24:
+        raise InputError(
+            f"The files lie too far apart for one mosaic on the grid of {first.source}. Check "
+            "their CRSs, or open them one at a time."
+        )
+    return first.grid.window(rows, columns)
+
+
+@dataclass(frozen=True)
+class Mosaic:
+    """The scenes of the same dates. The first that has the most bands at a pixel gives them all."""
+
+    scenes: tuple[Scene, ...]
+    extents: tuple[Window, ...]
+    dates: int
+
+    @classmethod
+    def on(cls, grid: Grid, scenes: Sequence[Scene]) -> Mosaic:
+        placed = [(scene, clip_window(_extent(scene, grid), grid.shape)) for scene in scenes]
+        return cls(
+            tuple(scene for scene, extent in placed if extent),
+            tuple(extent for _, extent in placed if extent),
+            len(scenes[0].times) or 1,
+        )
+
+    def read(self, grid: Grid, dates: slice, window: Window, out: np.ndarray) -> None:
+        empty = True
+        for scene, extent in zip(self.scenes, self.extents, strict=True):
+            within = clip_window(_shifted(extent, window, -1), window_shape(window))
+            if within is None:
+                continue
+            if empty and window_shape(within) == window_shape(window):
+                read_onto(scene.read, scene.grid, grid, dates, window, out)
+            else:
+                if empty:
+                    out.fill(np.nan)
+                part = _shifted(within, window, 1)
+                _fill_gaps(scene, grid, dates, part, out[..., *within])
+            empty = False
+        if empty:
+            out.fill(np.nan)
+
+
+def _shifted(window: Window, by: Window, sign: int) -> Window:
+    rows, columns = (
+        slice(span.start + sign * other.start, span.stop + sign * other.start)
+        for span, other in zip(window, by, strict=True)
+    )
+    return rows, columns
+
+
+def _fill_gaps(scene: Scene, grid: Grid, dates: slice, window: Window, out: np.ndarray) -> None:
+    def bands_held(values: np.ndarray) -> np.ndarray:
+        return np.isfinite(values[:, : len(scene.bands)]).sum(1, np.uint16, keepdims=True)
+
+    held = bands_held(out)
+    if held.min() < len(scene.bands):
+        own = np.empty(out.shape, np.float32)
+        read_onto(scene.read, scene.grid, grid, dates, window, own)
+        np.copyto(out, own, where=bands_held(own) > held)
+
+
+@dataclass(frozen=True)
+class Sequenced:
+    """Mosaics in order of time, read as (time, band, y, x). Any weights follow the bands."""
+
+    mosaics: tuple[Mosaic, ...]
+    grid: Grid = field(repr=False)
+    bands: int
+    weighted: bool
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        dates = sum(mosaic.dates for mosaic in self.mosaics)
+        return dates, self.bands + self.weighted, *self.grid.shape
+
+    def __call__(self, slices: tuple[slice, ...]) -> np.ndarray:
+        """Read one block; without a slice of time, it has no such axis."""
+        wanted, window = slices[0] if len(slices) == 4 else slice(0, 1), (slices[-2], slices[-1])
+        shape = (wanted.stop - wanted.start, self.bands + self.weighted, *window_shape(window))
+        out = np.empty(shape, np.float32)
+        for mosaic, own in zip(self.mosaics, spans([m.dates for m in self.mosaics]), strict=True):
+            start, stop = max(own.start, wanted.start), min(own.stop, wanted.stop)
+            if start < stop:
+                steps = out[start - wanted.start : stop - wanted.start]
+                mosaic.read(self.grid, slice(start - own.start, stop - own.start), window, steps)
+                if self.weighted:
+                    np.copyto(steps[:, -1], 0, where=np.isnan(steps[:, :-1]).all(axis=1))
+        return out if len(slices) == 4 else out[0]
+
+    def lazy(self, dated: bool, chunks: ChunkSpec) -> da.Array:
+        """Build the dask array."""
+        dates, rows, columns = self._chunk(chunks)
+        sizes = da.core.normalize_chunks((dates, -1, rows, columns), self.shape)
+        return lazy_blocks(self, sizes[not dated :], np.float32, (repr(self), self.grid))
+
+    def _chunk(self, chunks: ChunkSpec) -> tuple[int, int, int]:
+        """Hold all of time, unless that takes too much memory or decodes blocks too often."""
+        scenes = [scene for mosaic in self.mosaics for scene in mosaic.scenes]
+        dates, depth = self.shape[0], 4.0 * self.shape[1]
+        grids = {(scene.grid.transform.a, id(scene.grid.crs)): scene.grid for scene in scenes}
+        depth *= max([1, *(math.prod(Overlay(own, self.grid).steps) for own in grids.values())])
+        block = scenes[0].finest.block if scenes else (1, 1)
+        if dates == 1:
+            return 1, *plan_chunks(self.grid.shape, depth, block, chunks)
+        rows, columns = (min(sides) for sides in zip(block, self.grid.shape, strict=True))
+        pieces = math.ceil(rows * columns * depth * dates / _SERIES_BYTES)
+        if pieces <= _MOST_DECODES:
+            rows = -(-rows // pieces)
+        elif chunks in (None, "auto"):
+            dates = max(1, int(_SERIES_BYTES / (rows * columns * depth)))
+        if isinstance(chunks, dict):
+            dates = chunks.get("time", dates)
+        weight = depth * (self.shape[0] if dates < 0 else dates) * CHUNK_BYTES / _SERIES_BYTES
+        return dates, *plan_chunks(self.grid.shape, weight, (rows, columns), chunks)
+
+    def probe(self, name: str) -> da.Array:
+        """Give (band, pixel) values of the probe's windows, without reading whole chunks."""
+        dates = range(0, self.shape[0], -(-self.shape[0] // _PROBED_DATES))
+        windows = probe_windows(self.shape)
+        parts = [
+            (slice(date, date + 1), slice(None), *window) for date in dates for window in windows
+        ]
+        size = len(dates) * sum(math.prod(window_shape(window)) for window in windows)
+        reader = dask.delayed(self, name=f"probed-{name}", traverse=False)
+        pixels = dask.delayed(_probe, pure=True)(reader, parts)
+        return da.from_delayed(pixels, (self.bands, size), np.float32)
+
+
+def _probe(reader: Sequenced, parts: list[tuple[slice, ...]]) -> np.ndarray:
+    return as_columns([read_patiently(reader, part) for part in parts])[: reader.bands]

@@ -1,0 +1,1 @@
+"""Satellite products, known by the names of their files."""

@@ -1,0 +1,108 @@
+"""What all products share: band files and a quality layer become one scene."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fracdask.cube.bands import Bands
+from fracdask.cube.decoding import BandCoding
+from fracdask.cube.probe import probe_windows
+from fracdask.cube.sensors import SENSORS
+from fracdask.errors import InputError, listing, notify
+from fracdask.io.raster_scenes import each_file, raster_scene
+from fracdask.io.scenes import Quality, QualityRule, Scene
+
+_SHARED_COLOURS = ("blue", "green", "red", "nir", "swir1", "swir2")
+
+
+def product_scene(
+    product: str,
+    sensor: str,
+    bands: Bands,
+    files: Mapping[str, BandCoding],
+    *,
+    usual: Sequence[str],
+    date: np.datetime64 | None,
+    tile: str,
+    quality: tuple[str | None, QualityRule] | None,
+    crs: Any,
+) -> Scene:
+    """Open ``files``, which hold ``bands`` in order, each decoded as the product prescribes."""
+    paths = [*files, *([quality[0]] if quality and quality[0] else [])]
+    opened = each_file(lambda path: raster_scene(path, crs), paths, paths)
+    scenes = [_as_prescribed(*pair) for pair in zip(opened, files.values(), strict=False)]
+    if (count := sum(len(scene.bands) for scene in scenes)) != len(bands):
+        raise InputError(
+            f"{paths[0]} is named as {product}, which has {len(bands)} bands, but it has {count}. "
+            "Rename it to open it as a plain raster."
+        )
+    layer, notes = None, [f"product: {product}"]
+    if quality and quality[0]:
+        layer = Quality(opened[-1].parts[0], quality[1])
+    elif quality:
+        notify(f"{paths[0]}: found no quality layer beside it, so clouds are not masked.")
+    if lacking := [name for name in usual if name not in bands.names]:
+        notes.append(f"left out bands that have no file: {listing(lacking)}")
+    return Scene.joined(
+        scenes,
+        bands=bands,
+        times=() if date is None else (date.astype("M8[D]").astype("M8[ns]"),),
+        quality=layer,
+        usual=tuple(i for i, name in enumerate(bands.names) if name in usual) or None,
+        sensor=sensor,
+        tile=tile,
+        notes=tuple(notes),
+    )
+
+
+def _as_prescribed(scene: Scene, coding: BandCoding) -> Scene:
+    """Use the product's coding in place of the file's, so that nothing is applied twice."""
+    if scene.parts[0].dtype.kind == "f" and coding.scale != 1 and _already_scaled(scene):
+        return scene
+
+    def change(own: BandCoding) -> BandCoding:
+        if coding.nodata is None:
+            return replace(coding, nodata=own.nodata)
+        return replace(coding, nodata=tuple(dict.fromkeys((*coding.nodata, *(own.nodata or ())))))
+
+    return scene.recoded(change)
+
+
+def _already_scaled(scene: Scene) -> bool:
+    """Tell converted values from a product's whole numbers that were only saved as floats."""
+    part = scene.parts[0]
+    for window in (*probe_windows(part.grid.shape), tuple(slice(0, n) for n in part.grid.shape)):
+        values = part.take([0]).stored(slice(0, 1), (window[0], window[1]))[0]
+        values = values[(values != 0) & ~np.isin(values, part.codings[0].fills(values.dtype))]
+        if (values := values[abs(values) < 1e30]).size:
+            return bool((values != np.round(values)).any())
+    return False
+
+
+def sensor_bands(sensor: str, names: Sequence[str]) -> Bands:
+    """Describe some of a sensor's bands."""
+    table = Bands.of_sensor(sensor)
+    return table.take(table.select(names, sensor)).renamed(names)
+
+
+def harmonised(scenes: list[Scene], source: str) -> list[Scene]:
+    """Reduce the products of different sensors to the colours that they share."""
+    if any(scene.sensor is None for scene in scenes):
+        return scenes
+    if all(SENSORS[str(scene.sensor)] == SENSORS[str(scenes[0].sensor)] for scene in scenes):
+        return scenes
+
+    def position(scene: Scene, colour: str) -> int | None:
+        narrow = scene.bands.find("nir08") if colour == "nir" else None
+        return scene.bands.find(colour) if narrow is None else narrow
+
+    colours = [c for c in _SHARED_COLOURS if all(position(s, c) is not None for s in scenes)]
+    if not colours:
+        return scenes
+    notify(f"{source} is from several sensors; kept the bands they share: {listing(colours)}.")
+    taken = [scene.take([position(scene, c) or 0 for c in colours]) for scene in scenes]
+    coarsest = np.max([scene.bands.resolution for scene in taken], axis=0)
+    bands = replace(taken[0].bands, resolution=coarsest).renamed(colours)
+    return [replace(scene, bands=bands) for scene in taken]

@@ -1,0 +1,105 @@
+"""Landsat scenes as the USGS names them."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fracdask.cube.decoding import BandCoding
+from fracdask.cube.sensors import SENSORS, THERMAL, sensor_named_in
+from fracdask.io.arranging import grouped
+from fracdask.io.file_names import date_in
+from fracdask.io.locations import name_of, read_bytes
+from fracdask.io.products.assembling import product_scene, sensor_bands
+from fracdask.io.scenes import QualityRule, Scene
+
+_ID = r"L[TECO](?:0[45789]_L[12]\w\w_(\d{6})_\d{8}_\d{8}_\d\d_\w\w|[4578](\d{6})\d{7}[A-Z]{3}\d\d)"
+METADATA = re.compile(rf"{_ID}_MTL\.(?:txt|json|xml)", re.IGNORECASE)
+BAND_FILE = re.compile(rf"{_ID}_((?:S[RT]_)?B\d+|QA_PIXEL)\.TIFF?", re.IGNORECASE)
+
+# Collection 2 Level-2 has the same factors in every scene.
+_LEVEL_2 = {"REFLECTANCE": (2.75e-5, -0.2), "TEMPERATURE": (0.00341802, 149.0)}
+_QA_PIXEL = QualityRule(
+    "fill, dilated cloud, cirrus, cloud and shadow (QA_PIXEL bits 0 to 4)", bad_bits=0b11111
+)
+
+
+def scene_of(
+    sensor: str,
+    files: Mapping[str, str],
+    codings: Mapping[str, tuple[float, float]],
+    date: np.datetime64 | None,
+    tile: str,
+    crs: Any,
+    product: str = "Landsat Collection 2 Level 2",
+) -> Scene:
+    """Open a scene from the file of each band and of QA_PIXEL, and each band's scale and offset."""
+    known = [name for name in (*SENSORS[sensor], *THERMAL[sensor]) if name in files]
+    scaled = any(codings[name][0] != 1 for name in known)
+    names = [f"ST_{name}" if scaled and name in THERMAL[sensor] else name for name in known]
+    return product_scene(
+        product,
+        sensor,
+        sensor_bands(sensor, names),
+        {files[name]: BandCoding((0,), *codings[name]) for name in known},
+        usual=list(SENSORS[sensor]),
+        date=date,
+        tile=tile,
+        quality=(files.get("QA_PIXEL"), _QA_PIXEL),
+        crs=crs,
+    )
+
+
+def find(files: list[str], crs: Any) -> list[Scene]:
+    """Open every scene that has band files among ``files``."""
+    matches = [(match, path) for path in files if (match := BAND_FILE.fullmatch(name_of(path)))]
+    metadata = {
+        name_of(p).upper().partition("_MTL")[0]: p for p in files if METADATA.fullmatch(name_of(p))
+    }
+    scenes = []
+    for group in grouped(matches, lambda pair: pair[0].string[: pair[0].start(3)]):
+        match = group[0][0]
+        identifier = match.string[: match.start(3) - 1].upper()
+        layers = {re.sub(r"^S[RT]_", "", own[3].upper()): path for own, path in group}
+        if set(layers) != {"QA_PIXEL"}:
+            tile = match[1] or match[2]
+            scenes.append(_open(identifier, layers, metadata.get(identifier), tile, crs))
+    return scenes
+
+
+def listed_files(metadata: str) -> list[str]:
+    """List a scene's files from its metadata, where its folder cannot be listed."""
+    folder, identifier = metadata.rpartition("/")[0], name_of(metadata).partition("_MTL")[0]
+    names = re.findall(rf"{identifier}_\w+\.TIF", read_bytes(metadata).decode("ascii", "replace"))
+    return [f"{folder}/{name}" for name in dict.fromkeys(names)]
+
+
+def _open(
+    identifier: str, layers: dict[str, str], metadata: str | None, tile: str, crs: Any
+) -> Scene:
+    sensor, date = str(sensor_named_in(identifier)), date_in(identifier)
+    if "_L2" not in identifier:
+        product = "Landsat Level 1, as digital numbers and not reflectance"
+        return scene_of(sensor, layers, dict.fromkeys(layers, (1, 0)), date, tile, crs, product)
+    text = read_bytes(metadata).decode("ascii", "replace") if metadata else ""
+    codings = {
+        name: _factors(text, "TEMPERATURE", f"ST_{name}")
+        if name in THERMAL[sensor]
+        else _factors(text, "REFLECTANCE", name[1:])
+        for name in layers
+    }
+    return scene_of(sensor, layers, codings, date, tile, crs)
+
+
+def _factors(text: str, kind: str, band: str) -> tuple[float, float]:
+    """Read a band's scale and offset from the Level-2 group of an MTL file in any of its formats.
+
+    The Level-1 group, elsewhere in the file, has other values under the same keys.
+    """
+    group = text.partition(f"LEVEL2_SURFACE_{kind}_PARAMETERS")[2].partition("LEVEL1_")[0]
+    scale, offset = (
+        re.search(rf'{kind}_{term}_BAND_{band}[\s"=:>]+(-?[\d.]+(?:[eE][-+]?\d+)?)', group)
+        for term in ("MULT", "ADD")
+    )
+    return (float(scale[1]), float(offset[1])) if scale and offset else _LEVEL_2[kind]
