@@ -72,7 +72,14 @@ def _single_layer(layer: xr.DataArray | xr.Dataset) -> xr.DataArray:
     return layer.squeeze(others, drop=True)
 
 
+def is_repeated(block: np.ndarray) -> bool:
+    """Tell whether a block is one stored value, which is how empty parts of a file are read."""
+    return block.size > 1 and not any(block.strides)
+
+
 def _whole_codes(block: np.ndarray, fills: list[float], source: str) -> np.ndarray:
+    if is_repeated(block):
+        return np.broadcast_to(_whole_codes(block[:1, :1], fills, source), block.shape)
     missing = ~(np.abs(block) < 2**31) | np.isin(block, [v for v in fills if abs(v) < 2**31])
     codes = np.where(missing, 0, block).astype(np.int32)
     if (broken := (codes != block) & ~missing).any():
@@ -86,7 +93,7 @@ def _whole_codes(block: np.ndarray, fills: list[float], source: str) -> np.ndarr
 
 def distinct_codes(block: np.ndarray) -> np.ndarray:
     """List the codes in a block, looking only where they change."""
-    flat = block.ravel()
+    flat = (block[:1, :1] if is_repeated(block) else block).ravel()
     return np.union1d(flat[:1], flat[1:][flat[1:] != flat[:-1]])
 
 

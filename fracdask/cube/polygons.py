@@ -20,6 +20,11 @@ _STRAIGHT_METRES = 250  # an edge this long bends by millimetres in another CRS
 _METRES_PER_RADIAN = 6.4e6
 
 
+def whole(grid: Grid) -> Window:
+    """Give the window of all pixels."""
+    return slice(0, grid.shape[0]), slice(0, grid.shape[1])
+
+
 def single_parts(geometries: Any) -> tuple[np.ndarray, np.ndarray]:
     """Take multipart geometries and collections apart; give the parts and each one's position."""
     parts = np.asarray(geometries, object)
@@ -42,23 +47,27 @@ class Polygons:
     features: np.ndarray  # (polygon,): the position of its geometry; -1 for those of `within`
 
     @classmethod
-    def on(cls, grid: Grid, geometries: Any, within: Any = None) -> Polygons:
-        """Place a GeoSeries or GeoDataFrame on a grid; ``within`` is another that clips it.
+    def on(cls, grid: Grid, *geometries: Any, within: Any = None) -> Polygons:
+        """Place GeoSeries or GeoDataFrames on a grid, counting positions through them all.
 
-        Geometries in another CRS are reprojected, and those without one are taken as they are.
+        ``within`` is another that clips them. Geometries in another CRS are reprojected, and
+        those without one are taken as they are.
         """
-        own = cls._placed(grid, geometries)
-        if within is None:
-            return own
-        limits = cls._placed(grid, within)
-        if not limits.features.size:
-            raise InputError("No polygon of within= (--within) lies on the grid. Check its CRS.")
-        offsets = (len(limits.points), len(limits.points), limits.features.size)
+        firsts = np.cumsum([0, *map(len, geometries)])
+        placed = [cls._placed(grid, own) for own in geometries]
+        features = [own.features + first for own, first in zip(placed, firsts, strict=False)]
+        if within is not None:
+            placed.insert(0, cls._placed(grid, within))
+            features.insert(0, np.full_like(placed[0].features, -1))
+            if not features[0].size:
+                raise InputError("No polygon of within= (--within) is on the grid. Check its CRS.")
+        sizes = [(len(own.points), len(own.points), len(own.boxes)) for own in placed]
+        offsets = np.cumsum([(0, 0, 0), *sizes], axis=0)
         return cls(
-            np.vstack([limits.points, own.points]),
-            np.vstack([limits.rings, own.rings + offsets]),
-            np.vstack([limits.boxes, own.boxes]),
-            np.concatenate([np.full_like(limits.features, -1), own.features]),
+            np.vstack([own.points for own in placed]),
+            np.vstack([own.rings + offset for own, offset in zip(placed, offsets, strict=False)]),
+            np.vstack([own.boxes for own in placed]),
+            np.concatenate(features),
         )
 
     @classmethod
@@ -83,6 +92,12 @@ class Polygons:
         starts = edges[np.searchsorted(polygons, np.arange(parts.size))]
         boxes = np.hstack([f.reduceat(points, starts) for f in (np.minimum, np.maximum)])
         return cls(points, np.column_stack([edges[:-1], edges[1:], polygons]), boxes, features)
+
+    def stacked(self, ranks: np.ndarray) -> Polygons:
+        """Reorder for `paint`, so that geometries of a higher rank lie on top."""
+        order = np.lexsort((np.append(ranks, 0)[self.features], self.features >= 0))
+        rings = np.column_stack([self.rings[:, :2], np.argsort(order)[self.rings[:, 2]]])
+        return Polygons(self.points, rings, self.boxes[order], self.features[order])
 
     def touching(self, window: Window) -> np.ndarray:
         """Tell for each polygon whether its bounding box reaches into a window."""

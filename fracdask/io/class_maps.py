@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import rasterio
 import xarray as xr
+from rasterio.enums import ColorInterp, MaskFlags
 
 from fracdask.cube.chunks import ChunkSpec, Window, plan_chunks
 from fracdask.cube.class_maps import as_class_map, distinct_codes
@@ -14,6 +16,7 @@ from fracdask.cube.probe import probe_windows
 from fracdask.errors import InputError
 from fracdask.io import raster
 from fracdask.io.legends import find_legend
+from fracdask.io.uniform_blocks import read_sparing
 
 
 def open_classes(
@@ -55,11 +58,15 @@ def open_classes(
     """
     path = raster.locate(source)
     with raster.inspected(path) as dataset:
-        if dataset.count > 1:
+        if dataset.count > 1 and dataset.colorinterp[1:] != (ColorInterp.alpha,):
             raise InputError(f"{source} has {dataset.count} bands; a class map has one, of codes.")
         grid, dtype = raster.grid_of(dataset, crs), np.dtype(dataset.dtypes[0])
+        hidden = None  # the code for pixels behind the file's mask
+        if MaskFlags.per_dataset in dataset.mask_flag_enums[0]:
+            dtype = np.promote_types(dtype, np.int16 if dtype.itemsize == 1 else np.int32)
+            hidden = dtype.type(np.nan if dtype.kind == "f" else np.iinfo(dtype).min)
         data = raster.lazy_windows(
-            functools.partial(_read, path),
+            functools.partial(_read, path, hidden),
             grid.shape,
             plan_chunks(grid.shape, 2 * dtype.itemsize, dataset.block_shapes[0], chunks),
             dtype,
@@ -67,8 +74,8 @@ def open_classes(
         )
         names, unlabelled = find_legend(dataset)
         attrs = Legend(names, tuple(unlabelled)).attrs() if names else {}
-        attrs.update(source=str(source), nodata=dataset.nodata)
-        seen = [raster.read_window(dataset, 1, window) for window in probe_windows(grid.shape)]
+        attrs.update(source=str(source), nodata=[dataset.nodata, hidden])
+        seen = [_masked(dataset, hidden, window) for window in probe_windows(grid.shape)]
     layer = xr.DataArray(data, grid.coords(), ("y", "x"), attrs=attrs)
     layer = as_class_map(layer, classes=classes, nodata=nodata)
     if dtype.kind != "f" and (legend := Legend.of(layer)):
@@ -76,6 +83,16 @@ def open_classes(
     return layer
 
 
-def _read(path: str, window: Window) -> np.ndarray:
+def _read(path: str, hidden: np.generic | None, window: Window) -> np.ndarray:
     with raster.opened(path) as dataset:
-        return raster.read_window(dataset, 1, window)
+        return read_sparing(dataset, window) if hidden is None else _masked(dataset, hidden, window)
+
+
+def _masked(
+    dataset: rasterio.DatasetReader, hidden: np.generic | None, window: Window
+) -> np.ndarray:
+    codes = raster.read_window(dataset, 1, window)
+    if hidden is None:
+        return codes
+    spans = tuple((span.start, span.stop) for span in window)
+    return np.where(dataset.read_masks(1, window=spans) == 0, hidden, codes)

@@ -6,6 +6,7 @@ from fracdask.kernels.jit import kernel
 
 _MOST_ROWS = 255  # what a uint8 column tally can hold
 _STRIP_WIDTH = 1024  # a strip of one cell row this wide stays in the first-level cache
+_NEARLY_ALL = 1 - 5e-7  # float32 shares of a whole cell add up to at least this
 
 
 @kernel
@@ -54,7 +55,7 @@ def count_codes(
     counted. Returns the number of pixels whose code is not in ``codes``.
     """
     cells = column_edges.size - 1
-    step = max(1, _STRIP_WIDTH * cells // (column_edges[-1] - column_edges[0]))
+    step = max(1, _STRIP_WIDTH * cells // max(1, column_edges[-1] - column_edges[0]))
     tally = np.empty(block.shape[1], np.uint8)
     ignored = np.zeros(step, counts.dtype)
     strangers = 0
@@ -63,8 +64,10 @@ def count_codes(
         for first in range(0, cells, step):
             edges = column_edges[first : first + step + 1]
             width = edges.size - 1
-            low, high = _value_range(block, top, bottom, edges[0], edges[-1])
             left_over = (bottom - top) * (edges[-1] - edges[0])
+            if left_over == 0:
+                continue
+            low, high = _value_range(block, top, bottom, edges[0], edges[-1])
             for i in range(codes.size):
                 if left_over == 0 or codes[i] < low or codes[i] > high:
                     continue
@@ -81,3 +84,46 @@ def count_codes(
                     left_over -= _count_code(block, codes[i], top, bottom, edges, tally, out)
             strangers += left_over
     return strangers
+
+
+@kernel
+def codes_to_layers(
+    block: np.ndarray, codes: np.ndarray, layers: np.ndarray, out: np.ndarray
+) -> int:
+    """Write the layer of each pixel's code; return 1 at a code that is not in ``codes``, else 0."""
+    recent = np.zeros(256, np.int64)  # by a code's last byte, where in ``codes`` it was last found
+    for y in range(block.shape[0]):
+        for x in range(block.shape[1]):
+            code = block[y, x]
+            at = recent[np.uint8(code)]
+            if codes[at] != code:
+                at = 0
+                while at < codes.size and codes[at] != code:
+                    at += 1
+                if at == codes.size:
+                    return 1
+                recent[np.uint8(code)] = at
+            out[y, x] = layers[at]
+    return 0
+
+
+@kernel
+def to_fractions(sums: np.ndarray, whole: float, least: float, add_up: bool) -> None:
+    """Divide (layer, y, x) ``sums`` by the labelled area, and that, the last layer, by ``whole``.
+
+    With ``add_up`` the labelled area is the sum of the other layers. Cells where it is 0 or under
+    ``least`` become NaN.
+    """
+    divisors = np.empty(sums.shape[2], np.float32)
+    for y in range(sums.shape[1]):
+        labelled = sums[-1, y]
+        for layer in range(len(sums) - 1 if add_up else 0):
+            for x in range(labelled.size):
+                labelled[x] += sums[layer, y, x]
+        for x in range(labelled.size):
+            divisors[x] = labelled[x] if (labelled[x] > 0) & (labelled[x] >= least) else np.nan
+            share = labelled[x] / np.float32(whole)
+            labelled[x] = 1 if share > _NEARLY_ALL else share
+        for layer in range(len(sums) - 1):
+            for x in range(labelled.size):
+                sums[layer, y, x] /= divisors[x]

@@ -1,177 +1,202 @@
-"""From a fine class map to the cover fractions of a coarser grid."""
+"""From fine reference to the cover fractions of a grid."""
 
-from collections import defaultdict
-from typing import NamedTuple
+import functools
+from collections.abc import Sequence
+from typing import Any
 
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, Task, TaskRef
-from dask.tokenize import tokenize
 
-from fracdask.cube.chunks import Window, plan_chunks, spans, windows
-from fracdask.cube.class_maps import as_class_map, distinct_codes
+from fracdask.cube.chunks import as_dask, plan_chunks
+from fracdask.cube.class_maps import as_class_map
 from fracdask.cube.grid import Grid, Raster, require_comparable, source_of, with_yx
 from fracdask.cube.legend import Legend
-from fracdask.cube.maps import Layer, fraction_layer, make_map
+from fracdask.cube.maps import ANSWER_DIMS, Layer, fraction_layer, make_map
+from fracdask.cube.polygons import Polygons
 from fracdask.errors import InputError
-from fracdask.kernels.counting import count_codes
-
-COVERAGE = Layer("coverage", attrs={"long_name": "labelled share of the cell", "units": "1"})
-
-
-class _Run(NamedTuple):
-    """The cells of one axis that a chunk of the class map touches."""
-
-    cells: slice
-    edges: np.ndarray  # in the chunk's pixels, ascending
-    reverse: bool  # the cells run against the pixels
+from fracdask.io.fraction_maps import COVERAGE
+from fracdask.io.vectors import open_vectors
+from fracdask.reference.cells import is_empty, reach
+from fracdask.reference.fields import Classes
+from fracdask.reference.footprints import UNDECLARED, UNLABELLED
+from fracdask.reference.outlines import named_sources, open_named, require_placeable
+from fracdask.reference.polygon_shares import paint_lazily, polygon_fractions
+from fracdask.reference.raster_shares import SLIVER, class_shares, mean_values
 
 
 def aggregate(
-    reference: xr.DataArray,
+    reference: Any,
     *,
     like: Raster | None = None,
     factor: int | None = None,
+    field: str | None = None,
+    classes: Classes = None,
     min_coverage: float = 1.0,
+    background: str | None = None,
+    within: Any = None,
+    width: float | str | None = None,
+    precedence: Sequence[str] | None = None,
+    group: str | None = None,
 ) -> xr.Dataset:
-    """Turn a class map into cover fractions on a coarser grid, lazily and in one pass.
+    """Turn a class map or polygons into cover fractions on a grid, lazily and by exact areas.
 
     Parameters
     ----------
-    reference : xarray.DataArray
-        A class map, as from `open_classes`.
+    reference : class map, map or vectors
+        A class map as from `open_classes`, or a map of fractions or quantities to average, on
+        any grid. Or polygons and lines: a GeoDataFrame or path, a list of them, or a mapping from
+        a cover to its footprints.
     like : xarray.DataArray or xarray.Dataset, optional
         A raster whose grid the result takes.
     factor : int, optional
-        In place of ``like``: the side of a cell in pixels of the class map.
+        In place of ``like``: the side of a cell in pixels of a raster.
+    field : str, optional
+        The column of vectors that holds the cover, as text or a code.
+    classes : mapping, optional
+        The cover of each code, or of each value of ``field``.
     min_coverage : float, default 1.0
-        Cells with a smaller labelled share are NaN. Ground beyond the map is unlabelled.
+        Cells with a smaller labelled share are NaN.
+    background : str, optional
+        The cover of the ground between polygons, or of a class map's no data. By default that is
+        unlabelled; ``"unlabelled"`` confirms it for polygons that look like footprints.
+    within : vectors, optional
+        Polygons outside which all ground is unlabelled.
+    width : float or str, optional
+        The width of lines in metres, or the column that holds it.
+    precedence : sequence of str, optional
+        Covers that win where polygons overlap, strongest first. Otherwise the later feature wins.
+    group : str, optional
+        The column of vectors that joins polygons into groups. By default each is its own.
 
     Returns
     -------
     xarray.Dataset
         ``coverage``, the labelled share of each cell, and ``fraction``, the shares of that part.
+        Vectors add ``group``, the polygon that a cell lies in, or -1.
     """
     if (like is None) == (factor is None):
         raise InputError("Give one of like= (--like) and factor= (--factor).")
     if not 0 <= min_coverage <= 1:
         raise InputError(f"min_coverage is a share from 0 to 1, not {min_coverage}.")
-    class_map = as_class_map(reference)
-    legend, fine, source = Legend.of(class_map), Grid.of(class_map), source_of(class_map)
-    assert legend is not None
-    if like is not None:
-        grid = Grid.of(like)
-        require_comparable(fine, grid, source, source_of(like))
-    elif factor is not None and factor >= 1 and factor == int(factor):
-        grid = fine.coarsened(int(factor))
+    cover = None if background in (None, *UNLABELLED) else str(background).strip()
+    if not isinstance(reference, Raster):
+        if like is None:
+            raise InputError("Vectors have no pixels to merge. Give like= (--like), not factor=.")
+        frames, grid = [open_named(*pair) for pair in named_sources(reference)], Grid.of(like)
+        result = polygon_fractions(
+            frames, grid, _name(like), functools.partial(output_chunks, grid, like), field=field,
+            classes=classes, background=cover, within=within, width=width, precedence=precedence,
+            group=group, min_coverage=min_coverage,
+        )  # fmt: skip
+        return result.assign_attrs(UNDECLARED if background is None else {})
+    reference = as_reference_map(reference, classes)
+    grid = _target(reference, like, factor)
+    if "label" in reference:
+        result = _class_fractions(reference["label"], grid, like, cover, min_coverage)
+        result = result.assign_attrs(UNDECLARED if background is None else {})
     else:
-        raise InputError(f"factor is a whole number of pixels, not {factor}.")
-    nesting = grid.nesting(fine)
-    if like is not None and not grid.overlaps(fine):
+        result = _averaged(reference, grid, like, min_coverage)
+    if "time" in reference.coords and not reference["time"].ndim:
+        result = result.assign_coords(time=reference["time"].variable)
+    result = result.assign_attrs(source=source_of(reference, "The reference"))
+    return result if within is None else _clipped(result, within, min_coverage)
+
+
+def as_reference_map(reference: Raster, classes: Classes = None) -> xr.Dataset:
+    """Normalise a raster of reference to a map; one without fractions or quantities is classes."""
+    reference = with_yx(reference)
+    if isinstance(reference, xr.DataArray):
+        for answer in ("fraction", "quantity"):
+            if ANSWER_DIMS[answer] in reference.dims or reference.name == answer:
+                reference = reference.to_dataset(name=answer, promote_attrs=True)
+                break
+    for answer in ("fraction", "quantity"):
+        if isinstance(reference, xr.Dataset) and answer in reference:
+            if (dim := ANSWER_DIMS[answer]) in reference[answer].dims:
+                return reference
+            name = str(reference[dim].item()) if dim in reference.coords else answer
+            layer = (
+                reference[answer].drop_vars(str(dim), errors="ignore").expand_dims({dim: [name]})
+            )
+            return reference.drop_vars([answer, str(dim)], errors="ignore").assign({answer: layer})
+    class_map = as_class_map(reference, classes=classes)
+    result = xr.Dataset({"label": class_map}, attrs={"source": source_of(class_map)})
+    if "time" in reference.coords and reference["time"].size == 1:
+        result = result.assign_coords(time=reference["time"].variable.squeeze())
+    return result
+
+
+def _name(like: Raster | Grid | None) -> str:
+    return source_of(like, "the image") if isinstance(like, Raster) else "the grid"
+
+
+def _target(reference: xr.Dataset, like: Raster | None, factor: int | None) -> Grid:
+    fine, source = Grid.of(reference), source_of(reference, "The reference")
+    if like is None:
+        if factor is None or factor < 1 or factor != int(factor):
+            raise InputError(f"factor is a whole number of pixels, not {factor}.")
+        return fine.coarsened(int(factor))
+    grid = Grid.of(like)
+    require_comparable(fine, grid, source, _name(like))
+    if is_empty(reach(fine, grid)) or is_empty(reach(grid, fine)):
         raise InputError(
-            f"{source} and {source_of(like)} do not overlap: their bounds are {fine.bounds} "
+            f"{source} and {_name(like)} do not overlap: their bounds are {fine.bounds} "
             f"and {grid.bounds}. Check that they show one place, and the CRS of each."
         )
-    if nesting is None:
-        raise InputError(f"The pixels of {source} do not nest in the target grid.")
-    chunks = _output_chunks(grid, like, len(legend.covers))
-    both = _shares(class_map.data, legend, source, nesting, grid, chunks, min_coverage)
-    layers = [fraction_layer(legend.covers), COVERAGE]
-    return make_map(grid, layers, [both[:-1], both[-1]], source=source)
+    return grid
 
 
-def _output_chunks(grid: Grid, like: Raster | None, covers: int) -> tuple[tuple[int, ...], ...]:
+def output_chunks(grid: Grid, like: Raster | None, layers: int) -> tuple[tuple[int, ...], ...]:
+    """Follow the chunks of ``like``, or else plan some."""
     known = with_yx(like).chunksizes if isinstance(like, Raster) else {}
     if "y" in known:
         return known["y"], known["x"]
-    return da.core.normalize_chunks(plan_chunks(grid.shape, 8 * (covers + 1)), grid.shape)
+    return da.core.normalize_chunks(plan_chunks(grid.shape, 8 * (layers + 1)), grid.shape)
 
 
-def _runs(sizes: tuple[int, ...], nesting: tuple[int, int], count: int) -> list[_Run | None]:
-    first, step = nesting
-    edges = np.sort(first + step * np.arange(count + 1))
-    runs: list[_Run | None] = []
-    for span in spans(sizes):
-        low = max(int(np.searchsorted(edges, span.start, "right")) - 1, 0)
-        high = min(int(np.searchsorted(edges, span.stop, "left")), count)
-        cells = slice(low, high) if step > 0 else slice(count - high, count - low)
-        own = edges[low : high + 1].clip(span.start, span.stop) - span.start
-        runs.append(_Run(cells, own, step < 0) if low < high else None)
-    return runs
-
-
-def _shares(
-    codes: da.Array, legend: Legend, source: str, nesting: tuple, grid: Grid, chunks: tuple,
+def _class_fractions(
+    class_map: xr.DataArray, grid: Grid, like: Raster | None, background: str | None,
     min_coverage: float,
-) -> da.Array:  # fmt: skip
-    """Count each chunk of the class map once, then add up the counts that each cell got."""
-    token = tokenize(codes.name, legend, grid, chunks, min_coverage)
-    counted, name = f"count-{token}", f"aggregate-{token}"
-    runs = [_runs(codes.chunks[axis], nesting[axis], grid.shape[axis]) for axis in (0, 1)]
-    starts = [np.cumsum((0, *sizes)) for sizes in chunks]
-
-    def touched(axis: int, run: _Run) -> range:
-        low, high = np.searchsorted(starts[axis], (run.cells.start, run.cells.stop - 1), "right")
-        return range(low - 1, high)
-
-    graph: dict = {}
-    parts = defaultdict(list)
-    for i, j in np.ndindex(codes.numblocks):
-        if (rows := runs[0][i]) and (columns := runs[1][j]):
-            key: tuple = (counted, i, j)
-            block = TaskRef((codes.name, i, j))
-            graph[key] = Task(key, _count, block, DataNode(None, (rows, columns)), legend, source)
-            for row in touched(0, rows):
-                for column in touched(1, columns):
-                    parts[row, column].append(TaskRef(key))
-    layers, cell = len(legend.covers) + 1, abs(nesting[0][1] * nesting[1][1])
-    for index, window in windows(chunks):
-        key = (name, 0, *index)
-        graph[key] = Task(key, _finish, window, layers, cell, min_coverage, *parts[index])
-    tasks = HighLevelGraph.from_collections(name, graph, dependencies=[codes])  # type: ignore[list-item]
-    return da.Array(tasks, name, ((layers,), *chunks), dtype=np.float32)
+) -> xr.Dataset:  # fmt: skip
+    legend = Legend.of(class_map)
+    assert legend is not None
+    covers = list(dict.fromkeys([*legend.covers, *([background] if background else [])]))
+    chunks = output_chunks(grid, like, len(covers))
+    both = class_shares(class_map, covers, background, grid, chunks, min_coverage)
+    return make_map(grid, [fraction_layer(covers), COVERAGE], [both[:-1], both[-1]])
 
 
-def _count(
-    block: np.ndarray, runs: tuple[_Run, _Run], legend: Legend, source: str
-) -> tuple[Window, np.ndarray] | None:
-    rows, columns = runs
-    covers, limits = legend.covers, np.iinfo(block.dtype)
-    layer_of = dict.fromkeys(legend.nodata, -1) | {
-        code: covers.index(name) for code, name in legend.names.items()
-    }
-    codes = [code for code in layer_of if limits.min <= code <= limits.max]
-    counts = np.zeros((len(covers), rows.edges.size - 1, columns.edges.size - 1), np.uint32)
-    strangers = count_codes(
-        np.ascontiguousarray(block), rows.edges, columns.edges, np.array(codes, block.dtype),
-        np.array([layer_of[code] for code in codes], np.int64), counts,
-    )  # fmt: skip
-    if strangers:
-        legend.require_known(distinct_codes(block), source)
-    if not counts.any():
-        return None
-    flips = (slice(None, None, -1 if run.reverse else 1) for run in runs)
-    return (rows.cells, columns.cells), counts[:, *flips]
-
-
-def _finish(
-    window: Window, layers: int, cell: float, min_coverage: float,
-    *parts: tuple[Window, np.ndarray] | None,
-) -> np.ndarray:  # fmt: skip
-    out = np.zeros((layers, *(span.stop - span.start for span in window)), np.float32)
-    for cells, counts in filter(None, parts):
-        shared = [
-            (max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(window, cells, strict=True)
-        ]
-        here, there = (
-            [slice(lo - s.start, hi - s.start) for (lo, hi), s in zip(shared, origin, strict=True)]
-            for origin in (window, cells)
+def _averaged(
+    reference: xr.Dataset, grid: Grid, like: Raster | None, min_coverage: float
+) -> xr.Dataset:
+    if "time" in reference.dims:
+        steps = [reference.isel(time=step) for step in range(reference.sizes["time"])]
+        means = [_averaged(step, grid, like, min_coverage) for step in steps]
+        return xr.concat(
+            means, reference["time"], data_vars="all", coords="minimal", compat="override"
         )
-        out[:-1, *here] += counts[:, *there]
-    labelled = out[:-1].sum(axis=0)
-    out[-1] = labelled / np.float32(cell)
-    enough = (labelled > 0) & (labelled >= np.float32(min_coverage * cell))
-    out[:-1] /= np.where(enough, labelled, np.float32(np.nan))
-    return out
+    answer = "fraction" if "fraction" in reference else "quantity"
+    layer = reference[answer].transpose(ANSWER_DIMS[answer], "y", "x")
+    values = as_dask(layer.data)
+    coverage = da.ones(values.shape[1:], dtype=np.float32, chunks=values.chunks[1:])
+    if "coverage" in reference:
+        coverage = as_dask(reference["coverage"].transpose("y", "x").data)
+    chunks = output_chunks(grid, like, len(layer))
+    both = mean_values(values, coverage, Grid.of(reference), grid, chunks, min_coverage)
+    names = layer[layer.dims[0]].values.tolist()
+    own = Layer(answer, ANSWER_DIMS[answer], names, attrs=layer.attrs)
+    return make_map(grid, [own, COVERAGE], [both[:-1], both[-1]])
+
+
+def _clipped(result: xr.Dataset, within: Any, min_coverage: float) -> xr.Dataset:
+    """Scale the coverage of a raster's cells by their share inside polygons."""
+    grid, limits = Grid.of(result), open_vectors(within)
+    require_placeable(limits, grid, source_of(result))
+    polygons = Polygons.on(grid, limits)
+    chunks = result["coverage"].chunks[-2:]  # type: ignore[index]
+    inside, _ = paint_lazily(polygons, np.zeros_like(polygons.features), 1, chunks)
+    coverage = result["coverage"].copy(data=result["coverage"].data * inside[0])
+    enough = (coverage > 0) & (coverage >= min_coverage - SLIVER)
+    answer = "fraction" if "fraction" in result else "quantity"
+    return result.assign({answer: result[answer].where(enough), "coverage": coverage})

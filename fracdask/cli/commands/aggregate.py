@@ -1,38 +1,46 @@
 """``fracdask aggregate``."""
 
+from typing import Any
+
 import click
 
 import fracdask as fd
 from fracdask.cli import options
 from fracdask.cli.computing import computing
+from fracdask.cli.reference_options import AREA_OPTIONS
 
 
 @click.command("aggregate")
-@click.argument("file")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("--like", metavar="IMAGE", help="Take this raster's grid.")
 @click.option("--factor", type=click.IntRange(1), help="The side of a cell, in pixels of FILE.")
 @options.output_option("The store or file to write.")
-@options.classes_option
-@click.option("--nodata", type=float, help="The code of unlabelled ground.")
-@options.min_coverage_option
+@options.bundled("settings", **AREA_OPTIONS)
+@options.bundled(
+    "reading",
+    nodata={"type": options.Listed(float), "help": "The codes of unlabelled ground."},
+    crs={"help": "The CRS of a file that has none."},
+    fraction={
+        "type": options.Listed(),
+        "help": "Take a raster's bands as these covers' fractions.",
+    },
+)
 @computing
 def command(
-    file: str,
-    like: str | None,
-    factor: int | None,
-    output: str,
-    classes: dict[int, str] | None,
-    nodata: float | None,
-    min_coverage: float,
-    overwrite: bool,
-) -> None:
-    """Turn a fine class map into cover fractions on a coarser grid.
+    files: tuple[str, ...], like: str | None, factor: int | None, output: str,
+    settings: dict[str, Any], reading: dict[str, Any], overwrite: bool,
+) -> None:  # fmt: skip
+    """Turn a class map, or polygons and lines, into cover fractions on a grid.
 
     \b
-    Example:
+    Examples:
       fracdask aggregate classes.tif --factor 20 -o reference.zarr
+      fracdask aggregate roof=buildings.gpkg road=streets.gpkg --width 6 \\
+        --background other --like scene.tif -o reference.zarr
     """
-    class_map = fd.open_classes(file, classes=classes, nodata=nodata)
+    from fracdask.reference.sources import open_for_aggregate
+
+    reference = open_for_aggregate(files, classes=settings.get("classes"), **reading)
     grid = None if like is None else fd.open_image(like)
-    fractions = fd.aggregate(class_map, like=grid, factor=factor, min_coverage=min_coverage)
+    fractions = fd.aggregate(reference, like=grid, factor=factor, **settings)
     fd.write(fractions, output, overwrite=overwrite)

@@ -1,0 +1,104 @@
+"""Opening ready-made fraction rasters."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from fracdask.cube.bands import Bands
+from fracdask.cube.chunks import ChunkSpec
+from fracdask.cube.execution import compute
+from fracdask.cube.grid import Grid, source_of
+from fracdask.cube.maps import Layer, fraction_layer, make_map
+from fracdask.errors import InputError, notify
+from fracdask.io.images import open_image
+
+COVERAGE = Layer("coverage", attrs={"long_name": "labelled share of the cell", "units": "1"})
+_ROUNDING = 0.0201  # whole percents of several covers miss 100 by this much
+
+
+def open_fractions(
+    source: Any,
+    *,
+    names: Sequence[str] | None = None,
+    nodata: float | Iterable[float] | None = None,
+    scale: float | None = None,
+    complete: bool | None = None,
+    min_coverage: float = 1.0,
+    crs: Any = None,
+    chunks: ChunkSpec = None,
+) -> xr.Dataset:
+    """Open a raster with one band a cover, in 0–1 or percent. It is scanned once to tell which.
+
+    Parameters
+    ----------
+    source : path or sequence of paths
+        One file, or one file a cover.
+    names : sequence of str, optional
+        The covers. By default the bands' names, or the file's.
+    nodata : float or sequence of float, optional
+        Stored values that mean no data, besides the file's own.
+    scale : float, optional
+        Brings stored values to 0–1.
+    complete : bool, optional
+        Whether the bands are all the covers there are, so that a pixel whose sum is under one is
+        partly unlabelled. By default they are if most pixels sum to one.
+    min_coverage : float, default 1.0
+        Pixels with a smaller labelled share are NaN.
+    crs, chunks : optional
+        As in `open_image`.
+
+    Returns
+    -------
+    xarray.Dataset
+        A lazy map of ``fraction`` and ``coverage``, as from `aggregate`.
+    """
+    image = open_image(source, names=names, scale=scale, crs=crs, chunks=chunks)
+    name, bands = source_of(image), Bands.of(image)
+    covers = [Path(name).stem] if len(bands) == 1 and bands.anonymous else list(bands.names)
+    values = image.data
+    if nodata is not None:
+        fills = np.atleast_1d(np.asarray(nodata, float)) * image.attrs.get("scale", 1)
+        values = da.where(da.isin(values, fills.astype(np.float32)), np.float32(np.nan), values)
+    coverage = None
+    if "coverage" in covers[1:]:
+        coverage, complete = values[..., covers.index("coverage"), :, :], False
+        values = values[..., [cover != "coverage" for cover in covers], :, :]
+        covers.remove("coverage")
+    unit, mostly_whole = _survey(values, name, scale is None)
+    values = (values / np.float32(unit)).clip(0, 1)
+    total = values.sum(axis=-3)
+    if mostly_whole and len(covers) > 1 if complete is None else complete:
+        coverage = da.where(total >= 1 - _ROUNDING, np.float32(1), total)
+        values = values / da.where(total > 0, total, np.float32(np.nan))[..., None, :, :]
+    coverage = da.where(
+        da.isnan(total), np.float32(0), np.float32(1) if coverage is None else coverage
+    )
+    enough = ((coverage > 0) & (coverage >= min_coverage))[..., None, :, :]
+    arrays = [da.where(enough, values, np.float32(np.nan)), coverage]
+    times = image["time"].variable if "time" in image.dims else None
+    return make_map(Grid.of(image), [fraction_layer(covers), COVERAGE], arrays, times, source=name)
+
+
+def _survey(values: da.Array, source: str, may_be_percent: bool) -> tuple[int, bool]:
+    """Give the value of a whole pixel, and whether most pixels with any cover sum to it."""
+    total = values.sum(axis=-3)
+    known = da.where(da.isnan(values), 0, values)
+    low, high, labelled, *whole = compute(
+        known.min(), known.max(), (total > 0).sum(),
+        *((abs(total / unit - 1) <= _ROUNDING).sum() for unit in (1, 100)),
+        label="Reading fractions",
+    )  # fmt: skip
+    unit = 100 if may_be_percent and high > 1 + _ROUNDING else 1
+    if low < -_ROUNDING * unit or high > (1 + _ROUNDING) * unit:
+        raise InputError(
+            f"{source} holds values from {low:g} to {high:g}, which are neither fractions nor "
+            "percent. Declare codes such as 255 with nodata= (--reference-nodata), or pass "
+            "scale= to fd.open_fractions."
+        )
+    if unit == 100:
+        notify(f"{source} holds values up to {high:g}, taken as percent.")
+    return unit, whole[unit == 100] > labelled / 2

@@ -1,0 +1,149 @@
+"""Sums of a fine raster over the cells of another grid, reading each chunk once.
+
+Each chunk gives a part to each chunk of cells that it touches, and the parts are then added up.
+So a task holds one chunk of each side at most, however the two grids differ.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, Task, TaskRef
+from dask.tokenize import tokenize
+
+from fracdask.cube.chunks import Window, spans, windows
+from fracdask.cube.grid import Grid, same_crs
+from fracdask.cube.placing import bounds_in, from_pixels, to_pixels
+
+Weigh = Callable[[np.ndarray, Grid, Grid], np.ndarray | None]
+
+_BEND = 1e-3  # of a cell: sides that bend more in the other CRS are split
+_MOST_SPLITS = 32
+
+
+def sum_over_cells(
+    data: da.Array, fine: Grid, grid: Grid, chunks: tuple, depth: int, weigh: Weigh,
+    finish: Callable[[np.ndarray], np.ndarray], identity: Any,
+) -> da.Array:  # fmt: skip
+    """Build a lazy float32 (``depth``, y, x) array on ``grid``.
+
+    ``weigh(block, its grid, cells)`` gives a block's part in the first layers of some cells, or
+    None for zeros. ``finish`` gets the sums of a chunk. ``identity`` stands for both functions.
+    """
+    token = tokenize(data.name, fine, grid, chunks, identity)
+    name, leading = f"aggregate-{token}", (0,) * (data.ndim - 2)
+    graph: dict = {}
+    parts = defaultdict(list)
+    for index, window in _windows_near(data.chunks[-2:], fine, grid):
+        own, block = fine.window(*window), TaskRef((data.name, *leading, *index))
+        for target, cells in _split(reach(own, grid), chunks):
+            key: tuple = (f"weigh-{token}", *index, *target)
+            graph[key] = Task(key, weigh, block, own, grid.window(*cells))
+            parts[target].append((cells, key))
+    for index, window in windows(chunks):
+        key, places = (name, 0, *index), DataNode(None, [cells for cells, _ in parts[index]])
+        refs = [TaskRef(part) for _, part in parts[index]]
+        graph[key] = Task(key, _add_parts, finish, window, depth, places, *refs)
+    tasks = HighLevelGraph.from_collections(name, graph, dependencies=[data])  # type: ignore[list-item]
+    return da.Array(tasks, name, ((depth,), *chunks), dtype=np.float32)
+
+
+def reach(source: Grid, grid: Grid) -> Window:
+    """Give a window of ``grid`` that holds every cell that ``source`` touches; it may be empty."""
+    left, bottom, right, top = bounds_in(source, grid.crs)
+    t, alike = grid.transform, same_crs(source.crs, grid.crs)
+    if not alike and grid.crs and grid.crs.is_geographic and grid.bounds[2] > 180 and left < 0:
+        left, right = (left + 360, right + 360) if right < grid.bounds[0] else (-np.inf, np.inf)
+
+    def span(first: float, second: float, size: int) -> slice:
+        low, high = np.clip(sorted((first, second)), -1, size + 1)
+        pad = -1e-7 if alike else 1e-3 * (high - low)  # an outline bends between its known points
+        return slice(max(int(np.floor(low - pad)), 0), min(int(np.ceil(high + pad)), size))
+
+    rows = span((bottom - t.f) / t.e, (top - t.f) / t.e, grid.shape[0])
+    return rows, span((left - t.c) / t.a, (right - t.c) / t.a, grid.shape[1])
+
+
+def is_empty(window: Window) -> bool:
+    """Tell whether a window holds no pixel."""
+    return any(span.stop <= span.start for span in window)
+
+
+def _windows_near(chunks: tuple, fine: Grid, grid: Grid) -> Iterator[tuple[tuple, Window]]:
+    rows, columns = (spans(sizes) for sizes in chunks)
+    for (i, j), _ in _split(reach(grid, fine), chunks):
+        yield (i, j), (rows[i], columns[j])
+
+
+def _split(window: Window, chunks: tuple) -> Iterator[tuple[tuple[int, int], Window]]:
+    """Yield the index of each chunk that a window touches, and the window's part in it."""
+    down, across = (
+        [
+            (i, slice(max(span.start, own.start), min(span.stop, own.stop)))
+            for i, own in enumerate(spans(sizes))
+            if max(span.start, own.start) < min(span.stop, own.stop)
+        ]
+        for span, sizes in zip(window, chunks, strict=True)
+    )
+    for i, rows in down:
+        for j, columns in across:
+            yield (i, j), (rows, columns)
+
+
+def _add_parts(
+    finish: Callable[[np.ndarray], np.ndarray], window: Window, depth: int, places: list[Window],
+    *parts: np.ndarray | None,
+) -> np.ndarray:  # fmt: skip
+    sums = np.zeros((depth, *(span.stop - span.start for span in window)), np.float32)
+    for cells, part in zip(places, parts, strict=True):
+        if part is not None:
+            here = (
+                slice(span.start - own.start, span.stop - own.start)
+                for span, own in zip(cells, window, strict=True)
+            )
+            sums[: len(part), *here] += part
+    return finish(sums)
+
+
+def _corners(cells: Grid, pixels: Grid, columns: Any, rows: Any) -> np.ndarray:
+    x, y = from_pixels(cells, *np.meshgrid(columns, rows))
+    return np.array(to_pixels(pixels, x, y, cells.crs))
+
+
+def splits_needed(grid: Grid, fine: Grid) -> int:
+    """Tell into how many parts a side of a cell must be split to be straight in another grid."""
+    worst = 0.0
+    for row in np.linspace(0, grid.shape[0] - 1, 3):
+        for column in np.linspace(0, grid.shape[1] - 1, 3):
+            halves = np.array([0, 0.5, 1])
+            x, y = _corners(grid, fine, column + halves, row + halves)
+            with np.errstate(invalid="ignore"):
+                at = x + 1j * y
+                sides = np.vstack([at, at.T])
+                bends = np.abs(np.diff(sides, 2)[:, 0] / (sides[:, 2] - sides[:, 0]))
+                taper = np.abs(sides[[0, 3], 2] - sides[[0, 3], 0])
+                taper = np.abs(taper / np.abs(sides[[2, 5], 2] - sides[[2, 5], 0]) - 1)
+            worst = max(worst, *np.nan_to_num([*bends, *taper], posinf=0))
+    return int(np.clip(np.ceil(worst / 8 / _BEND), 1, _MOST_SPLITS))
+
+
+def weigh_cells(
+    weigh: Callable[..., None],
+    block: np.ndarray,
+    pixels: Grid,
+    cells: Grid,
+    depth: int,
+    splits: int,
+) -> np.ndarray:
+    """Run a kernel of `fracdask.kernels.overlaps` on cells of any size, place and CRS."""
+    rows, columns = (np.arange(size * splits + 1) / splits for size in cells.shape)
+    out = np.zeros((depth, rows.size - 1, columns.size - 1), np.float32)
+    weigh(block, *_corners(cells, pixels, columns, rows), out)
+    if splits == 1:
+        return out
+    return out.reshape(depth, cells.shape[0], splits, -1, splits).mean(axis=(2, 4))

@@ -1,0 +1,106 @@
+"""From vectors as users have them to polygons on a grid."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from fracdask.cube.grid import Grid
+from fracdask.cube.polygons import Polygons, single_parts, whole
+from fracdask.errors import InputError, listing
+from fracdask.io.tables import find_column, number_column
+from fracdask.io.vectors import open_vectors
+from fracdask.reference.fields import COVER, listed, name_of
+
+POINTS, LINES, POLYGONS = 0, 1, 2
+
+
+def named_sources(reference: Any) -> list[tuple[str | None, Any]]:
+    """List (cover, source) for one or several sources, a mapping, or texts like ``roof=a.gpkg``."""
+    if isinstance(reference, Mapping) and not hasattr(reference, "data_vars"):
+        return [(str(cover), one) for cover, many in reference.items() for one in listed(many)]
+    pairs: list[tuple[str | None, Any]] = []
+    for source in listed(reference):
+        cover, equals, path = source.partition("=") if isinstance(source, str) else ("", "", "")
+        is_named = equals and "/" not in cover and not Path(source).exists()
+        pairs.append((cover.strip(), path) if is_named else (None, source))
+    if not pairs:
+        raise InputError("No reference was given. Name a class map, vectors or a table.")
+    return pairs
+
+
+def open_named(cover: str | None, source: Any, crs: Any = None) -> Any:
+    """Open vectors, noting the cover that they all are."""
+    frame = open_vectors(source, crs=crs)
+    return frame if cover is None else frame.assign(**{COVER: cover})
+
+
+def dimensions(frame: Any) -> set[int]:
+    """Tell which of `POINTS`, `LINES` and `POLYGONS` there are."""
+    return set(np.unique(shapely.get_dimensions(frame.geometry.values)).tolist()) - {-1}
+
+
+def require_placeable(frame: Any, grid: Grid, owner: str) -> None:
+    """Refuse to match vectors with a grid when only one of them has a CRS."""
+    if (frame.crs is None) != (grid.crs is None):
+        lacking, other = (name_of(frame), owner) if grid.crs else (owner, name_of(frame))
+        raise InputError(
+            f"{lacking} has no CRS, so it cannot be placed on {other}. "
+            "Pass crs= when opening it (--crs for an image, --reference-crs for reference)."
+        )
+
+
+def as_areas(frame: Any, width: float | str | None) -> Any:
+    """Widen lines to polygons with square ends. ``width`` is in metres, or a column of them."""
+    source, kinds = name_of(frame), shapely.get_dimensions(frame.geometry.values)
+    if (kinds == POINTS).any():
+        raise InputError(
+            f"{source} holds points, which cover no area. Keep them in a file of their own, and "
+            "take them with fd.sample."
+        )
+    if not (lines := kinds == LINES).any():
+        return frame
+    if width is None:
+        raise InputError(f"{source} holds lines. Give their width in metres with width= (--width).")
+    metres: Any = width
+    if isinstance(width, str):
+        metres = number_column(frame[lines], find_column(frame, width, source), source)
+    if not np.all(np.isfinite(metres) & (metres > 0)):
+        raise InputError(
+            f"{source}: each line needs a width above 0, which '{width}' does not give."
+        )
+    own = frame.geometry[lines]
+    metric = own if own.crs is None or own.crs.utm_zone else own.to_crs(own.estimate_utm_crs())
+    wide = metric.buffer(metres / 2, resolution=8, cap_style="flat")
+    geometry = frame.geometry.values.copy()
+    geometry[lines] = (wide if metric is own else wide.to_crs(own.crs)).values
+    return frame.assign(**{frame.active_geometry_name: geometry})
+
+
+def place(frames: Sequence[Any], grid: Grid, owner: str, within: Any = None) -> Polygons:
+    """Lay polygons on the grid of ``owner``, refusing those that miss it altogether."""
+    limits = None if within is None else open_vectors(within)
+    for frame in (*frames, *listed(limits)):
+        require_placeable(frame, grid, owner)
+    polygons = Polygons.on(grid, *frames, within=limits)
+    present = polygons.features[polygons.touching(whole(grid))]
+    if not (present >= 0).any():
+        raise InputError(
+            f"{listing(map(name_of, frames))} and {owner} do not overlap. "
+            "Check that they show one place, and the CRS of each."
+        )
+    return polygons
+
+
+def split_dissolved(frame: Any, covers: np.ndarray) -> tuple[Any, np.ndarray]:
+    """Give single polygons where each class is one feature, with the row that each comes from.
+
+    A feature is one group in validation, but whole classes cannot be held out.
+    """
+    if len(set(covers)) < len(covers):
+        return frame, np.arange(len(frame))
+    parts, rows = single_parts(frame.geometry.values)
+    single = frame.iloc[rows].reset_index(drop=True)
+    return single.set_geometry(parts, crs=frame.crs), rows

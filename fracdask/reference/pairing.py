@@ -1,0 +1,154 @@
+"""Giving features to samples that have only a place, and joining such samples."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fracdask.cube.bands import Bands
+from fracdask.cube.grid import Grid, crs_coordinate, crs_of, source_of
+from fracdask.cube.maps import ANSWER_DIMS, answer_of
+from fracdask.cube.placing import reproject
+from fracdask.errors import InputError, listing, notify
+from fracdask.reference.lots import first_by_lot
+from fracdask.reference.picking import pixels_of, values_at
+from fracdask.reference.timing import as_time, steps_of
+
+# Gives the number of candidates and as many of them as are asked for, drawn at random.
+Candidates = Callable[[int], tuple[int, xr.Dataset]]
+
+
+def with_features(
+    image: xr.DataArray, candidates: Candidates, source: str, time: Any, n: int, what: str
+) -> xr.Dataset:
+    """Take features for up to ``n`` candidates, in their order; count those that have none."""
+    grid, wanted = Grid.of(image), n
+    while True:  # reference on no data uses up places, so draw more until n are left
+        total, samples = candidates(wanted)
+        drawn = samples.sizes["sample"]
+        if time is not None:
+            samples = samples.drop_vars("time_end", errors="ignore")
+            samples = samples.assign_coords(time=("sample", np.full(drawn, as_time(time))))
+        rows, columns = pixels_of(samples, grid)
+        steps = _steps(samples, image, source)
+        features = values_at(image.data, rows, columns, steps)
+        valid = np.flatnonzero(np.isfinite(features).all(axis=1))
+        if valid.size >= n or drawn >= total:
+            break
+        wanted *= 2 + n // (valid.size + n // 8 + 1)
+    outside = rows < 0
+    untimely = ~outside & (False if steps is None else steps < 0)
+    lost = {"outside the image": outside.sum(), "outside its time": untimely.sum()}
+    lost["on no data"] = drawn - valid.size - sum(lost.values())
+    causes = listing(f"{count} {cause}" for cause, count in lost.items() if count)
+    if not valid.size:
+        raise InputError(
+            f"None of the {total} {what} of {source} lies on valid data of "
+            f"{source_of(image, 'the image')} ({causes}). Check that the two overlap, and the CRS "
+            "of each (crs=, --reference-crs)."
+        )
+    if causes:
+        notify(f"Left out {drawn - valid.size} of {drawn} {what} of {source}: {causes}.")
+    if "label" in samples:
+        labels = samples["label"].values
+        if absent := sorted(set(labels) - set(labels[valid])):
+            notify(f"{source} has no samples left of {listing(absent)}.")
+    samples = samples.drop_dims("band", errors="ignore").isel(sample=valid[:n])
+    x, y = reproject(samples["x"].values, samples["y"].values, crs_of(samples), grid.crs)
+    samples = samples.drop_vars("spatial_ref", errors="ignore")
+    samples = samples.assign(features=(("sample", "band"), features[valid[:n]]))
+    coords = {**Bands.of(image).coords(), "x": ("sample", x), "y": ("sample", y)}
+    if grid.crs is not None:
+        coords["spatial_ref"] = crs_coordinate(grid.crs)
+    return samples.assign_coords(coords).assign_attrs(source=source)
+
+
+def _steps(samples: xr.Dataset, image: xr.DataArray, source: str) -> np.ndarray | None:
+    if "time" not in image.dims:
+        return None
+    if "time" in samples.coords:
+        return steps_of(samples["time"].values, image, samples.coords.get("time_end"))
+    if image.sizes["time"] == 1:
+        return np.zeros(samples.sizes["sample"], int)
+    raise InputError(
+        f"{source_of(image)} has {image.sizes['time']} time steps, but {source} has no time. "
+        "Give its year or date, or the column that holds it, with time= (--time)."
+    )
+
+
+def answered(samples: xr.Dataset, what: str) -> np.ndarray:
+    """Tell which samples have an answer, and count the others."""
+    values = samples[answer_of(samples)].transpose("sample", ...).values
+    known = ~pd.isna(values).any(axis=1) if values.ndim == 2 else pd.Series(values).fillna("") != ""
+    known, source = np.asarray(known), source_of(samples, "The samples")
+    if not known.any():
+        raise InputError(f"None of the {what} of {source} has a value. Name another column.")
+    if not known.all():
+        notify(f"Left out {np.sum(~known)} of {known.size} {what} of {source} without a value.")
+    return known
+
+
+def as_fractions(samples: xr.Dataset) -> xr.Dataset:
+    """Take each labelled sample as wholly its class."""
+    labels = samples["label"].values.astype(str)
+    covers = np.unique(labels)
+    pure = (labels[:, None] == covers).astype(np.float32)
+    samples = samples.drop_vars("label").assign(fraction=(("sample", "cover"), pure))
+    return samples.assign_coords(cover=covers.tolist())
+
+
+def joined(parts: Sequence[xr.Dataset], n: int, seed: int) -> xr.Dataset:
+    """Join samples of one image, keeping ``n`` at most. Of those at one place, the later counts."""
+    if len(parts) == 1:
+        return parts[0]
+    source = listing(dict.fromkeys(source_of(part) for part in parts))
+    if len(answers := {answer_of(part) for part in parts}) > 1:
+        raise InputError(f"{source} mix {listing(sorted(answers))}. Give reference of one kind.")
+    parts = _with_same_names(parts, answers.pop(), source)
+    if any("group" in part.coords for part in parts):
+        parts = [part.assign_coords(group=("sample", _groups(part))) for part in parts]
+    if len({part["time"].dtype.kind == "M" for part in parts if "time" in part.coords}) > 1:
+        raise InputError(f"{source} mix years and dates. Give all times in one of the two forms.")
+    if any("time_end" in part.coords for part in parts) and all("time" in p.coords for p in parts):
+        parts = [p.assign_coords(time_end=p.get("time_end", p["time"]).variable) for p in parts]
+    shared = set.intersection(*(set(part.variables) for part in parts))
+    parts = [part.drop_vars(set(part.variables) - shared) for part in parts]
+    samples = xr.concat(
+        parts, "sample", data_vars="minimal", coords="minimal", compat="override", join="exact",
+        combine_attrs="drop_conflicts",
+    )  # fmt: skip
+    places = pd.DataFrame({k: samples[k].values for k in ("x", "y", "time") if k in samples.coords})
+    origin = pd.Series(np.repeat(np.arange(len(parts)), [part.sizes["sample"] for part in parts]))
+    latest = origin.groupby([places[k] for k in places], dropna=False).transform("max")
+    kept = np.flatnonzero(origin == latest)
+    return samples.isel(sample=np.sort(kept[first_by_lot(kept, n, seed)])).assign_attrs(
+        source=source
+    )
+
+
+def _with_same_names(parts: Sequence[xr.Dataset], answer: str, source: str) -> list[xr.Dataset]:
+    """Give each part all covers; those that it lacks are 0, if its own fill the pixel."""
+    if (dim := ANSWER_DIMS[answer]) is None:
+        return list(parts)
+    names = list(dict.fromkeys(name for part in parts for name in part[dim].values.tolist()))
+    for part in parts:
+        complete = answer == "fraction" and np.allclose(part[answer].sum(dim), 1, atol=0.03)
+        if part.sizes[dim] < len(names) and not complete:
+            raise InputError(
+                f"{source_of(part)} gives {listing(part[dim].values)}, and nothing on the rest of "
+                f"{listing(names)} ({source}). Give each reference the same columns."
+            )
+    return [part.reindex({dim: names}, fill_value=0) for part in parts]
+
+
+def _groups(part: xr.Dataset) -> np.ndarray:
+    """Spell groups so that names hold across sources, and numbers only within their own."""
+    if "group" not in part.coords:
+        return np.array(
+            [f"{x} {y}" for x, y in zip(part["x"].values, part["y"].values, strict=True)], object
+        )
+    groups = part["group"].values
+    prefix = f"{source_of(part)} " if groups.dtype.kind in "iu" else ""
+    return np.array([f"{prefix}{group}" for group in groups], object)

@@ -1,0 +1,105 @@
+"""The shares that a fine raster's classes or values have in the cells of another grid."""
+
+import functools
+from collections.abc import Sequence
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from fracdask.cube.class_maps import distinct_codes, is_repeated
+from fracdask.cube.grid import Grid, source_of
+from fracdask.cube.legend import Legend
+from fracdask.kernels.counting import codes_to_layers, count_codes, to_fractions
+from fracdask.kernels.overlaps import weigh_classes, weigh_values
+from fracdask.reference.cells import is_empty, reach, splits_needed, sum_over_cells, weigh_cells
+
+SLIVER = 1e-4  # of a cell: a gap this small comes from rounded coordinates
+
+
+def normalised(sums: np.ndarray, least: float, whole: float = 1, add_up: bool = True) -> np.ndarray:
+    """Turn areas by layer, with room for one more, into fractions and coverage, in place."""
+    to_fractions(sums, float(whole), float(least), add_up)
+    return sums
+
+
+def class_shares(
+    class_map: xr.DataArray, covers: Sequence[str], background: str | None, grid: Grid,
+    chunks: tuple, min_coverage: float,
+) -> da.Array:  # fmt: skip
+    """Give the fractions of ``covers``, then the coverage. No data counts for ``background``."""
+    legend, fine = Legend.of(class_map), Grid.of(class_map)
+    assert legend is not None
+    layer_of = dict.fromkeys(legend.nodata, -1 if background is None else covers.index(background))
+    layer_of |= {code: covers.index(name) for code, name in legend.names.items()}
+    if nesting := grid.nesting(fine):
+        whole = abs(nesting[0][1] * nesting[1][1])
+        least, splits = (min_coverage - 1e-7) * whole, 0
+    else:
+        whole, least, splits = 1, min_coverage - SLIVER, splits_needed(grid, fine)
+    weigh = functools.partial(
+        _class_areas, layer_of, len(covers), splits, legend, source_of(class_map)
+    )
+    finish = functools.partial(normalised, least=least, whole=whole)
+    identity = (list(layer_of.items()), covers, min_coverage)
+    return sum_over_cells(
+        class_map.data, fine, grid, chunks, len(covers) + 1, weigh, finish, identity
+    )
+
+
+def _class_areas(
+    layer_of: dict[int, int], depth: int, splits: int, legend: Legend, source: str,
+    block: np.ndarray, pixels: Grid, cells: Grid,
+) -> np.ndarray | None:  # fmt: skip
+    """Measure each layer in each cell: in pixels where they nest (no ``splits``), else in cells."""
+    if is_repeated(block) and layer_of.get(int(block[0, 0])) == -1:
+        return None
+    limits = np.iinfo(block.dtype)
+    known = [code for code in layer_of if limits.min <= code <= limits.max]
+    if not known:
+        legend.require_known(distinct_codes(block), source)
+    codes, layers = np.array(known, block.dtype), np.array([layer_of[code] for code in known])
+    if is_empty(window := reach(cells, pixels)):
+        return None
+    block, pixels = np.ascontiguousarray(block[window]), pixels.window(*window)
+    if splits:
+        indices = np.empty(block.shape, np.uint16)
+        strangers = codes_to_layers(block, codes, np.where(layers < 0, depth, layers), indices)
+        areas = weigh_cells(weigh_classes, indices, pixels, cells, depth, splits)
+    else:
+        strangers, areas = _counts(block, codes, layers, depth, pixels, cells)
+    if strangers:
+        legend.require_known(distinct_codes(block), source)
+    return areas
+
+
+def _counts(
+    block: np.ndarray, codes: np.ndarray, layers: np.ndarray, depth: int, pixels: Grid, cells: Grid
+) -> tuple[int, np.ndarray]:
+    own, other = cells.transform, pixels.transform
+    rows = (own.f - other.f + own.e * np.arange(cells.shape[0] + 1)) / other.e
+    columns = (own.c - other.c + own.a * np.arange(cells.shape[1] + 1)) / other.a
+    down, across = (1 if edges[0] < edges[-1] else -1 for edges in (rows, columns))
+    rows = rows[::down].round().clip(0, block.shape[0]).astype(np.int64)
+    columns = columns[::across].round().clip(0, block.shape[1]).astype(np.int64)
+    counts = np.zeros((depth, *cells.shape), np.float32)
+    return count_codes(block, rows, columns, codes, layers, counts), counts[:, ::down, ::across]
+
+
+def mean_values(
+    values: da.Array, coverage: da.Array, fine: Grid, grid: Grid, chunks: tuple, min_coverage: float
+) -> da.Array:
+    """Give the means of (layer, y, x) ``values`` by labelled area, then the coverage."""
+    data = da.concatenate([values, coverage[None]]).rechunk({0: -1})
+    weigh = functools.partial(_value_sums, splits_needed(grid, fine))
+    finish = functools.partial(normalised, least=min_coverage - SLIVER, add_up=False)
+    return sum_over_cells(data, fine, grid, chunks, len(data), weigh, finish, min_coverage)
+
+
+def _value_sums(splits: int, block: np.ndarray, pixels: Grid, cells: Grid) -> np.ndarray | None:
+    if is_empty(window := reach(cells, pixels)):
+        return None
+    block = block[:, *window].astype(np.float32)
+    block[:, ~np.isfinite(block).all(axis=0)] = 0
+    block[:-1] *= block[-1]
+    return weigh_cells(weigh_values, block, pixels.window(*window), cells, len(block), splits)

@@ -1,0 +1,90 @@
+"""Matching years, dates and periods to the time steps of a raster."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fracdask.cube.grid import Raster, source_of
+from fracdask.errors import InputError
+
+_DAY, _YEAR = 86_400.0, 366 * 86_400.0
+
+
+def as_time(value: Any) -> Any:
+    """Read one year as an integer, or one date as a datetime64."""
+    text = str(value).strip()
+    if len(text) == 4 and text.isdecimal():
+        return int(text)
+    try:
+        if text[:4].isdecimal():
+            return pd.Timestamp(text).tz_localize(None).to_datetime64().astype("datetime64[ns]")
+    except ValueError:
+        pass
+    raise InputError(f"time={value!r} is neither a year nor a date such as 2020-06-30.")
+
+
+def _dates(times: np.ndarray) -> pd.DatetimeIndex:
+    """Give dates, for years their first day."""
+    if times.dtype.kind in "iuf":
+        known = np.isfinite(times)
+        years = (np.where(known, times, 1970).astype(np.int64) - 1970).astype("datetime64[Y]")
+        times = np.where(known, years, np.datetime64("NaT", "Y")).astype("datetime64[s]")
+    return pd.DatetimeIndex(times)
+
+
+def _seconds(dates: pd.DatetimeIndex) -> np.ndarray:
+    return (dates - pd.Timestamp(0)).total_seconds().to_numpy()
+
+
+def _spans(time: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the seconds between which each step counts.
+
+    Years and composites last from their first day. A single date reaches halfway to the next.
+    """
+    dates = _dates(time.values)
+    at = _seconds(dates)
+    order = np.unique(at)
+    gaps, index = np.diff(order), np.searchsorted(order, at)
+    usual = np.median(gaps) if gaps.size else _YEAR
+    period = time.attrs.get("period")
+    yearly = period is None and usual > 360 * _DAY and dates.is_month_start.all()
+    if yearly or period == "year":
+        return at, _seconds(dates + pd.DateOffset(years=1))
+    if period is not None:
+        return at, at + np.append(np.minimum(gaps, 1.15 * usual), usual)[index]
+    reaches = np.concatenate([[usual / 2], np.minimum(gaps / 2, usual), [usual / 2]])
+    return at - reaches[index], at + reaches[index + 1]
+
+
+def steps_of(times: Any, raster: Raster, ends: Any = None) -> np.ndarray:
+    """Give the index along the raster's ``time`` for each year, date or period; -1 for none.
+
+    A year takes the step that starts in it, a date the step that holds it, and a period, which
+    lasts until ``ends``, the step that it overlaps most.
+    """
+    times = np.asarray(times)
+    last = times if ends is None else np.asarray(ends)
+    by_year = last.dtype.kind in "iuf"
+    pairs = np.column_stack(
+        [_seconds(_dates(times)), _seconds(_dates(last + 1 if by_year else last))]
+    )
+    distinct, rows = np.unique(np.nan_to_num(pairs, nan=np.inf), axis=0, return_inverse=True)
+    start, stop = distinct[:, :1], distinct[:, 1:]
+    if by_year:
+        at = _seconds(_dates(raster["time"].values))
+        scores = filled = (start <= at) & (at < stop)
+    else:
+        first, end = _spans(raster["time"])
+        overlap = np.minimum(np.maximum(stop, start + 1), end) - np.maximum(start, first)
+        scores, filled = overlap.clip(0), overlap > 0.6 * (end - first)
+    if (several := filled.sum(axis=1)).max(initial=0) > 1:
+        example = np.argmax(several[rows.ravel()])
+        raise InputError(
+            f"The reference's {'year' if by_year and ends is None else 'period from'} "
+            f"{str(times[example])[:10]} spans {several.max()} time steps of "
+            f"{source_of(raster, 'the image')}. Make one step a year first, with fd.by_year or "
+            "fd.composite, or give the reference a date."
+        )
+    return np.where(scores.any(axis=1), scores.argmax(axis=1), -1)[rows.ravel()]
