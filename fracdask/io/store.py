@@ -17,7 +17,7 @@ from fracdask.io.stores.arrays import Index, StoredArray
 from fracdask.io.stores.buckets import staged_bucket
 from fracdask.io.stores.layout import Layout, plan_store
 from fracdask.io.stores.overviews import group_of, halve
-from fracdask.io.stores.places import Bucket, Folder, Place, is_url, place_of
+from fracdask.io.stores.places import DRAFT, Bucket, Folder, Place, is_url, place_of
 from fracdask.io.stores.reading import finished_record, read_store, whole_arrays
 from fracdask.io.stores.record import RECORD, ROOT, Record, clear
 
@@ -129,7 +129,9 @@ def _staged(target: Place, overwrite: bool) -> Iterator[tuple[Place, Callable[[]
 def _claim(place: Place, record: Record, name: str) -> dict[str, int]:
     """Make a place this job's, and list what an earlier attempt at the same job left."""
     if place.get(RECORD) == record.encode():
-        return place.sizes()
+        found = place.sizes()
+        place.delete(key for key in found if key.endswith(DRAFT))
+        return found
     if place.sizes().keys() - {RECORD}:
         notify(f"The unfinished {name} has another input, model or option, so it starts again.")
     clear(place)
@@ -142,7 +144,7 @@ def _next_overview(place: Place, layout: Layout, factor: int) -> dict[str, da.Ar
     layers = {}
     for name, layer in layout.layers.items():
         if f"{group_of(factor)}{name}/{ROOT}" in layout.objects:
-            below = layout.array(group_of(factor // 2) + name).lazy(place, layout.record.job)
+            below = layout.array(group_of(factor // 2) + name).lazy(place, layout.record)
             layers[group_of(factor) + name] = halve(below, layer.attrs)
     return layers
 
@@ -154,8 +156,6 @@ def _write_chunks(
     for path, data in layers.items():
         array = layout.array(path)
         keys = {array.key(index): index for index in array.indexes()}
-        drafts = [key for key in found if key.startswith(f"{path}/c/") and key not in keys]
-        place.delete(drafts)
         missing = [index for key, index in keys.items() if not found.get(key)]
         work.append((functools.partial(_put, place, layout.record, array), data, missing))
         total += len(keys)

@@ -17,6 +17,7 @@ from numcodecs import Zstd
 
 from fracdask.errors import InputError
 from fracdask.io.stores.places import Place
+from fracdask.io.stores.record import Record
 
 Index = tuple[int, ...]
 
@@ -82,14 +83,17 @@ class StoredArray:
             block = whole
         place.put(self.key(index), Zstd(zstd_level(dtype), checksum=True).encode(block))
 
-    def get(self, place: Place, index: Index) -> np.ndarray:
+    def get(self, place: Place, record: Record, index: Index) -> np.ndarray:
         """Read one chunk; a missing or altered one is an error, never a fill value."""
         key = self.key(index)
-        if (content := place.get(key)) is None:
+        content = place.get(key)
+        if Record.read(place) != record:
             raise InputError(
-                f"{place} lacks the chunk {key}. The store was moved or replaced since it was "
-                "opened, or a worker cannot see it: workers need the same files at the same paths."
+                f"{place} was moved or replaced since it was opened: open it again. On a cluster, "
+                "check that every worker sees it at the same path."
             )
+        if content is None:
+            raise damaged_error(place, f"it lacks {key}")
         try:
             block = np.empty(self.chunk, np.dtype(self.dtype).newbyteorder("<"))
             Zstd().decode(content, out=block)
@@ -97,12 +101,15 @@ class StoredArray:
             raise damaged_error(place, f"the chunk {key} does not decode") from None
         return block[*map(slice, self._inside(index))]
 
-    def lazy(self, place: Place, job: str) -> da.Array:
+    def lazy(self, place: Place, record: Record) -> da.Array:
         """Read the array lazily, a task a chunk."""
         chunks = da.core.normalize_chunks(self.chunk, self.shape)
-        name, axes = f"stored-{tokenize(str(place), self.path, job)}", tuple(range(len(chunks)))
+        name, axes = (
+            f"stored-{tokenize(str(place), self.path, record.job)}",
+            tuple(range(len(chunks))),
+        )
         positions = BlockIndex(tuple(map(len, chunks)))
-        read = functools.partial(self.get, place)
+        read = functools.partial(self.get, place, record)
         layer = blockwise(read, name, axes, positions, axes, numblocks={})
         meta = np.empty((0,) * len(chunks), self.dtype)
         return da.Array(HighLevelGraph.from_collections(name, layer), name, chunks, meta=meta)

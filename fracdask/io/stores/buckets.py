@@ -30,7 +30,7 @@ class _Lease:
 
     def _read(self) -> tuple[str | None, dict]:
         """Give the lease's ETag and content."""
-        with self._object.client() as s3:
+        with self._target.client() as s3:
             try:
                 found = s3.get(self._object.prefix)
             except FileNotFoundError:
@@ -43,7 +43,7 @@ class _Lease:
 
         content = json.dumps({"owner": self._owner, "term": self._term, "beat": time.time()})
         mode = "create" if e_tag is None else {"e_tag": e_tag}
-        with self._object.client() as s3:
+        with self._target.client() as s3:
             try:
                 s3.put(self._object.prefix, content.encode(), mode=mode)
             except (AlreadyExistsError, PreconditionError):

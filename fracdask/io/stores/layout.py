@@ -55,8 +55,8 @@ def plan_store(data: xr.Dataset | xr.DataArray, compact: bool, overviews: bool) 
     dataset = _georeferenced(dataset.drop_encoding())
     identities = {name: _identity(part) for name, part in dataset.variables.items()}
     declared = [str(name) for name, part in dataset.variables.items() if "_FillValue" in part.attrs]
-    packed = packable(dataset) if compact else []
     variables = {name: _storable(part) for name, part in dataset.variables.items()}
+    packed = packable(variables) if compact else []
     variables.update({name: pack(name, variables[name]) for name in packed})
     coords = {name: variables.pop(name) for name in dataset.coords}
     dataset = xr.Dataset(variables, coords, {**_plain(dataset.attrs), **STAMP})

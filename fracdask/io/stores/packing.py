@@ -1,5 +1,9 @@
 """Compact storage: shares as 16-bit integers, in steps of a hundredth of a percent."""
 
+from collections.abc import Mapping
+from typing import Any
+
+import dask.array as da
 import numpy as np
 import xarray as xr
 
@@ -11,10 +15,10 @@ _SHARES = ("fraction", "coverage", "shade", "probability", "agreement")
 _BOUNDS = ("lower", "upper")
 
 
-def packable(dataset: xr.Dataset) -> list[str]:
-    """Name the layers that hold shares."""
-    names = _SHARES + _BOUNDS * ("fraction" in dataset)
-    return [name for name in names if name in dataset and dataset[name].dtype.kind == "f"]
+def packable(layers: Mapping[Any, xr.Variable]) -> list[str]:
+    """Name the lazy layers that hold shares."""
+    names = [name for name in _SHARES + _BOUNDS * ("fraction" in layers) if name in layers]
+    return [name for name in names if layers[name].chunks and layers[name].dtype.kind == "f"]
 
 
 def _to_steps(block: np.ndarray, layer: str) -> np.ndarray:
@@ -35,17 +39,12 @@ def _from_steps(block: np.ndarray) -> np.ndarray:
 
 
 def pack(name: str, layer: xr.Variable) -> xr.Variable:
-    """Turn shares into integers, with the CF attributes that let any reader undo it."""
-    steps = xr.apply_ufunc(
-        _to_steps, layer, kwargs={"layer": name}, dask="parallelized", output_dtypes=[np.int16]
-    )
-    steps.attrs = {**layer.attrs, "scale_factor": 1 / _STEPS, "_FillValue": _NO_DATA}
-    return steps
+    """Turn lazy shares into integers, with the CF attributes that let any reader undo it."""
+    steps = layer.data.map_blocks(_to_steps, layer=name, dtype=np.int16)
+    attrs = {**layer.attrs, "scale_factor": 1 / _STEPS, "_FillValue": _NO_DATA}
+    return xr.Variable(layer.dims, steps, attrs)
 
 
-def unpack(layer: xr.Variable) -> xr.Variable:
+def unpack(steps: da.Array) -> da.Array:
     """Turn packed integers back into float32 with NaN."""
-    shares = xr.apply_ufunc(_from_steps, layer, dask="parallelized", output_dtypes=[np.float32])
-    shares.attrs = {**layer.attrs, "_FillValue": np.nan}
-    del shares.attrs["scale_factor"]
-    return shares
+    return steps.map_blocks(_from_steps, dtype=np.float32)

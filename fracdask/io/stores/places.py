@@ -16,6 +16,7 @@ from typing import Any
 from fracdask.errors import InputError
 
 PARTIAL = ".fracdask-partial"
+DRAFT = ".draft"  # a file until it is whole
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Folder:
         """Write an object, whole or not at all."""
         file = self.path / key
         file.parent.mkdir(parents=True, exist_ok=True)
-        draft = file.with_name(f"{file.name}.{uuid.uuid4().hex}")
+        draft = file.with_name(f"{file.name}.{uuid.uuid4().hex}{DRAFT}")
         try:
             draft.write_bytes(content)
             draft.replace(file)
@@ -151,7 +152,7 @@ Place = Folder | Bucket
 
 
 def is_url(path: object) -> bool:
-    """Tell an address such as ``s3://bucket/key`` from a local path, also once `Path` has had it."""
+    """Tell an address from a local path, also once `Path` has made ``s3://`` into ``s3:/``."""
     return bool(re.match(r"[a-z][a-z0-9]+:/", str(path)))
 
 

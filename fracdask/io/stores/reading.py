@@ -1,14 +1,18 @@
 """Opening a store, after checking that it is whole."""
 
+import functools
 import json
 from collections.abc import Mapping
 from typing import Any
 
+import dask.array as da
+import numpy as np
 import xarray as xr
 from zarr.core.buffer import cpu
 from zarr.storage import MemoryStore
 
-from fracdask.errors import InputError, listing, notify, require_choice
+from fracdask.cube.pyramid import offer_levels
+from fracdask.errors import InputError, listing, notify
 from fracdask.io.stores.arrays import StoredArray, damaged_error
 from fracdask.io.stores.layout import STAMP, UNNAMED
 from fracdask.io.stores.overviews import group_of
@@ -59,7 +63,9 @@ def read_store(place: Place, overview: int) -> xr.Dataset | xr.DataArray:
     sizes = place.sizes()
     record = finished_record(place, sizes)
     arrays = whole_arrays(place, record, sizes)
-    require_choice(f"overview of {place}:", overview, [1, *record.overviews])
+    if overview not in (1, *record.overviews):
+        held = f"has the overviews {listing(record.overviews)}" if record.overviews else "has none"
+        raise InputError(f"Asked for overview {overview}, but {place} {held}. See overviews=True.")
     group = group_of(overview)
     own = {name: arrays[group + name] for name in record.variables if group + name in arrays}
     if strangers := record.strangers(sizes):
@@ -69,7 +75,7 @@ def read_store(place: Place, overview: int) -> xr.Dataset | xr.DataArray:
     for name, array in own.items():
         variable = raw.variables[name]
         if name in record.chunked:
-            variable = variable.copy(data=array.lazy(place, record.job))
+            variable = xr.Variable(variable.dims, _lazy(place, record, name, array), variable.attrs)
         variables[name] = _as_written(name, variable, record)
     attrs = {key: value for key, value in raw.attrs.items() if key not in STAMP}
     dataset = xr.decode_cf(
@@ -77,14 +83,34 @@ def read_store(place: Place, overview: int) -> xr.Dataset | xr.DataArray:
         mask_and_scale=False,
         decode_timedelta=xr.coders.CFTimedeltaCoder(decode_via_units=False),
     )
-    for name in dataset.variables.keys() - record.chunked:
-        dataset.variables[name].load()
+    for name in own:
+        layer = dataset.variables[name]
+        if name not in record.chunked:
+            layer.load()
+        elif layer.dtype.kind not in "mM":
+            levels = {f // overview: arrays.get(group_of(f) + name) for f in record.overviews}
+            offer_levels(layer, functools.partial(_level, place, record, name, levels))
     result: Any = dataset
     if record.array is not None:
         result = dataset[record.array or UNNAMED]
         result.name = record.array or None
     result.encoding["source"] = str(place)
     return result
+
+
+def _lazy(place: Place, record: Record, name: str, array: StoredArray) -> da.Array:
+    data = array.lazy(place, record)
+    return unpack(data) if name in record.packed else data
+
+
+def _level(
+    place: Place, record: Record, name: str, levels: dict[int, StoredArray | None], step: int
+) -> da.Array | None:
+    """Give a layer at one pixel in ``step``, from the nearest overview."""
+    factor = max((factor for factor in levels if 1 < factor <= step), default=None)
+    if factor is None or (array := levels[factor]) is None:
+        return None
+    return _lazy(place, record, name, array)[..., :: step // factor, :: step // factor]
 
 
 def _undecoded(
@@ -111,9 +137,10 @@ def _as_written(name: str, variable: xr.Variable, record: Record) -> xr.Variable
         variable = xr.Variable(
             variable.dims, variable.values.astype(object).astype(str), variable.attrs
         )
-    if name in record.packed:
-        variable = unpack(variable)
     variable = variable.drop_encoding()
+    if name in record.packed:
+        del variable.attrs["scale_factor"]
+        variable.attrs["_FillValue"] = np.nan
     if name not in record.declared and "_FillValue" in variable.attrs:
         variable.encoding["_FillValue"] = variable.attrs.pop("_FillValue")
     return variable
