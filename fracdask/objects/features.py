@@ -1,0 +1,122 @@
+"""The features of objects, as samples."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fracdask.cube.bands import Bands
+from fracdask.cube.grid import Grid, Raster, crs_coordinate, source_of
+from fracdask.cube.probe import drop_empty_bands
+from fracdask.cube.stacking import stack
+from fracdask.errors import InputError, require_choice
+from fracdask.io.vectors import open_vectors
+from fracdask.kernels.moments import MAXIMUM, MEAN, MINIMUM, SQUARES, WEIGHT
+from fracdask.objects.measures import Measures, measure_polygons, measure_segments
+from fracdask.objects.rasters import is_raster, segment_ids, single_date
+from fracdask.objects.shapes import SHAPE_FEATURES, centres, shape_features
+from fracdask.reference.fields import Classes, Columns, choose_answer, listed, rows_as_samples
+from fracdask.reference.outlines import as_areas, place
+
+STATISTICS = ("mean", "std", "min", "max")
+
+
+def object_features(
+    segments: Any,
+    image: Raster,
+    *more: Raster,
+    statistics: str | Sequence[str] = STATISTICS,
+    shape: bool = True,
+    field: Columns = None,
+    label: str | None = None,
+    fraction: Columns = None,
+    quantity: Columns = None,
+    classes: Classes = None,
+    group: str | None = None,
+) -> xr.Dataset:
+    """Describe each segment or polygon by the pixels in it, and by its shape.
+
+    Parameters
+    ----------
+    segments : xarray.DataArray, GeoDataFrame or path
+        Ids as from `segment`, or polygons. Polygons may overlap, and a pixel counts by its share.
+    image, *more : xarray.DataArray or xarray.Dataset
+        Any layers of one date: spectra, heights, fractions. Those on another grid are brought to
+        that of the segments (for polygons, of ``image``) as by `stack`.
+    statistics : sequence of {"mean", "std", "min", "max"}
+        Each is taken of each band, over the pixels that have it, and named as in ``red_mean``.
+        The standard deviation divides by their number, so it is 0 for one pixel.
+    shape : bool, default True
+        Add ``area`` (m²), ``perimeter`` (m), ``compactness`` (1 for a circle) and ``elongation``.
+    field, label, fraction, quantity, classes, group : optional
+        For polygons, the columns that hold their answer, as in `sample`. Segments get theirs
+        from `label_objects`.
+
+    Returns
+    -------
+    xarray.Dataset
+        Samples, one an object in the order of their ids, with the coordinates ``segment`` (the
+        id, or a polygon's row from 0), ``pixels``, and the centroid's ``x`` and ``y``.
+    """
+    statistics = list(dict.fromkeys(listed(statistics)))
+    for name in statistics:
+        require_choice("statistic", name, STATISTICS)
+    if not statistics and not shape:
+        raise InputError("No features were asked for. Name some statistics, or pass shape=True.")
+    columns: dict[str, Any] = {
+        "field": field, "label": label, "fraction": fraction, "quantity": quantity,
+    }  # fmt: skip
+    answered = any(value is not None for value in (*columns.values(), classes, group))
+    layers = [single_date(own) for own in (image, *more)]
+    if is_raster(segments):
+        if answered:
+            raise InputError("Segments have no columns. Give them labels with fd.label_objects.")
+        ids, grid = segment_ids(segments)
+        image = _stacked(layers, (image, *more), grid)
+        return _as_samples(measure_segments(ids, image.data), image, statistics, shape)
+    frame = as_areas(open_vectors(segments), None)
+    rows = xr.Dataset()
+    if answered:
+        answer, names = choose_answer(frame, **columns, classes=classes)
+        rows = rows_as_samples(frame, answer, names, classes=classes, group=group)
+    image = _stacked(layers, (image, *more), Grid.of(layers[0]))
+    polygons = place([frame], Grid.of(image), source_of(image, "the image"))
+    measures = measure_polygons(polygons, len(frame), image.data)
+    objects = _as_samples(measures, image, statistics, shape, frame)
+    return objects.assign(rows.data_vars).assign_attrs(rows.attrs)
+
+
+def _stacked(layers: list[xr.DataArray], given: Sequence[Raster], grid: Grid) -> xr.DataArray:
+    if len(layers) == 1 and Grid.of(layers[0]).matches(grid):
+        return drop_empty_bands(layers[0])
+    return drop_empty_bands(single_date(stack(*given, like=grid)))
+
+
+def _statistic(name: str, moments: np.ndarray) -> np.ndarray:
+    weight = np.where(moments[..., WEIGHT], moments[..., WEIGHT], np.nan)
+    if name == "std":
+        return np.sqrt(moments[..., SQUARES].clip(0) / weight)
+    column = {"mean": MEAN, "min": MINIMUM, "max": MAXIMUM}[name]
+    return np.where(np.isnan(weight), np.nan, moments[..., column])
+
+
+def _as_samples(
+    measures: Measures, image: xr.DataArray, statistics: list[str], shape: bool, frame: Any = None
+) -> xr.Dataset:
+    grid, bands = Grid.of(image), Bands.of(image)
+    parts = [_statistic(name, measures.values).astype(np.float32) for name in statistics]
+    names = [f"{band}_{name}" for name in statistics for band in bands.names]
+    resolution = np.tile(np.fmax(bands.resolution, grid.resolution), len(statistics))
+    if shape:
+        parts.append(shape_features(measures, grid, frame).astype(np.float32))
+        names += SHAPE_FEATURES
+        resolution = np.append(resolution, [grid.resolution] * len(SHAPE_FEATURES))
+    x, y = centres(measures, grid)
+    own = {"segment": measures.ids, "pixels": measures.places[0, :, WEIGHT].copy(), "x": x, "y": y}
+    coords: dict[str, Any] = {name: ("sample", values) for name, values in own.items()}
+    coords.update(Bands.named(names, resolution=resolution).coords())
+    if grid.crs is not None:
+        coords["spatial_ref"] = crs_coordinate(grid.crs)
+    features = np.ascontiguousarray(np.concatenate(parts).T)
+    return xr.Dataset({"features": (("sample", "band"), features)}, coords)

@@ -1,0 +1,115 @@
+"""Measuring objects chunk by chunk, and merging the parts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.tokenize import tokenize
+
+from fracdask.cube.chunks import Window, windows
+from fracdask.cube.execution import compute
+from fracdask.cube.polygons import Polygons
+from fracdask.kernels.moments import measure_runs, no_moments, pool_moments
+from fracdask.objects.rasters import NO_SEGMENT, find_runs
+
+_LEAST_SHARE = 1e-4  # of a pixel; less is the rounding of an edge that only touches it
+
+
+@dataclass(frozen=True)
+class Measures:
+    """What is known of some objects, in the order of their ``ids``.
+
+    Attributes
+    ----------
+    values : ndarray
+        The (band, object, statistic) moments of the image.
+    places : ndarray
+        The moments of the pixels' row, column, and the sum of the two.
+    sides : ndarray
+        (2, object): the pixel sides on a segment's outline that run along x, and along y.
+    """
+
+    ids: np.ndarray
+    values: np.ndarray
+    places: np.ndarray
+    sides: np.ndarray
+
+    @classmethod
+    def merged(cls, parts: Sequence[Measures], ids: np.ndarray) -> Measures:
+        """Merge the measures of chunks, for the sorted ``ids`` of all objects."""
+        values, places = no_moments(len(parts[0].values), ids.size), no_moments(3, ids.size)
+        sides = np.zeros((2, ids.size))
+        for part in parts:
+            at = np.searchsorted(ids, part.ids)
+            pool_moments(part.values, at, values)
+            pool_moments(part.places, at, places)
+            sides[:, at] += part.sides
+        return cls(ids, values, places, sides)
+
+
+def measure_segments(ids: da.Array, data: da.Array) -> Measures:
+    """Measure (band, y, x) data in each segment of (y, x) ids."""
+    rimmed = da.overlap.overlap(ids.rechunk(data.chunks[1:]), 1, NO_SEGMENT)
+    # Optimising each array alone would read the image twice where the ids come from it.
+    blocks, rims = (array.to_delayed(optimize_graph=False) for array in (data, rimmed))
+    tasks = [
+        dask.delayed(measure_block, pure=True)(rims[index], blocks[0][index], window)
+        for index, window in windows(data.chunks)
+    ]
+    parts = compute(*tasks, label="Measuring objects")
+    return Measures.merged(parts, np.unique(np.concatenate([part.ids for part in parts])))
+
+
+def measure_polygons(polygons: Polygons, count: int, data: da.Array) -> Measures:
+    """Measure (band, y, x) data in ``count`` geometries, weighing pixels by their share."""
+    shared = dask.delayed(polygons, name=f"polygons-{tokenize(polygons)}", traverse=False)
+    blocks = data.to_delayed()[0]
+    tasks = [
+        dask.delayed(_measure_shares, pure=True)(shared, blocks[index], window)
+        for index, window in windows(data.chunks)
+        if polygons.touching(window).any()
+    ]
+    return Measures.merged(compute(*tasks, label="Measuring objects"), np.arange(count))
+
+
+def measure_block(rimmed: np.ndarray, block: np.ndarray, window: Window) -> Measures:
+    """Measure the segments of one window, whose ids come with a rim of one pixel."""
+    inner = rimmed[1:-1, 1:-1]
+    starts, lengths = find_runs(inner)
+    rows, columns = np.divmod(starts, inner.shape[1])
+    owners = inner[rows, columns]
+    exposed = (inner != rimmed[:-2, 1:-1]).astype(np.int8) + (inner != rimmed[2:, 1:-1])
+    along_x = np.add.reduceat(exposed.ravel(), starts, dtype=np.int64)
+    along_y = sum(rimmed[rows + 1, end] != owners for end in (columns, columns + lengths + 1))
+    runs = np.column_stack([owners, starts, lengths, along_x, along_y])[owners != NO_SEGMENT]
+    return _measure(runs, np.ones(len(runs)), block, window)
+
+
+def _measure_shares(polygons: Polygons, block: np.ndarray, window: Window) -> Measures:
+    runs, weights = [np.empty((0, 5), np.int64)], [np.empty(0)]
+    for position, (down, across), shares in polygons.each(window):
+        starts, lengths = find_runs(shares)
+        rows, columns = np.divmod(starts, shares.shape[1])
+        inside = (share := shares[rows, columns]) > _LEAST_SHARE
+        starts = (rows + down.start) * block.shape[2] + columns + across.start
+        runs.append(np.column_stack(np.broadcast_arrays(position, starts, lengths, 0, 0))[inside])
+        weights.append(share[inside])
+    return _measure(np.concatenate(runs), np.concatenate(weights), block, window)
+
+
+def _measure(runs: np.ndarray, weights: np.ndarray, block: np.ndarray, window: Window) -> Measures:
+    """Measure runs of (id, first pixel, length, sides along x, sides along y)."""
+    ids, runs[:, 0] = np.unique(runs[:, 0], return_inverse=True)
+    rows, columns = (np.arange(span.start, span.stop, dtype=np.float32) for span in window)
+    places = np.stack(np.broadcast_arrays(rows[:, None], columns, rows[:, None] + columns))
+    moments = []
+    for layers in (block, places):
+        moments.append(no_moments(len(layers), ids.size))
+        pixels = np.require(layers, requirements="CW").reshape(len(layers), -1)
+        measure_runs(pixels, runs, weights, moments[-1])
+    sides = np.array([np.bincount(runs[:, 0], runs[:, column], ids.size) for column in (3, 4)])
+    return Measures(ids, moments[0], moments[1], sides)

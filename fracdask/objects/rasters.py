@@ -1,0 +1,105 @@
+"""The two rasters that objects are made from: an image of one date, and segment ids."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from dask.array.core import normalize_chunks
+
+from fracdask.cube.chunks import Window, as_dask, windows
+from fracdask.cube.execution import compute
+from fracdask.cube.grid import Grid, source_of, with_yx
+from fracdask.cube.images import as_image
+from fracdask.cube.legend import declared_nodata
+from fracdask.errors import InputError
+
+NO_SEGMENT = np.iinfo(np.int64).min
+
+
+def single_date(image: Any) -> xr.DataArray:
+    """Normalise an image to (band, y, x), refusing a series."""
+    image = as_image(image)
+    if image.ndim == 4 and image.sizes["time"] > 1:
+        raise InputError(
+            f"{source_of(image)} has {image.sizes['time']} dates, and objects are made from one. "
+            "Select a date, or reduce them with fd.composite or fd.by_year."
+        )
+    return image.isel(time=0) if image.ndim == 4 else image
+
+
+def typical_window(image: xr.DataArray, side: int) -> np.ndarray:
+    """Read the square nearest the centre that is mostly data and not uniform, or else the best."""
+    shape = image.shape[1:]
+    squares = [
+        [slice(max(0, min(s.start, n - side)), s.stop) for s, n in zip(window, shape, strict=True)]
+        for _, window in windows(normalize_chunks(side, shape))
+    ]
+
+    def off_centre(square: Window | list[slice]) -> float:
+        return np.hypot(*(s.start + s.stop - n for s, n in zip(square, shape, strict=True)))
+
+    best, most = np.empty(0), (False, -1.0)
+    for square in sorted(squares, key=off_centre):
+        (values,) = compute(image.data[:, *square])
+        complete = np.isfinite(values).all(axis=0)
+        pixels = values[:, complete]
+        merit = (bool((pixels != pixels[:, :1]).any()), complete.mean())
+        if merit > most:
+            best, most = values, merit
+        if merit >= (True, 0.5):
+            break
+    return best
+
+
+def make_segments(ids: Any, grid: Grid, **attrs: Any) -> xr.DataArray:
+    """Label (y, x) ids, of which 0 is no data, as segments."""
+    attrs = {**attrs, "long_name": "segment", "_FillValue": 0, "grid_mapping": "spatial_ref"}
+    return xr.DataArray(ids, grid.coords(), ("y", "x"), "segment", attrs)
+
+
+def is_raster(segments: Any) -> bool:
+    """Tell segments from polygons."""
+    return isinstance(segments, xr.DataArray | xr.Dataset)
+
+
+def segment_ids(segments: Any) -> tuple[Any, Grid]:
+    """Give lazy int64 (y, x) ids from segments made anywhere, with `NO_SEGMENT` for no data.
+
+    Where no value is declared to be no data, 0 is a segment like any other.
+    """
+    segments = with_yx(segments)
+    source = source_of(segments, "The segments")
+    if isinstance(segments, xr.Dataset) and "segment" in segments.data_vars:
+        segments = segments["segment"]
+    if isinstance(segments, xr.Dataset) or segments.size != np.prod(Grid.of(segments).shape):
+        raise InputError(f"{source}: expected one layer of ids, as fd.segment gives.")
+    layer = segments.squeeze([d for d in segments.dims if d not in ("y", "x")]).transpose("y", "x")
+    ids = as_dask(layer.data).map_blocks(
+        _whole_ids, declared_nodata(layer), source, meta=np.empty((0, 0), np.int64)
+    )
+    return ids, Grid.of(layer)
+
+
+def _whole_ids(block: np.ndarray, nodata: tuple[float, ...], source: str) -> np.ndarray:
+    missing = np.isnan(block)
+    for value in nodata:
+        missing |= block == value
+    ids = np.where(missing, 0, block).astype(np.int64)
+    if block.dtype.kind == "f":
+        exact = 2 ** (np.finfo(block.dtype).nmant + 1)
+        if (((ids != block) | (np.abs(block) >= exact)) & ~missing).any():
+            raise InputError(
+                f"{source}: the values are fractions, or too large for {block.dtype} to tell "
+                "apart, so they are no ids. Keep segments as integers: in a store, opened with "
+                "fd.open_store."
+            )
+    ids[missing] = NO_SEGMENT
+    return ids
+
+
+def find_runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the flat first index and the length of each run of equal values along a row."""
+    begins = np.ones(values.shape, bool)
+    np.not_equal(values[:, 1:], values[:, :-1], out=begins[:, 1:])
+    starts = np.flatnonzero(begins)
+    return starts, np.diff(starts, append=values.size)
