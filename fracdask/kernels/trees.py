@@ -8,15 +8,19 @@ A tree is rows of ``splits`` (feature, float32 threshold's bits, left, right), a
 child with the `LEAF` bit set is a row of ``leaves``, else of ``splits``.
 """
 
+import math
+
 import numpy as np
 
-from fracdask.kernels.jit import inline, kernel
+from fracdask.kernels.jit import kernel
 from fracdask.kernels.packets import PACKET, QUAD, add_quad, at_most, fill_where
 
 LEAF = 1 << 31
-_TILE = 32  # packets that go down a tree together, so that their loads overlap
+_TILE = 16 * PACKET  # pixels that go down a tree together, so that their loads overlap
+_PART = 2 * _TILE + 88  # spare room, and the parts do not share cache sets
 _SORTING_TREES = 3
 _U = np.uint64
+_ONE = _U(1)
 
 
 def sum_trees(
@@ -27,23 +31,28 @@ def sum_trees(
     ``leaves`` is float64 (leaf, output), with one output or a multiple of four.
     Returns float64 (output, pixel).
     """
-    order = np.arange(pixels.shape[1], dtype=np.uint32)
-    if roots.size > 4 * _SORTING_TREES:
-        order = _feature_space_order(pixels, order, roots[:_SORTING_TREES], splits)
-    sums = np.empty((leaves.shape[1], pixels.shape[1]))
-    _sum_in_order(pixels, order, roots, splits, leaves, sums)
+    bands, count = pixels.shape
+    order = np.arange(count, dtype=np.uint32)
+    if roots.size > 4 * _SORTING_TREES and count > PACKET:
+        # Leaves are numbered depth first, so their numbers order the feature space.
+        reached = _aligned((_SORTING_TREES, -(-count // PACKET) * PACKET), np.uint32)
+        _find_leaves(pixels, roots[:_SORTING_TREES], splits, reached)
+        reached[:, count // PACKET * PACKET :] = reached[:, :1]
+        for keys in reached[::-1, :count]:
+            order = _stable_sort(order, keys - keys.min())
+    packets = _aligned((-(-count // PACKET), bands, PACKET), np.float32)
+    _pack(pixels, order, packets)
+    sums = np.empty((leaves.shape[1], count))
+    totals = _aligned((_TILE * leaves.shape[1],), np.float64)
+    _sum_packets(packets, order, roots, splits, leaves, _aligned((_TILE,), np.uint32), totals, sums)
     return sums
 
 
-def _feature_space_order(
-    pixels: np.ndarray, order: np.ndarray, roots: np.ndarray, splits: np.ndarray
-) -> np.ndarray:
-    """Order pixels by their leaves in a few trees; leaves are numbered depth first."""
-    reached = np.empty((roots.size, order.size), np.uint32)
-    _find_leaves(pixels, order, roots, splits, reached)
-    for keys in reached[::-1]:
-        order = _stable_sort(order, keys - keys.min())
-    return order
+def _aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Allocate an array that starts on a cache line."""
+    padded: np.ndarray = np.empty(math.prod(shape) + 64, dtype)
+    skip = -padded.ctypes.data % 64 // padded.itemsize
+    return padded[skip : skip + math.prod(shape)].reshape(shape)
 
 
 @kernel
@@ -60,107 +69,96 @@ def _stable_sort(order: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return result
 
 
-@inline
-def _aligned(size: int, dtype: type) -> np.ndarray:
-    """Allocate zeros that start on a cache line."""
-    padded: np.ndarray = np.zeros(size + 64, dtype)
-    skip = (64 - np.int64(padded.ctypes.data) % 64) // padded.itemsize
-    return padded[skip : skip + size]
-
-
 @kernel
-def _pack(pixels: np.ndarray, chosen: np.ndarray, packets: np.ndarray) -> None:
-    """Lay the chosen pixels out as (packet, band, lane)."""
-    bands = pixels.shape[0]
-    for band in range(bands):
+def _pack(pixels: np.ndarray, order: np.ndarray, packets: np.ndarray) -> None:
+    """Lay pixels out as (packet, band, lane), a band at a time so that it stays in cache."""
+    packets[-1] = 0
+    for band in range(pixels.shape[0]):
         values = pixels[band]
-        for first in range(0, chosen.size, PACKET):
-            lanes = chosen[first : first + PACKET]
-            target = packets[first * bands + band * PACKET :]
+        for packet in range(packets.shape[0]):
+            lanes, target = order[packet * PACKET : (packet + 1) * PACKET], packets[packet, band]
             for lane in range(lanes.size):
                 target[lane] = values[lanes[lane]]
 
 
 @kernel
 def _descend(
-    packets: np.ndarray, count: int, bands: int, root: int, splits: np.ndarray, queue: np.ndarray,
-    reached: np.ndarray,
+    features: np.ndarray, count: int, lane_step: int, band_step: int, root: int,
+    splits: np.ndarray, queue: np.ndarray, reached: np.ndarray,
 ) -> None:  # fmt: skip
-    """Write the leaf of each of ``count`` packed pixels to ``reached``.
+    """Write the leaf of each of ``count`` pixels to ``reached``.
 
-    An entry of ``queue`` is (node | first lane << 32, mask). Its first half is a ring of splits
-    to visit, and its second half collects leaves. Live masks never overlap, so neither half
-    holds more entries than there are pixels.
+    The packet that starts at a lane has a band at ``lane * lane_step + band * band_step``.
+    ``queue`` holds entries (node | first lane << 32, mask) in three parts: this level's splits,
+    the next level's, and the leaves. Masks never overlap, so no part holds more entries than
+    there are pixels. Each child is written to both lists, and kept by the one that advances.
     """
     if root >= LEAF:
-        reached[:] = root - LEAF
+        reached[:count] = root - LEAF
         return
     nodes = splits.reshape(-1)
     thresholds = nodes.view(np.float32)
-    ring = _U(4 * _TILE * PACKET - 1)
     head = tail = _U(0)
-    done = first_leaf = ring + _U(1)
+    done = _U(2 * _PART)
     for first in range(0, count, PACKET):
         queue[tail] = _U(root) | _U(first) << _U(32)
-        queue[tail + _U(1)] = ~_U(0) >> _U(max(0, first + PACKET - count))
-        tail += _U(2)
+        queue[tail + _ONE] = ~_U(0) >> _U(max(0, first + PACKET - count))
+        tail += _ONE + _ONE
     while head != tail:
-        entry, mask = queue[head & ring], queue[(head & ring) + _U(1)]
-        head += _U(2)
-        node, lane = (entry & _U(0xFFFFFFFF)) * _U(4), entry >> _U(32)
-        offset = lane * _U(bands) + _U(nodes[node]) * _U(PACKET)
-        below = at_most(packets, offset, thresholds[node + _U(1)]) & mask
-        for side, part in ((_U(2), below), (_U(3), mask ^ below)):
-            child = _U(nodes[node + side])
-            is_leaf = _U(0) - (child >> _U(31))
-            slot = (done & is_leaf) | (tail & ring & ~is_leaf)
-            queue[slot] = child | lane << _U(32)
-            queue[slot + _U(1)] = part
-            step = _U(part != 0) * _U(2)
-            done += step & is_leaf
-            tail += step & ~is_leaf
-    for pair in range(first_leaf >> _U(1), done >> _U(1)):
+        level, end = head, tail
+        head = tail = _U(_PART) - head
+        while level != end:
+            entry, mask = queue[level], queue[level + _ONE]
+            level += _ONE + _ONE
+            node, lane = _U(np.uint32(entry)) * _U(4), entry >> _U(32)
+            offset = lane * _U(lane_step) + _U(nodes[node]) * _U(band_step)
+            below = at_most(features, offset, thresholds[node + _ONE]) & mask
+            for child, part in ((nodes[node + _U(2)], below), (nodes[node + _U(3)], mask ^ below)):
+                queue[tail] = queue[done] = _U(child) | lane << _U(32)
+                queue[tail + _ONE] = queue[done + _ONE] = part
+                step = _U(part != 0) * _U(2)
+                to_leaves = step & _U(child) >> _U(30)
+                done += to_leaves
+                tail += step ^ to_leaves
+    for pair in range(_U(_PART), done >> _ONE):
         slot = _U(pair) * _U(2)
         leaf = np.uint32(queue[slot] & _U(LEAF - 1))
-        fill_where(reached, queue[slot] >> _U(32), queue[slot + _U(1)], leaf)
-
-
-@inline
-def _workspace(bands: int) -> tuple:
-    size = _TILE * PACKET
-    return _aligned(size * bands, np.float32), np.empty(8 * size, _U), _aligned(size, np.uint32)
+        fill_where(reached, queue[slot] >> _U(32), queue[slot + _ONE], leaf)
 
 
 @kernel
 def _find_leaves(
-    pixels: np.ndarray, order: np.ndarray, roots: np.ndarray, splits: np.ndarray, out: np.ndarray
+    pixels: np.ndarray, roots: np.ndarray, splits: np.ndarray, out: np.ndarray
 ) -> None:
-    bands = pixels.shape[0]
-    packets, queue, reached = _workspace(bands)
-    for start in range(0, order.size, reached.size):
-        chosen = order[start : start + reached.size]
-        _pack(pixels, chosen, packets)
+    """Find the leaves of the pixels where they lie; a last partial packet is left out."""
+    queue, flat, size = np.empty(3 * _PART, _U), pixels.reshape(-1), pixels.shape[1]
+    for start in range(0, size, _TILE):
+        count = min(_TILE, size - start) // PACKET * PACKET
         for tree in range(roots.size):
-            _descend(packets, chosen.size, bands, roots[tree], splits, queue, reached)
-            for i in range(chosen.size):
-                out[tree, chosen[i]] = reached[i]
+            _descend(
+                flat[start:],
+                count,
+                np.int64(1),
+                size,
+                roots[tree],
+                splits,
+                queue,
+                out[tree, start:],
+            )
 
 
 @kernel
-def _sum_in_order(
-    pixels: np.ndarray, order: np.ndarray, roots: np.ndarray, splits: np.ndarray,
-    leaves: np.ndarray, sums: np.ndarray,
+def _sum_packets(
+    packets: np.ndarray, order: np.ndarray, roots: np.ndarray, splits: np.ndarray,
+    leaves: np.ndarray, reached: np.ndarray, totals: np.ndarray, sums: np.ndarray,
 ) -> None:  # fmt: skip
-    bands, width = pixels.shape[0], _U(leaves.shape[1])
-    packets, queue, reached = _workspace(bands)
-    values = leaves.reshape(-1)
-    totals = _aligned(reached.size * leaves.shape[1], np.float64)
-    for start in range(0, order.size, reached.size):
-        chosen = order[start : start + reached.size]
-        _pack(pixels, chosen, packets)
+    bands, width = packets.shape[1], _U(leaves.shape[1])
+    queue, values = np.empty(3 * _PART, _U), leaves.reshape(-1)
+    for start in range(0, order.size, _TILE):
+        chosen, features = order[start : start + _TILE], packets.reshape(-1)[start * bands :]
         totals[:] = 0.0
         for root in roots:
-            _descend(packets, chosen.size, bands, root, splits, queue, reached)
+            _descend(features, chosen.size, bands, np.int64(PACKET), root, splits, queue, reached)
             if width == 1:
                 for i in range(chosen.size):
                     totals[i] += values[reached[i]]
