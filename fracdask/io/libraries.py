@@ -18,7 +18,6 @@ from fracdask.io.library_tables import Spectra, name_column, read_library_table
 from fracdask.io.raster import PathLike
 from fracdask.io.tables import column_key
 
-MOST_SPECTRA = 20_000
 _COVER_COLUMNS = ("cover", "class", "label", "land_cover", "landcover", "category", "material")
 _DELETED = 1e30  # values beyond this mark deleted channels, as -1.23e34 does in USGS libraries
 
@@ -62,11 +61,6 @@ def open_library(
         stored = read_envi_library(*files, encoding)
     else:
         stored = read_library_table(source, name, decimal, encoding)
-    if not 0 < len(stored.values) <= MOST_SPECTRA:
-        raise InputError(
-            f"{name} has {len(stored.values):,} spectra; a library holds 1 to {MOST_SPECTRA:,}. "
-            "Open larger tables with fd.open_samples."
-        )
     scale = stored.scale if scale is None else scale
     if not 0 < scale < np.inf:
         raise InputError(f"The scale of {name} is {scale}. Give a factor above zero with scale=.")

@@ -100,7 +100,7 @@ def _attributes(path: Path) -> pd.DataFrame:
 
 
 def _profile(cell: Any) -> dict[str, Any] | None:
-    """Decode an EnMAP-Box profile: JSON with the values ``y``, and maybe ``x``, ``xUnit``, ``bbl``."""
+    """Decode an EnMAP-Box profile: JSON with ``y``, and maybe ``x``, ``xUnit``, ``bbl``."""
     try:
         profile = json.loads(cell) if isinstance(cell, str | bytes) else cell
     except ValueError:
@@ -159,8 +159,8 @@ def _axis(table: pd.DataFrame) -> int | None:
     if sum(map(_is_band, table.columns[1:])) > 1 or 2 * first.map(_is_band).sum() <= len(first):
         return None
     wavelength = first.map(_wavelength).dropna()
-    measured = (
-        (wavelength >= 300).all() or (wavelength.between(0.3, 15).all() and (wavelength % 1).any())
+    measured = (wavelength >= 300).all() or (
+        wavelength.between(0.3, 15).all() and (wavelength % 1).any()
     )
     return 0 if measured and wavelength.is_monotonic_increasing else None
 
@@ -205,7 +205,7 @@ def _from_columns(table: pd.DataFrame, axis: int, source: str) -> Spectra:
     body = table[~described]
     if not places or body.empty or labels[~described].isna().any():
         raise InputError(
-            f"{source} needs a band in every row of '{labels.name}', and a column for each spectrum."
+            f"{source} needs a band in every row of '{labels.name}', and a column a spectrum."
         )
     widths = [i for i, key in enumerate(keys) if key.startswith("fwhm")]
     fwhm = _numbers(body, widths, source)[0] if widths else None

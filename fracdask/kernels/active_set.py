@@ -5,161 +5,140 @@ Full constraints reduce to it exactly: the non-negative u that minimises
 matrix of that problem is ``gram[i, j] - shift[i] - shift[j]``.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fracdask.kernels.doubles import LANES, below, load, maximum, splat, store
 from fracdask.kernels.jit import inline, kernel
 
 _TOLERANCE = 1e-14
-
-
-class Workspace(NamedTuple):
-    """The state of a solve; its answer is ``solution[i]`` of the spectrum ``support[i]``."""
-
-    support: np.ndarray
-    solution: np.ndarray
-    trial: np.ndarray
-    forward: np.ndarray  # the right-hand side, solved through the factor
-    factor: np.ndarray  # Cholesky's, with reciprocals on the diagonal
-    shift: np.ndarray
-    right: np.ndarray
-    gradient: np.ndarray
+# Rows of the work array. The first four hold a value for each spectrum, the rest for each place
+# in the support: the solution, the trial solution, the right-hand side solved through the
+# Cholesky factor, and that factor with reciprocals on its diagonal.
+_SHIFT, _RIGHT, _STEP, _SLOPE, SOLUTION, _TRIAL, _FORWARD, _FACTOR = range(8)
 
 
 @inline
-def workspace(width: int, most: int) -> Workspace:
-    """Allocate for a Gram matrix of ``width`` columns, and up to ``most`` spectra in a support."""
-    return Workspace(
-        np.zeros(most, np.uint32), np.zeros(most), np.zeros(most), np.zeros(most),
-        np.zeros((most, most)), np.zeros(width), np.zeros(width), np.zeros(width + LANES),
-    )  # fmt: skip
+def workspace(gram: np.ndarray, bands: int) -> tuple[np.ndarray, np.ndarray]:
+    """Allocate the ``support`` and the ``work`` of `solve_pixel`."""
+    most = min(gram.shape[0], bands + 1)
+    return np.zeros(most, np.uint32), np.zeros((_FACTOR + most, gram.shape[1] + LANES))
 
 
-@inline
-def _extend(gram: np.ndarray, work: Workspace, row: int) -> bool:
-    """Extend the factor by one spectrum; false if it depends on those before it."""
-    factor, new = work.factor, work.support[row]
-    length = gram[new, new] - 2 * work.shift[new]
-    remainder, forward = length, work.right[new]
-    for column in range(np.uint64(row)):
-        old = work.support[column]
-        rest = gram[new, old] - work.shift[new] - work.shift[old]
+@kernel
+def _extend(gram: np.ndarray, support: np.ndarray, work: np.ndarray, size: int) -> bool:
+    """Extend the factor by ``support[size]``; false if that depends on those before it."""
+    new, row = support[size], np.uint64(_FACTOR + size)
+    length = gram[new, new] - 2 * work[_SHIFT, new]
+    remainder, forward = length, work[_RIGHT, new]
+    for column in range(np.uint64(size)):
+        old, earlier = support[column], np.uint64(_FACTOR) + column
+        rest = gram[new, old] - work[_SHIFT, new] - work[_SHIFT, old]
         for i in range(column):
-            rest -= factor[row, i] * factor[column, i]
-        rest *= factor[column, column]
-        factor[row, column] = rest
+            rest -= work[row, i] * work[earlier, i]
+        rest *= work[earlier, column]
+        work[row, column] = rest
         remainder -= rest * rest
-        forward -= rest * work.forward[column]
-    if not remainder > _TOLERANCE * length:
-        return False
-    factor[row, row] = 1 / np.sqrt(remainder)
-    work.forward[row] = forward * factor[row, row]
-    return True
+        forward -= rest * work[_FORWARD, column]
+    work[row, size] = 1 / np.sqrt(remainder)
+    work[_FORWARD, size] = forward * work[row, size]
+    return remainder > _TOLERANCE * length
 
 
 @inline
-def _substitute(work: Workspace, size: int) -> None:
-    for row in range(size):
-        work.trial[row] = work.forward[row]
-    for row in range(size - 1, -1, -1):
-        value = work.trial[row] * work.factor[row, row]
-        work.trial[row] = value
-        for i in range(np.uint64(row)):
-            work.trial[i] -= work.factor[row, i] * value
-
-
-@inline
-def _descend(gram: np.ndarray, work: Workspace, size: int) -> None:
+def _descend(gram: np.ndarray, support: np.ndarray, work: np.ndarray, size: int) -> None:
     """Work out how fast the error would fall with each spectrum outside the support."""
-    width, total, shifted = gram.shape[1], 0.0, 0.0
-    for i in range(size):
-        total += work.solution[i]
-        shifted += work.solution[i] * work.shift[work.support[i]]
+    width, stride, total, shifted = gram.shape[1], work.shape[1], 0.0, 0.0
+    for i in range(np.uint64(size)):
+        total += work[SOLUTION, i]
+        shifted += work[SOLUTION, i] * work[_SHIFT, support[i]]
     for j in range(0, width, LANES):
-        slope = load(work.right, j) + load(work.shift, j) * total + shifted
-        for i in range(size):
-            slope -= load(gram, work.support[i] * width + j) * work.solution[i]
-        store(work.gradient, j, slope)
-    for i in range(size):
-        work.gradient[work.support[i]] = 0.0
+        slope = load(work, _RIGHT * stride + j) + load(work, _SHIFT * stride + j) * total + shifted
+        for i in range(np.uint64(size)):
+            slope -= load(gram, support[i] * width + j) * work[SOLUTION, i]
+        store(work, _SLOPE * stride + j, slope * load(work, _STEP * stride + j))
+    for i in range(np.uint64(size)):
+        work[_SLOPE, support[i]] = 0.0
 
 
 @inline
-def _steepest(gradient: np.ndarray, width: int, tolerance: float) -> int:
-    """Find the largest value above ``tolerance``, or -1."""
-    largest = splat(tolerance)
+def _steepest(work: np.ndarray, width: int, tolerance: float) -> int:
+    """Find the largest slope above ``tolerance``, or -1."""
+    start, largest, top, best = _SLOPE * work.shape[1], splat(tolerance), tolerance, -1
     for j in range(0, width, LANES):
-        largest = maximum(load(gradient, j), largest)
-    store(gradient, width, largest)
-    top = tolerance
+        largest = maximum(load(work, start + j), largest)
+    store(work, start + width, largest)
     for lane in range(LANES):
-        top = max(top, gradient[width + lane])
-    if top > tolerance:
-        for j in range(0, width, LANES):
-            if below(load(gradient, j), top) != 2**LANES - 1:
-                for lane in range(LANES):
-                    if gradient[j + lane] == top:
-                        return j + lane
-    return -1
+        top = max(top, work[_SLOPE, width + lane])
+    for j in range(0, width if top > tolerance else 0, LANES):
+        if below(load(work, start + j), top) != 2**LANES - 1:
+            for lane in range(LANES):
+                best = j + lane if work[_SLOPE, j + lane] == top else best
+    return best
 
 
 @inline
-def _retreat(gram: np.ndarray, work: Workspace, size: int) -> int:
-    """Move toward the trial solution, dropping spectra that reach zero; give the new size."""
-    support, solution, trial = work.support, work.solution, work.trial
-    while True:
-        _substitute(work, size)
-        step, leaving = 1.0, -1
-        for i in range(size):
-            if trial[i] < 0.0 and solution[i] <= step * (solution[i] - trial[i]):
-                step, leaving = solution[i] / (solution[i] - trial[i]), i
-        for i in range(size):
-            solution[i] = max(solution[i] + step * (trial[i] - solution[i]), 0.0)
-        if leaving < 0:
-            return size
-        size -= 1
-        for i in range(leaving, size):
-            support[i], solution[i] = support[i + 1], solution[i + 1]
-            _extend(gram, work, i)
+def _advance(work: np.ndarray, size: int) -> int:
+    """Move toward the support's free solution; give the place that reaches zero first, or -1."""
+    step, leaving = 1.0, -1
+    for i in range(np.uint64(size)):
+        work[_TRIAL, i] = work[_FORWARD, i]
+    for place in range(size - 1, -1, -1):
+        last, row = np.uint64(place), np.uint64(_FACTOR + place)
+        trial, now = work[_TRIAL, last] * work[row, last], work[SOLUTION, last]
+        work[_TRIAL, last] = trial
+        for i in range(last):
+            work[_TRIAL, i] -= work[row, i] * trial
+        if trial < 0.0 and now <= step * (now - trial):
+            step, leaving = now / (now - trial), place
+    for i in range(np.uint64(size)):
+        now = work[SOLUTION, i]
+        work[SOLUTION, i] = max(now + step * (work[_TRIAL, i] - now), 0.0)
+    return leaving
 
 
 @kernel
 def solve_pixel(
-    gram: np.ndarray, dots: np.ndarray, energy: float, sum_to_one: bool, work: Workspace
-) -> int:
-    """Solve for a pixel's ``dots`` and squared length; give the size of the support.
+    gram: np.ndarray, dots: np.ndarray, energy: float, sum_to_one: bool, support: np.ndarray,
+    work: np.ndarray,
+) -> int:  # fmt: skip
+    """Solve for a pixel's ``dots`` and squared length, and give the size of the support.
 
-    The rows of ``gram`` are padded with zeros to whole lanes.
+    The spectrum ``support[i]`` then has the fraction ``work[SOLUTION, i]``. The rows of ``gram``
+    are padded with zeros to whole lanes.
     """
     count, width = gram.shape
-    for j in range(width):
-        work.shift[j], work.right[j] = 0.0, -np.inf
-    for j in range(count):
-        work.shift[j] = dots[j] - 0.5 * (energy + 1.0) if sum_to_one else 0.0
-        work.right[j] = 1.0 if sum_to_one else dots[j]
-    tolerance = _TOLERANCE * (1.0 + energy if sum_to_one else np.sqrt(energy))
+    for j in range(np.uint64(count)):
+        work[_SHIFT, j] = dots[j] - 0.5 * (energy + 1.0) if sum_to_one else 0.0
+        work[_RIGHT, j] = 1.0 if sum_to_one else dots[j]
+        # The fit lies near the pixel, so a spectrum that is near it too can take a longer step.
+        explained = 2 * dots[j] - energy if sum_to_one else dots[j] ** 2 / (energy + 1e-300)
+        work[_STEP, j] = 1 / np.sqrt(abs(gram[j, j] - explained) + 1e-3 * gram[j, j] + 1e-8)
+    tolerance = 10 * _TOLERANCE * np.sqrt(energy + sum_to_one)
     size = 0
     for _ in range(10 * count + 10):
-        _descend(gram, work, size)
-        if sum_to_one and size == 0:  # all slopes are equal, so start from the nearest spectrum
-            for j in range(count):
-                work.gradient[j] = (1.0 + energy) / (gram[j, j] - 2 * work.shift[j])
+        _descend(gram, support, work, size)
         entered = False
-        while not entered and size < work.support.size:
-            best = _steepest(work.gradient, width, tolerance)
+        while not entered and size < support.size:
+            best = _steepest(work, width, tolerance)
             if best < 0:
                 break
-            work.gradient[best], work.support[size], work.solution[size] = 0.0, best, 0.0
-            entered = _extend(gram, work, size) and work.forward[size] > 0.0
+            work[_SLOPE, best], support[size], work[SOLUTION, size] = 0.0, best, 0.0
+            entered = _extend(gram, support, work, size) and work[_FORWARD, size] > 0.0
         if not entered:
             break
-        size = _retreat(gram, work, size + 1)
+        size += 1
+        while True:
+            leaving = _advance(work, size)
+            if leaving < 0:
+                break
+            size -= 1
+            for i in range(leaving, size):
+                support[i], work[SOLUTION, i] = support[i + 1], work[SOLUTION, i + 1]
+                _extend(gram, support, work, i)
     if sum_to_one:
         total = 0.0
         for i in range(size):
-            total += work.solution[i]
+            total += work[SOLUTION, i]
         for i in range(size):
-            work.solution[i] /= total
+            work[SOLUTION, i] /= total
     return size

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fracdask.kernels.active_set import solve_pixel, workspace
+from fracdask.kernels.active_set import SOLUTION, solve_pixel, workspace
 from fracdask.kernels.doubles import LANES, below, load, maximum, minimum, splat, sqrt, store, where
 from fracdask.kernels.jit import inline, kernel
 from fracdask.kernels.projection import ROW, TILE, aligned_zeros, arrange, project
@@ -165,22 +165,22 @@ def _solve_singly(
 ) -> None:
     """Do for some pixels, by the active set, what the tables and `_sum_up` do."""
     gram, last = problem.gram, sums.size - ROW
-    work, own = workspace(gram.shape[1], min(gram.shape[0], bands + 1)), np.empty(gram.shape[0])
+    (support, work), own = workspace(gram, bands), np.empty(gram.shape[0])
     for pixel in pending:
         error = dots[pixel]
         if not error < np.inf:
             continue
         for j in range(own.size):
             own[j] = dots[(j + 1) * ROW + pixel]
-        size = solve_pixel(gram, own, error, problem.sum_to_one, work)
+        size = solve_pixel(gram, own, error, problem.sum_to_one, support, work)
         for row in range(0, last, ROW):
             sums[row + pixel] = 0.0
         for i in range(size):
-            pull = -2 * own[work.support[i]]
+            pull = -2 * own[support[i]]
             for other in range(size):
-                pull += gram[work.support[i], work.support[other]] * work.solution[other]
-            error += pull * work.solution[i]
-            sums[problem.outputs[work.support[i]] * ROW + pixel] += work.solution[i]
+                pull += gram[support[i], support[other]] * work[SOLUTION, other]
+            error += pull * work[SOLUTION, i]
+            sums[problem.outputs[support[i]] * ROW + pixel] += work[SOLUTION, i]
         sums[last + pixel] = error
 
 

@@ -9,7 +9,7 @@ from fracdask.cube.bands import Bands
 from fracdask.cube.grid import source_of
 from fracdask.cube.libraries import as_library, complete_bands, covers_of, fields_of, make_library
 from fracdask.errors import InputError, listing, notify, require_choice
-from fracdask.unmixing.matching import require_reflectance_library
+from fracdask.unmixing.matching import require_few_spectra, require_reflectance_library
 
 _FRACTION_LIMITS = (-0.05, 1.05)
 
@@ -97,6 +97,7 @@ def prune(
     if n is not None and n < 1:
         raise InputError(f"n={n} would keep no spectrum. It is the most to keep of each cover.")
     library = as_library(library)
+    require_few_spectra(library)
     usable = library.isel(band=complete_bands(library))
     spectra, (covers, membership) = usable.values, covers_of(library)
     gram = spectra @ spectra.T

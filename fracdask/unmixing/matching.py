@@ -8,14 +8,16 @@ from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image
 from fracdask.cube.libraries import as_library, band_labels, complete_bands, with_spectra
 from fracdask.cube.probe import drop_empty_bands, probe, remember_probe
+from fracdask.cube.pyramid import select_bands
 from fracdask.cube.scale import magnitudes, require_same_scale
 from fracdask.errors import InputError, listing, notify
 from fracdask.unmixing.resampling import resample_image, resample_library
 from fracdask.unmixing.responses import band_weights
 
-_MOST_BROAD_BANDS = 20
+MOST_SPECTRA = 4000
+_BROAD_BANDS = 20
 _LIKE_SHAPE = np.cos(0.2)  # of the angle between a pixel and a spectrum
-_MOST_GAIN = 5.0  # between a material's brightness in the image and in the library
+_LARGEST_GAIN = 5.0  # between a material's brightness in the image and in the library
 _LIBRARY_REMEDY = ", or multiply the library's values by {inverse:g} (scale=, --library-scale)"
 
 
@@ -24,6 +26,7 @@ def match_library(
 ) -> tuple[xr.DataArray, xr.DataArray]:
     """Normalise an image and a library, on the bands that both cover and on one scale."""
     image, library = as_image(image), as_library(library)
+    require_few_spectra(library)
     own, other = Bands.of(library), Bands.of(image)
     if np.isfinite(own.wavelength).any() and np.isfinite(other.wavelength).any():
         image, library = _by_wavelength(drop_empty_bands(image), library)
@@ -34,18 +37,12 @@ def match_library(
 
 
 def _on_bands(image: xr.DataArray, names: np.ndarray) -> xr.DataArray:
-    """Select bands, keeping what was probed."""
-    positions = image.get_index("band").get_indexer(names)
-    if np.array_equal(positions, np.arange(image.sizes["band"])):
-        return image
-    pixels, image = probe(image), image.isel(band=positions)
-    remember_probe(image, pixels[positions])
-    return image
+    return select_bands(image, image.get_index("band").get_indexer(names).tolist())
 
 
 def _by_wavelength(image: xr.DataArray, library: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
     own, other = Bands.of(library), Bands.of(image)
-    if len(own) <= _MOST_BROAD_BANDS and len(other) > 2 * _MOST_BROAD_BANDS:
+    if len(own) <= _BROAD_BANDS and len(other) > 2 * _BROAD_BANDS:
         # A few broad bands cannot say what lies within them, so the image is made coarser.
         library = library.isel(band=complete_bands(library))
         own, pixels = Bands.of(library), probe(image)
@@ -107,8 +104,8 @@ def _require_one_scale(image: xr.DataArray, library: xr.DataArray) -> None:
     if 2 * alike.sum() < alike.size or len(pixels) < 3:
         return
     gains = (brightness / lengths[likeness.argmax(axis=0)])[alike]
-    too_bright = np.median(gains) > _MOST_GAIN and np.median(brightness) > lengths.max()
-    if too_bright or np.quantile(gains, 0.95) < 1 / _MOST_GAIN:
+    too_bright = np.median(gains) > _LARGEST_GAIN and np.median(brightness) > lengths.max()
+    if too_bright or np.quantile(gains, 0.95) < 1 / _LARGEST_GAIN:
         factor = 10.0 ** -round(np.log10(np.median(gains)))
         raise InputError(
             f"The pixels of {source_of(image)} are about {np.median(gains):.2g} times as bright "
@@ -133,3 +130,12 @@ def require_reflectance_library(
         f"The limits of {method} are in 0–1 reflectance, but the spectra of {source_of(library)} "
         f"peak at about {top:.4g}. Open {remedy}."
     )
+
+
+def require_few_spectra(library: xr.DataArray) -> None:
+    """Refuse a library too large for the products of all its pairs of spectra."""
+    if len(library) > MOST_SPECTRA:
+        raise InputError(
+            f"{source_of(library)} has {len(library):,} spectra, and at most {MOST_SPECTRA:,} can "
+            "be used at once. Select some, or average them with fd.class_means."
+        )

@@ -48,10 +48,7 @@ def resample_spectra(data: xr.DataArray | xr.Dataset, to: Any = "sentinel-2") ->
     """
     if not isinstance(data, xr.DataArray | xr.Dataset):
         raise InputError(f"Expected an image or a library, not {type(data).__name__}.")
-    if _is_library(data):
-        data = as_library(data)
-    else:
-        data = drop_empty_bands(as_image(data))
+    data = as_library(data) if _is_library(data) else drop_empty_bands(as_image(data))
     source = Bands.of(data)
     require_wavelengths(source, source_of(data))
     name = to if isinstance(to, str | Path) else "the other bands"

@@ -81,7 +81,7 @@ class Sampling:
         return None if finer else int(self.order[nearest])
 
     def weights(self, response: Response) -> np.ndarray:
-        """Weigh the bands to give ``response``; all zero where they miss its centre or half of it."""
+        """Weigh the bands to give ``response``; all zero if they miss its centre or its half."""
         at = np.append(response.wavelength, response.centre)
         below = np.clip(np.searchsorted(self.centre, at, "right") - 1, 0, None)
         above = np.minimum(below + 1, self.centre.size - 1)

@@ -18,12 +18,12 @@ def synthesize(
     *,
     n: int = 4000,
     seed: int = 0,
-    most: int = 5,
+    most: int = 4,
     shares: Mapping[str, float] | str = "library",
     brightness: float = 0.2,
-    shade: float = 0.0,
-    tilt: float = 0.0,
-    noise: float = 0.01,
+    shade: float = 0.4,
+    tilt: float = 0.06,
+    noise: float = 0.03,
 ) -> xr.Dataset:
     """Mix a library's spectra at random into samples with known fractions.
 
@@ -35,19 +35,19 @@ def synthesize(
         The number of mixtures.
     seed : int, default 0
         One seed gives one result.
-    most : int, default 5
+    most : int, default 4
         A mixture holds from one to this many spectra, with weights uniform on the simplex.
     shares : {"library", "equal"} or mapping, default "library"
         How often each cover is drawn: by its share of the spectra, equally, or by the shares
         that you expect in the scene.
     brightness : float, default 0.2
         The standard deviation of the logarithm of each spectrum's brightness.
-    shade : float, default 0.0
+    shade : float, default 0.4
         The largest share of a mixture that is in shade. Fractions are of the lit part.
-    tilt : float, default 0.0
+    tilt : float, default 0.06
         The relative standard deviation of a smooth gain and offset along the spectrum, such as
         another sensor and atmosphere bring.
-    noise : float, default 0.01
+    noise : float, default 0.03
         The standard deviation of white noise, relative to each band's mean.
 
     Returns
