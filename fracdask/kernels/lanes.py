@@ -1,158 +1,173 @@
-"""A vector of floats as a numba value, so that a kernel can keep its sums in registers.
+"""Sixteen numbers that kernels handle as one, so that scalar-looking code serves 16 pixels.
 
-A vector is two of the CPU's registers wide. Arrays must be contiguous; offsets count elements
-and are not checked.
+Lanes take ``+ - * /``, comparisons, ``&`` and ``|``, also with scalars, which adopt the lanes'
+precision. LLVM lowers them to whatever vectors the CPU has. No lane ever affects another.
 """
 
-import functools
+import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, config
-from numba.extending import models, register_model
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from fracdask.kernels.jit import intrinsic
+from fracdask.kernels.jit import inline, intrinsic
 
-_CPU = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-VECTOR_BYTES = 128 if "+avx512f" in _CPU else 64 if "+avx" in _CPU else 32
-
-
-class _Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, 8 * VECTOR_BYTES // dtype.bitwidth
-        super().__init__(f"Vector({dtype}, {self.count})")
+WIDTH = 16
+_INT = ir.IntType(32)
 
 
-@register_model(_Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Vector) -> None:
-        element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+class _Lanes(types.Type):
+    def __init__(self, dtype: types.Type) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
 
 
-def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: int) -> Any:
-    """Point at ``lanes`` elements of an array as one LLVM vector."""
-    data = context.make_array(kind)(context, builder, array).data
-    vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
-    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, WIDTH))
 
 
-def broadcast(builder: Any, value: Any, lanes: int) -> Any:
-    """Fill an LLVM vector with one value."""
-    empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
-    first = builder.insert_element(empty, value, ir.IntType(32)(0))
-    zeros = ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
-    return builder.shuffle_vector(first, empty, zeros)
+_MASK = _Lanes(types.boolean)
 
 
-def _multiply_add(builder: Any, *operands: Any) -> Any:
-    vector = operands[0].type
-    name = f"llvm.fmuladd.v{vector.count}{vector.element.intrinsic_name}"
-    signature = ir.FunctionType(vector, [vector] * 3)
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
+def _widest(*kinds: types.Type) -> _Lanes | None:
+    lanes = (kind for kind in kinds if isinstance(kind, _Lanes))
+    return max(lanes, key=lambda kind: kind.dtype == types.float64, default=None)
 
 
-def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda _context, builder, _signature, args: emit(builder, *args)
+def _cast(context: Any, builder: Any, value: Any, kind: types.Type, to: Any) -> Any:
+    vector = context.get_value_type(to)
+    if kind == to:
+        return value
+    if isinstance(kind, _Lanes):
+        return (builder.fpext if to.dtype == types.float64 else builder.fptrunc)(value, vector)
+    scalar = context.cast(builder, value, kind, to.dtype)
+    first = builder.insert_element(vector(ir.Undefined), scalar, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, WIDTH)(None))
 
 
-@intrinsic
-def load(_: Any, values: Any, offset: Any) -> Any:
-    """Read consecutive values as a vector."""
-    vector = _Vector(values.dtype)
+def _define(symbol: Callable[..., Any], emit: Callable[..., Any], result: Any = None) -> None:
+    @type_callable(symbol)
+    def _type(context: Any) -> Callable[..., Any]:
+        return lambda a, b: _widest(a, b) and (result or _widest(a, b))
 
-    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(address(context, builder, values, *args, vector.count), align=4)
-
-    return vector(values, types.intp), build
-
-
-@intrinsic
-def store(_: Any, values: Any, offset: Any, vector: Any) -> Any:
-    """Write a vector to consecutive values."""
-
-    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[2], address(context, builder, values, *args[:2], vector.count), align=4)
-
-    return types.none(values, types.intp, vector), build
+    @lower_builtin(symbol, _Lanes, _Lanes)
+    @lower_builtin(symbol, _Lanes, types.Number)
+    @lower_builtin(symbol, types.Number, _Lanes)
+    def _lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        common = _widest(*signature.args)
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_cast(context, builder, *pair, common) for pair in pairs))
 
 
-@intrinsic
-def splat(_: Any, values: Any, offset: Any) -> Any:
-    """Read one value into every lane."""
-    vector = _Vector(values.dtype)
-
-    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        data = context.make_array(values)(context, builder, args[0]).data
-        return broadcast(builder, builder.load(builder.gep(data, [args[1]])), vector.count)
-
-    return vector(values, types.intp), build
-
-
-@intrinsic
-def add(_: Any, a: Any, b: Any) -> Any:
-    """Return a + b."""
-    return a(a, a), _lanewise(ir.IRBuilder.fadd)
-
-
-@intrinsic
-def multiply(_: Any, a: Any, b: Any) -> Any:
-    """Return a · b."""
-    return a(a, a), _lanewise(ir.IRBuilder.fmul)
-
-
-@intrinsic
-def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """Return a · b + c."""
-    return a(a, a, a), _lanewise(_multiply_add)
-
-
-@intrinsic
-def if_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """Choose by a > b in each lane."""
-
-    def emit(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
-
-    return a(a, a, a, a), _lanewise(emit)
-
-
-@intrinsic
-def any_above(_: Any, a: Any, b: Any) -> Any:
-    """Tell whether a > b in any lane."""
-
-    def emit(builder: Any, a: Any, b: Any) -> Any:
-        mask = builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(a.type.count))
-        return builder.icmp_unsigned("!=", mask, mask.type(0))
-
-    return types.boolean(a, a), _lanewise(emit)
-
-
-@intrinsic
-def exp2(_: Any, power: Any) -> Any:
-    """Return 2 ** power for powers up to 64. Results stop short of denormals, which are slow."""
-    bits = power.dtype.bitwidth
-    mantissa, degree, floor = (23, 5, -80) if bits == 32 else (52, 11, -800)
-    series = np.polynomial.Chebyshev.interpolate(np.exp2, degree, (-0.5, 0.5))
-    terms = series.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist()
-
-    def emit(builder: Any, x: Any) -> Any:
-        def constant(value: float, kind: Any = x.type) -> Any:
-            return ir.Constant(kind, [kind.element(value)] * kind.count)
-
-        x = builder.select(builder.fcmp_ordered(">", x, constant(floor)), x, constant(floor))
-        # Adding this rounds to a whole number, and leaves that number in the lowest bits.
-        rounder = constant(1.5 * 2.0**mantissa)
-        shifted = builder.fadd(x, rounder)
-        rest = builder.fsub(x, builder.fsub(shifted, rounder))
-        near_one = functools.reduce(
-            lambda total, term: _multiply_add(builder, total, rest, term), map(constant, terms)
+for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _prefix in ("", "i"):
+        _define(
+            getattr(operator, _prefix + _name),
+            lambda builder, a, b, code=_code: getattr(builder, code)(a, b, flags=("contract",)),
         )
-        integers = ir.VectorType(ir.IntType(bits), power.count)
-        exponent = builder.shl(builder.bitcast(shifted, integers), constant(mantissa, integers))
-        return builder.bitcast(builder.add(builder.bitcast(near_one, integers), exponent), x.type)
+for _name, _code in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    _define(
+        getattr(operator, _name),
+        lambda builder, a, b, code=_code: builder.fcmp_ordered(code, a, b),
+        _MASK,
+    )
+_define(operator.and_, ir.IRBuilder.and_)
+_define(operator.or_, ir.IRBuilder.or_)
 
-    return power(power), _lanewise(emit)
+
+def _address(context: Any, builder: Any, kind: types.Array, array: Any, row: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    vector = context.get_value_type(_Lanes(kind.dtype))
+    return builder.gep(builder.bitcast(data, vector.as_pointer()), [row])
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any) -> Any:
+    """Read a row of a contiguous (..., WIDTH) array, counting rows over all leading axes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values), align=4)
+
+    return _Lanes(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, value: Any) -> Any:
+    """Write lanes or a scalar to the row that `load` reads, in the array's precision."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        lanes = _cast(context, builder, values[2], value, _Lanes(array.dtype))
+        builder.store(lanes, _address(context, builder, array, *values[:2]), align=4)
+
+    return types.void(array, types.intp, value), emit
+
+
+@intrinsic
+def filled(_: Any, array: Any, value: Any) -> Any:
+    """Put a scalar in every lane, in the precision of ``array``."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _cast(context, builder, values[1], value, signature.return_type)
+
+    return _Lanes(array.dtype)(array, value), emit
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    """Choose lane by lane; one of the two choices may be a scalar."""
+    common: Any = _widest(chosen, other)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values[1:], (chosen, other), strict=True)
+        return builder.select(values[0], *(_cast(context, builder, *p, common) for p in pairs))
+
+    return common(mask, chosen, other), emit
+
+
+@intrinsic
+def anywhere(_: Any, mask: Any) -> Any:
+    """Tell whether a comparison holds in any lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.is_not_null(builder, builder.bitcast(values[0], ir.IntType(WIDTH)))
+
+    return types.boolean(mask), emit
+
+
+@intrinsic
+def _split_power(_: Any, exponent: Any) -> Any:
+    """Split float32 ``exponent`` into 2 ** (the nearest integer) and what is left of it."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats, integers = values[0].type, ir.VectorType(_INT, WIDTH)
+        # Adding this rounds to an integer, and leaves it in the low bits with float32's bias.
+        magic = floats([1.5 * 2**23 + 127] * WIDTH)
+        shifted = builder.fadd(values[0], magic)
+        bits = builder.shl(builder.bitcast(shifted, integers), integers([23] * WIDTH))
+        rest = builder.fsub(values[0], builder.fsub(shifted, magic))
+        parts = builder.bitcast(bits, floats), rest
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(exponent, 2)(exponent), emit
+
+
+@inline
+def clip(value: Any, low: Any, high: Any) -> Any:
+    """Hold lanes between two limits."""
+    raised = where(value < low, low, value)
+    return where(raised > high, high, raised)
+
+
+@inline
+def exp(value: Any) -> Any:
+    """Give e ** value for float32 lanes, within 4e-6, with ``value`` held to ±20."""
+    power, rest = _split_power(clip(value, -20.0, 20.0) * (1 / math.log(2)))
+    x = rest * math.log(2)
+    return power * (1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120))))))
