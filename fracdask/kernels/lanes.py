@@ -20,36 +20,39 @@ WIDTH = 16
 _INT = ir.IntType(32)
 
 
-class _Lanes(types.Type):
-    def __init__(self, dtype: types.Type) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+class Lanes(types.Type):
+    """The numba type of ``width`` numbers."""
+
+    def __init__(self, dtype: types.Type, width: int = WIDTH) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Lanes({dtype}, {width})")
 
 
-@register_model(_Lanes)
+@register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, WIDTH))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
 
 
-_MASK = _Lanes(types.boolean)
+_MASK = Lanes(types.boolean)
 
 
-def _widest(*kinds: types.Type) -> _Lanes | None:
-    lanes = (kind for kind in kinds if isinstance(kind, _Lanes))
+def _widest(*kinds: types.Type) -> Lanes | None:
+    lanes = (kind for kind in kinds if isinstance(kind, Lanes))
     return max(lanes, key=lambda kind: kind.dtype == types.float64, default=None)
 
 
-def _cast(context: Any, builder: Any, value: Any, kind: types.Type, to: Any) -> Any:
+def to_lanes(context: Any, builder: Any, value: Any, kind: types.Type, to: Any) -> Any:
+    """Emit the conversion of a scalar or of lanes to the lanes ``to``."""
     vector = context.get_value_type(to)
     if kind == to:
         return value
-    if isinstance(kind, _Lanes):
+    if isinstance(kind, Lanes):
         return (builder.fpext if to.dtype == types.float64 else builder.fptrunc)(value, vector)
     scalar = context.cast(builder, value, kind, to.dtype)
     first = builder.insert_element(vector(ir.Undefined), scalar, _INT(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT, WIDTH)(None))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, to.width)(None))
 
 
 def _define(symbol: Callable[..., Any], emit: Callable[..., Any], result: Any = None) -> None:
@@ -57,13 +60,13 @@ def _define(symbol: Callable[..., Any], emit: Callable[..., Any], result: Any = 
     def _type(context: Any) -> Callable[..., Any]:
         return lambda a, b: _widest(a, b) and (result or _widest(a, b))
 
-    @lower_builtin(symbol, _Lanes, _Lanes)
-    @lower_builtin(symbol, _Lanes, types.Number)
-    @lower_builtin(symbol, types.Number, _Lanes)
+    @lower_builtin(symbol, Lanes, Lanes)
+    @lower_builtin(symbol, Lanes, types.Number)
+    @lower_builtin(symbol, types.Number, Lanes)
     def _lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         common = _widest(*signature.args)
         pairs = zip(values, signature.args, strict=True)
-        return emit(builder, *(_cast(context, builder, *pair, common) for pair in pairs))
+        return emit(builder, *(to_lanes(context, builder, *pair, common) for pair in pairs))
 
 
 for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
@@ -84,7 +87,7 @@ _define(operator.or_, ir.IRBuilder.or_)
 
 def _address(context: Any, builder: Any, kind: types.Array, array: Any, row: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    vector = context.get_value_type(_Lanes(kind.dtype))
+    vector = context.get_value_type(Lanes(kind.dtype))
     return builder.gep(builder.bitcast(data, vector.as_pointer()), [row])
 
 
@@ -95,7 +98,7 @@ def load(_: Any, array: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, array, *values), align=4)
 
-    return _Lanes(array.dtype)(array, types.intp), emit
+    return Lanes(array.dtype)(array, types.intp), emit
 
 
 @intrinsic
@@ -103,7 +106,7 @@ def store(_: Any, array: Any, row: Any, value: Any) -> Any:
     """Write lanes or a scalar to the row that `load` reads, in the array's precision."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        lanes = _cast(context, builder, values[2], value, _Lanes(array.dtype))
+        lanes = to_lanes(context, builder, values[2], value, Lanes(array.dtype))
         builder.store(lanes, _address(context, builder, array, *values[:2]), align=4)
 
     return types.void(array, types.intp, value), emit
@@ -114,9 +117,9 @@ def filled(_: Any, array: Any, value: Any) -> Any:
     """Put a scalar in every lane, in the precision of ``array``."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _cast(context, builder, values[1], value, signature.return_type)
+        return to_lanes(context, builder, values[1], value, signature.return_type)
 
-    return _Lanes(array.dtype)(array, value), emit
+    return Lanes(array.dtype)(array, value), emit
 
 
 @intrinsic
@@ -126,7 +129,7 @@ def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(values[1:], (chosen, other), strict=True)
-        return builder.select(values[0], *(_cast(context, builder, *p, common) for p in pairs))
+        return builder.select(values[0], *(to_lanes(context, builder, *p, common) for p in pairs))
 
     return common(mask, chosen, other), emit
 
