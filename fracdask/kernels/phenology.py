@@ -59,13 +59,14 @@ def _season(
     out: np.ndarray,
 ) -> None:  # fmt: skip
     """Describe the highest peak within half a year of the day ``usual``."""
-    peak = -1
-    first = max(np.searchsorted(days, usual - _YEAR / 2), 1)
-    for date in range(first, min(np.searchsorted(days, usual + _YEAR / 2), len(days) - 1)):
-        summit = values[date - 1] < values[date] >= values[date + 1]
+    peak, last = -1, len(days) - 1
+    first, stop = np.searchsorted(days, usual - _YEAR / 2), np.searchsorted(days, usual + _YEAR / 2)
+    for date in range(first, stop):
+        rose = date == 0 or values[date] > values[date - 1]
+        summit = rose and values[date] >= values[min(date + 1, last)]
         if summit and (peak < 0 or values[date] > values[peak]):
             peak = date
-    if peak < 0:
+    if peak <= 0 or peak == last:  # the true peak may lie outside the series
         return
     rising = (values[peak] - values[peak - 1]) / (days[peak] - days[peak - 1])
     falling = (values[peak + 1] - values[peak]) / (days[peak + 1] - days[peak])

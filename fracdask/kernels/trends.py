@@ -11,12 +11,14 @@ def least_squares_lines(series: np.ndarray, times: np.ndarray, out: np.ndarray) 
     for pixel in range(series.shape[1]):
         count, time, level = 0, 0.0, 0.0
         for date in range(len(times)):
-            if np.isfinite(value := series[date, pixel]):
+            value = series[date, pixel]
+            if np.isfinite(value):
                 count, time, level = count + 1, time + times[date], level + value
         time, level = time / count, level / count
         spread = joint = squares = 0.0
         for date in range(len(times)):
-            if np.isfinite(value := series[date, pixel]):
+            value = series[date, pixel]
+            if np.isfinite(value):
                 spread += (times[date] - time) ** 2
                 joint += (times[date] - time) * (value - level)
                 squares += (value - level) ** 2

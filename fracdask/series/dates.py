@@ -90,7 +90,7 @@ class YearStart:
     @property
     def day_of_year(self) -> int:
         """Its number in a year of 365 days."""
-        return pd.Timestamp(_COMMON_YEAR, self.month, self.day).dayofyear
+        return pd.Timestamp(_COMMON_YEAR, self.month, self.day).day_of_year
 
     def first_days(self, years: Any) -> pd.DatetimeIndex:
         """Give the date on which each year begins."""

@@ -40,7 +40,8 @@ def never_shrink(map: xr.Dataset, cover: str | None = None) -> xr.Dataset:
     image, _ = as_rows(series)
     (data,) = map_to_cubes(image, _never_shrink, (order, covers.index(cover)), series.shape[:2])
     layer = fraction_layer(covers, never_shrinks=cover)
-    return make_map(Grid.of(series), [layer], [data], series["time"].variable)
+    attrs = map.attrs if isinstance(map, xr.Dataset) else {}
+    return make_map(Grid.of(series), [layer], [data], series["time"].variable, **attrs)
 
 
 def _never_shrink(pixels: np.ndarray, plan: tuple[np.ndarray, int]) -> list[np.ndarray]:

@@ -71,9 +71,9 @@ def _places(
         offsets = ((np.arange(steps) + 0.5) * 365 / steps).astype(int)
         return np.sort((start.day_of_year - 1 + offsets) % 365 + 1), False
     days = dates.normalize().unique()
-    in_common_year = np.array(days.dayofyear - (days.is_leap_year & (days.dayofyear > 59)))
+    in_common_year = np.array(days.day_of_year - (days.is_leap_year & (days.day_of_year > 59)))
     span = (days.max() - days.min()).days / YEAR
-    for by_month, own in ((False, np.array(days.dayofyear)), (True, in_common_year)):
+    for by_month, own in ((False, np.array(days.day_of_year)), (True, in_common_year)):
         places, counts = np.unique(own, return_counts=True)
         gaps, over_new_year = np.diff(places), places[0] + 365 - places[-1]
         even = gaps.size and max(gaps.max(), over_new_year) <= 1.4 * gaps.min()

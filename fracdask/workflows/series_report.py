@@ -1,0 +1,72 @@
+"""The report of the yearly study."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from fracdask.io.store import open_store
+from fracdask.view import map_plots, series_plots
+from fracdask.view.report import report
+from fracdask.workflows.series_study import Plan, Study
+
+
+def write_report(
+    out: Path,
+    study: Study,
+    plan: Plan,
+    series: xr.DataArray,
+    smoothed: xr.DataArray | None,
+    title: str,
+    settings: Mapping[str, Any],
+    notes: Sequence[str],
+) -> None:
+    """Write ``report.html`` from the stores in ``out``."""
+    mapped = open_store(out / plan.store)
+    figures = {"Maps by year": _panels(series_plots.yearly_maps, mapped, plan.cover)}
+    if study.areas is not None:
+        figures["Area by year"] = _plot(series_plots.area_by_year, (8.5, 4), study.areas)
+    if study.classifiers:
+        above = open_store(out / "thresholds.zarr")
+        figures["Classifiers at each threshold"] = _plot(series_plots.thresholds, (7.5, 5), above)
+    if "trend.zarr" in plan.outputs:
+        slopes = open_store(out / "trend.zarr")
+        slopes = slopes if plan.cover is None else slopes.sel(cover=[plan.cover])
+        figures["Theil–Sen trend, a year"] = _panels(map_plots.layer, slopes, "slope")
+    place = study.accuracy.predictions.isel(sample=0)
+    figures["The series at one sample"] = _plot(
+        series_plots.pixel_series, (10, 3.2), series, float(place["x"]), float(place["y"]), smoothed
+    )
+    tables = {
+        "Trends of area, km² a year": study.trends,
+        "Accuracy by year": study.accuracy.by("year"),
+        "Feature sets compared": study.features.table,
+    }
+    if study.classifiers:
+        each = {name: result.table for name, result in study.classifiers.items()}
+        tables["Accuracy of the classifiers"] = pd.concat(each, names=["classifier", "features"])
+    report(
+        out / "report.html",
+        title=title,
+        accuracy=study.accuracy,
+        areas=study.areas,
+        tables={heading: table for heading, table in tables.items() if table is not None},
+        figures=figures,
+        settings=settings,
+        notes=notes,
+    )
+
+
+def _plot(draw: Callable[..., Any], size: tuple[float, float], *arguments: Any) -> Figure:
+    figure = Figure(size, layout="constrained")
+    draw(*arguments, ax=figure.add_subplot())
+    return figure
+
+
+def _panels(draw: Callable[..., Any], *arguments: Any) -> Figure:
+    figure = Figure(layout="constrained")
+    draw(*arguments, ax=figure)
+    return figure
