@@ -6,7 +6,7 @@ import xarray as xr
 from fracdask.cube.bands import Bands, match_bands
 from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image
-from fracdask.cube.libraries import as_library, band_labels, complete_bands, with_spectra
+from fracdask.cube.libraries import as_library, band_labels, complete_bands, covers_of, with_spectra
 from fracdask.cube.probe import drop_empty_bands, probe, remember_probe
 from fracdask.cube.pyramid import select_bands
 from fracdask.cube.scale import magnitudes, require_same_scale
@@ -32,6 +32,12 @@ def match_library(
         image, library = _by_wavelength(drop_empty_bands(image), library)
     else:
         image, library = _by_name(image, library)
+    shared, covers = library.sizes["band"], len(covers_of(library)[0])
+    if shared < min(len(own), len(other), 3):
+        raise InputError(
+            f"{source_of(image)} and {source_of(library)} share only {shared} of their bands, too "
+            f"few to tell {covers} covers apart. Check the wavelengths, or use another library."
+        )
     _require_one_scale(image, library)
     return image, library
 

@@ -78,7 +78,7 @@ def unmix_synthetic(
     shapes = _shapes(mixtures["features"].values.T, floor).T
     mixtures["features"] = mixtures["features"].copy(data=shapes)
     params = {"gamma": 1 / library.sizes["band"], "alpha": n / 40_000} if learner is None else {}
-    model = train(mixtures, learner or "kernel_ridge", seed=seed, **params)
+    model = train(mixtures, "kernel_ridge" if learner is None else learner, seed=seed, **params)
 
     of_cover = np.bincount(membership, brightness) / np.bincount(membership)
     problem = least_squares.prepare(library.values, membership, True, False)

@@ -1,0 +1,93 @@
+"""The errors that docs/unmixing.md quotes.
+
+python -m benchmarks.studies.unmixing DATA [development] [jasper] [berlin]
+"""
+
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from sklearn.ensemble import RandomForestRegressor
+
+import fracdask as fd
+from benchmarks.studies.unmixing_scenes import Scene, berlin, development, jasper
+from fracdask.cube.libraries import covers_of
+
+Method = Callable[[xr.DataArray, xr.DataArray], xr.Dataset]
+
+
+def usual_recipe(image: xr.DataArray, library: xr.DataArray) -> xr.Dataset:
+    """Map as Okujeni et al. (2013): a forest a cover, on 1,000 mixtures of two or three spectra."""
+    rng, (covers, membership) = np.random.default_rng(0), covers_of(library)
+    spectra = fd.resample_spectra(library, image).values
+    pixels, fractions = image.values.reshape(len(image), -1).T, []
+    for cover in range(len(covers)):
+        drawn = rng.integers(len(spectra), size=(1000, 3))
+        drawn[:, 0] = rng.choice(np.flatnonzero(membership == cover), 1000)
+        first = rng.uniform(size=1000)
+        second = (1 - first) * np.where(rng.uniform(size=1000) < 0.5, 1, rng.uniform(size=1000))
+        weights = np.column_stack([first, second, 1 - first - second])
+        features = np.vstack([np.einsum("ms,msb->mb", weights, spectra[drawn]), spectra])
+        shares = np.append((weights * (membership[drawn] == cover)).sum(1), membership == cover)
+        forest = RandomForestRegressor(max_features="sqrt", random_state=0).fit(features, shares)
+        fractions.append(forest.predict(pixels).reshape(image.shape[1:]))
+    return xr.Dataset({"fraction": (("cover", "y", "x"), fractions)}, {"cover": covers})
+
+
+METHODS: dict[str, Method] = {
+    "unmix": lambda image, library: fd.unmix(image, library),
+    "unmix, shade": lambda image, library: fd.unmix(image, library, shade=True),
+    "mesma": lambda image, library: fd.mesma(image, library),
+    "usual recipe": usual_recipe,
+    "synthetic, regression alone": lambda image, library: fd.unmix_synthetic(
+        image, library, blend=0
+    ),
+    "synthetic": lambda image, library: fd.unmix_synthetic(image, library),
+}
+
+
+def scores(scene: Scene, methods: dict[str, Method]) -> pd.DataFrame:
+    """Tabulate each method's mean absolute error by cover, and its share of unmapped pixels."""
+    rows = {}
+    for name, method in methods.items():
+        fraction = method(scene.image, scene.library)["fraction"].compute()
+        errors = scene.errors(fraction).to_series()
+        rows[name] = {**errors, "mean": errors.mean(), "NaN": float(fraction.isnull().mean())}
+    return pd.DataFrame(rows).T
+
+
+def main(data: Path, parts: list[str]) -> None:
+    """Print the tables of the ``parts`` named."""
+    tables = {}
+    if "development" in parts:
+        quick = {name: METHODS[name] for name in METHODS if name not in ("mesma", "usual recipe")}
+        means = [scores(scene, quick)["mean"].rename(name) for name, scene in development(data)]
+        tables["Development scenes"] = pd.DataFrame(means).groupby(level=0, sort=False).mean()
+    if "jasper" in parts:
+        four, bundles = jasper(data, bundles=False), jasper(data, bundles=True)
+        found = fd.endmembers(four.image, 4)
+        likeness = found.values @ (four.library / np.sqrt((four.library**2).sum("band"))).values.T
+        found = found.assign_coords(
+            cover=("spectrum", four.library["cover"].values[likeness.argmax(1)])
+        )
+        means = bundles._replace(library=fd.class_means(bundles.library))
+        linear = {name: METHODS[name] for name in ("unmix", "unmix, shade")}
+        tables["Jasper Ridge, published endmembers"] = scores(four, METHODS)
+        tables["Jasper Ridge, bundles"] = scores(bundles, METHODS)
+        tables["Jasper Ridge, means of the bundles"] = scores(means, linear)
+        tables["Jasper Ridge, N-FINDR"] = scores(four._replace(library=found), linear)
+    if "berlin" in parts:
+        scene = berlin(data)
+        tables[f"Berlin, {int(scene.truth[0].count())} pixels"] = scores(scene, METHODS)
+        tables["Berlin, Sentinel-2 bands"] = scores(scene.resampled("sentinel-2"), METHODS)
+    for title, table in tables.items():
+        print(f"\n{title}\n{table.to_string(float_format='{:.4f}'.format)}")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", fd.Notice)
+    main(Path(sys.argv[1]), sys.argv[2:] or ["development", "jasper", "berlin"])

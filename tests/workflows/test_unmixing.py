@@ -1,0 +1,115 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from sklearn.ensemble import RandomForestRegressor
+
+import fracdask as fd
+from benchmarks.studies.unmixing import usual_recipe
+from benchmarks.studies.unmixing_scenes import berlin, foreign, jasper
+from benchmarks.studies.unmixing_scenes import city as simulated
+from fracdask.workflows.simulation import material_spectra
+from tests.helpers import run
+from tests.unmixing.mixtures import WAVELENGTHS
+
+SCENE = simulated(5, side=30)
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    spectra, covers = material_spectra(wavelengths := np.r_[WAVELENGTHS, 2225:2400:25])
+    path = tmp_path_factory.mktemp("library") / "library.csv"
+    pd.DataFrame(spectra, columns=wavelengths).assign(cover=covers).to_csv(path, index=False)
+    return path
+
+
+def test_fractions_are_proper_and_near_the_truth_with_water_mapped():
+    image = SCENE.image.copy()
+    image[3, 0, 0] = np.nan
+    fraction = fd.unmix_synthetic(image, SCENE.library)["fraction"].compute()
+    assert fraction.isnull().sum() == 5 and fraction.min() >= 0 and fraction.max() <= 1
+    np.testing.assert_allclose(fraction.sum("cover")[1:], 1, atol=1e-5)
+    assert SCENE.errors(fraction).mean() < 0.07
+    assert fraction.sel(cover="water").values[SCENE.truth.sel(cover="water") == 1].mean() > 0.9
+
+
+def test_chunks_and_a_common_scale_do_not_matter():
+    whole = fd.unmix_synthetic(SCENE.image, SCENE.library, n=300)["fraction"]
+    other = fd.unmix_synthetic(SCENE.image.chunk(y=7) * 1e4, SCENE.library * 1e4, n=300)["fraction"]
+    xr.testing.assert_allclose(other, whole, atol=1e-3)
+
+
+def test_any_learner_will_do():
+    forest = RandomForestRegressor(10)
+    result = fd.unmix_synthetic(SCENE.image, SCENE.library, learner=forest, blend=0, n=500)
+    assert SCENE.errors(result["fraction"]).mean() < 0.12
+
+
+def test_one_cover_is_refused():
+    with pytest.raises(fd.InputError, match="only the cover impervious"):
+        fd.unmix_synthetic(SCENE.image, SCENE.library[:4])
+
+
+def test_jasper_ridge_with_a_foreign_library(data):
+    scene = foreign(jasper(data, bundles=True), seed=20)
+    assert scene.errors(fd.unmix_synthetic(scene.image, scene.library)["fraction"]).mean() < 0.05
+
+
+def test_berlin_from_the_library_alone(data):
+    scene = berlin(data)
+    assert scene.truth[0].count() == 597
+    errors = scene.errors(fd.unmix_synthetic(scene.image, scene.library)["fraction"])
+    assert errors.mean() <= 0.087 and errors.sel(cover="impervious") <= 0.125
+    scene = scene.resampled("sentinel-2")
+    ours, usual = (
+        scene.errors(method(scene.image, scene.library)["fraction"])
+        for method in (fd.unmix_synthetic, usual_recipe)
+    )
+    assert ours.mean() < usual.mean() and ours[0] < usual[0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "method", "options"),
+    [
+        ([], "unmix", {}),
+        (["--shade", "--residuals"], "unmix", {"shade": True, "residuals": True}),
+        (
+            ["--method", "mesma", "--levels", "2,4", "--max-rmse", 0.01],
+            "mesma",
+            {"levels": (2, 4), "max_rmse": 0.01},
+        ),
+        (["--method", "synthetic", "--seed", 3], "unmix_synthetic", {"seed": 3}),
+    ],
+)
+def test_the_command_writes_what_the_function_gives(
+    city, library, tmp_path, arguments, method, options
+):
+    output = tmp_path / "out.zarr"
+    result = run("unmix", city / "image.tif", "--library", library, *arguments, "-o", output)
+    assert result.exit_code == 0, result.output
+    expected = getattr(fd, method)(
+        fd.open_image(city / "image.tif"), fd.open_library(library), **options
+    )
+    stored = fd.open_store(output)
+    for name, layer in expected.items():
+        np.testing.assert_allclose(stored[name], layer, atol=1e-5)
+
+
+def test_a_folder_of_scenes_skips_what_is_finished(city, library, tmp_path):
+    arguments = ("unmix", city / "image.tif", "--library", library, "--method", "synthetic")
+    assert "1 written" in run(*arguments, "--prune", "means", "-o", tmp_path).output
+    assert "1 already finished" in run(*arguments, "--prune", "means", "-o", tmp_path).output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--library-scale", 10000], "--library-scale"),
+        (["--levels", "2"], "not for --method linear"),
+    ],
+)
+def test_bad_input_exits_2_and_writes_nothing(city, library, tmp_path, arguments, message):
+    result = run(
+        "unmix", city / "image.tif", "--library", library, *arguments, "-o", tmp_path / "a.zarr"
+    )
+    assert result.exit_code == 2 and message in result.output and not list(tmp_path.iterdir())
