@@ -1,44 +1,82 @@
 """The ground area of each cover."""
 
-import dask
-import numpy as np
+from typing import Any
+
 import pandas as pd
-import xarray as xr
 
-from fracdask.cube.chunks import Window, as_dask, windows
-from fracdask.cube.execution import compute
-from fracdask.cube.grid import Grid, source_of, with_yx
-from fracdask.cube.ground import PixelAreas
-from fracdask.errors import InputError
+from fracdask.accuracy.correction import corrected
+from fracdask.accuracy.maps import Answer
+from fracdask.accuracy.summing import mapped_areas
+from fracdask.accuracy.zones import Zones, as_zones
+from fracdask.cube.grid import Raster
+from fracdask.errors import InputError, listing, require_choice
 
 
-def area(map: xr.Dataset) -> pd.DataFrame:
-    """Sum fractions times each pixel's area on the ellipsoid.
+def area(
+    map: Raster,
+    *,
+    samples: Any = None,
+    zones: Any = None,
+    zone_field: str | None = None,
+    design: str | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    **options: Any,
+) -> pd.DataFrame:
+    """Give the area of each cover on the ellipsoid, corrected by a probability sample if any.
 
     Parameters
     ----------
-    map : xarray.Dataset
-        A map of fractions, in any CRS.
+    map : xarray.Dataset or class map
+        Fractions or labels, in any CRS.
+    samples : samples, GeoDataFrame or path, optional
+        Labelled places. With ``weight`` (and ``stratum``), as from `draw`, they are a probability
+        sample. Labels get the stratified estimator, and fractions the difference estimator.
+    zones : GeoDataFrame, class map or path, optional
+        Areas to report by. A pixel counts by its share of a zone.
+    zone_field : str, optional
+        The column that names the zones; polygons of one name are one zone.
+    design : {"random", "stratified"}, optional
+        Declares samples without weights a simple random sample, or one that is stratified by this
+        map's classes.
+    level : float, default 0.95
+        The confidence level.
+    seed : int, default 0
+        Seeds the resampled areas of a dated map, which `trend` uses.
+    **options
+        How to read the samples, as in `assess`.
 
     Returns
     -------
     pandas.DataFrame
-        For each ``cover`` its ``km2``, beside the ``mapped_km2`` and ``missing_km2`` of the map.
+        For each ``time``, ``zone`` and ``cover`` its ``km2``, beside the ``mapped_km2`` and
+        ``missing_km2`` of that ground. A dated map adds ``common_km2``, over the pixels that are
+        valid at every time. A probability sample adds ``lower``, ``upper``, ``uncorrected_km2``
+        and the ``n`` samples used, and for labels the accuracies of `ErrorMatrix.areas`.
     """
-    fraction, grid = with_yx(map)["fraction"].transpose("cover", "y", "x"), Grid.of(map)
-    if grid.crs is None:
-        raise InputError(f"{source_of(map, 'The map')} has no CRS, so its area is unknown.")
-    if fraction.attrs.get("constraint", "full") != "full":
-        raise InputError("These are raw unmixing weights, not shares. Unmix with normalize=True.")
-    data = as_dask(fraction.data).rechunk({0: -1})
-    blocks, areas = data.to_delayed()[0], dask.delayed(PixelAreas.of(grid), traverse=False)
-    tasks = [dask.delayed(_sum)(blocks[i], areas, window) for i, window in windows(data.chunks)]
-    *km2, mapped, missing = np.sum(compute(*tasks, label="Summing areas"), axis=0)
-    covers = fraction["cover"].values
-    return pd.DataFrame({"cover": covers, "km2": km2, "mapped_km2": mapped, "missing_km2": missing})
+    answer = Answer.of(map)
+    answer.require_area()
+    require_choice("design", design, (None, "random", "stratified"))
+    if samples is None and (given := [*options, *["design"] * bool(design)]):
+        raise InputError(f"area takes {listing(given)} only with samples= (--samples).")
+    zones = None if zones is None else as_zones(zones, zone_field)
+    table = mapped_areas(answer, zones)
+    if samples is not None:
+        table = corrected(table, answer, zones, samples, design, level, seed, options)
+    return _labelled(table, answer, zones)
 
 
-def _sum(block: np.ndarray, areas: PixelAreas, window: Window) -> np.ndarray:
-    km2, valid = areas.within(window), np.isfinite(block).all(axis=0)
-    covers = [np.sum(layer * km2, where=valid) for layer in block]
-    return np.array([*covers, km2.sum(where=valid), km2.sum(where=~valid)])
+def _labelled(table: pd.DataFrame, answer: Answer, zones: Zones | None) -> pd.DataFrame:
+    """Name times and zones, and drop the columns of those that do not apply."""
+    replicates, table = table.attrs.pop("replicates", None), table.reset_index()
+    if zones:
+        table["zone"] = pd.Index(zones.names)[table["zone"]]
+    else:
+        del table["zone"]
+    if answer.times is None:
+        return table.drop(columns=["time", "common_km2"])
+    table["time"] = answer.times.values[table["time"]]
+    if replicates is not None:
+        keys = table.filter(["time", "zone", "cover"]).to_dict("list")
+        table.attrs["replicates"] = {**keys, "km2": replicates.tolist()}
+    return table

@@ -53,6 +53,11 @@ class Comparison:
         ]
         return pd.DataFrame(rows)
 
+    def by(self, key: Any = None, **zones: Any) -> pd.DataFrame:
+        """Stack each candidate's `Accuracy.by`."""
+        tables = {name: result.by(key, **zones) for name, result in self.results.items()}
+        return pd.concat(tables, names=["candidate"])
+
     def to_dict(self) -> dict[str, Any]:
         """Give each result and the `pairs` as plain data."""
         pairs = self.pairs.astype(object).where(self.pairs.notna(), None).to_dict("records")

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from fracdask.accuracy.zones import Zones, as_zones
 from fracdask.errors import InputError, require_choice
 from fracdask.scoring.error_matrix import ErrorMatrix
 from fracdask.scoring.metrics import regression_metrics, roc_auc, roc_curve
@@ -26,8 +27,8 @@ class Accuracy:
     ----------
     runs : sequence of xarray.Dataset
         The `predictions` of each repeat.
-    folds : str or None
-        The kind of folds; None for the assessment of a map.
+    folds, learner : str or None
+        The kind of folds and the learner's name; None for the assessment of a map.
     random, by_place : Accuracy or None
         The same learner on random folds, and for a probability sample on folds by place.
     tuned : pandas.DataFrame or None
@@ -41,6 +42,7 @@ class Accuracy:
 
     runs: Sequence[xr.Dataset]
     folds: str | None = None
+    learner: str | None = None
     random: Accuracy | None = None
     by_place: Accuracy | None = None
     tuned: pd.DataFrame | None = None
@@ -52,7 +54,8 @@ class Accuracy:
     def predictions(self) -> xr.Dataset:
         """``observed`` and ``predicted`` for each sample that was tested, in the first repeat.
 
-        Validation adds ``fold``, and for labels the ``probability`` (or score) of each ``class``.
+        Validation adds ``fold``, for labels the ``probability`` of each ``class``, and for a vote
+        its ``agreement``.
         """
         return self.runs[0]
 
@@ -107,24 +110,31 @@ class Accuracy:
         rows = {result._kind: result.summary for result in results}
         return pd.DataFrame(rows).T.rename_axis("folds")
 
-    def by(self, key: Any) -> pd.DataFrame:
+    def by(
+        self, key: Any = None, *, zones: Any = None, zone_field: str | None = None
+    ) -> pd.DataFrame:
         """Break `metrics` down.
 
         Parameters
         ----------
-        key : str, array, GeoDataFrame or class map
-            ``"year"``, ``"fold"`` or a coordinate of the samples, such as ``"stratum"``; a value
-            for each of `predictions`; or zones, as in `area`.
+        key : str or array, optional
+            ``"year"``, ``"fold"`` or a coordinate of the samples, such as ``"stratum"``; or a
+            value for each of `predictions`.
+        zones, zone_field : optional
+            In place of ``key``, as in `area`.
 
         Returns
         -------
         pandas.DataFrame
             Indexed by the key and the cover. For labels it also has the ``overall`` accuracy.
         """
-        name = key if isinstance(key, str) else "zone"
+        if isinstance(key, pd.DataFrame) or (isinstance(key, xr.DataArray) and key.ndim > 1):
+            zones = key
+        name = "zone" if zones is not None else key if isinstance(key, str) else "key"
+        zones = None if zones is None else as_zones(zones, zone_field)
         tables = []
         for run in self.runs:
-            for value, members in _members(run, key).items():
+            for value, members in (_in_zones(run, zones) if zones else _members(run, key)).items():
                 part = run.isel(sample=members)
                 overall = {"overall": _matrix(part).overall} if self.of_labels else {}
                 tables.append(pd.concat({value: _metrics(part).assign(**overall)}, names=[name]))
@@ -159,14 +169,18 @@ class Accuracy:
 
     @property
     def _kind(self) -> str:
-        return f"{self.folds} (optimistic)" if self.folds == "random" else str(self.folds)
+        return f"{self.folds}{self._caveat}"
+
+    @property
+    def _caveat(self) -> str:
+        return " (optimistic)" if self.folds in ("random", "leaky") else ""
 
     @property
     def title(self) -> str:
         """What was scored, and how."""
         parts = [f"Accuracy on {self.predictions.sizes['sample']} samples"]
         if self.folds:
-            parts.append(f"{self.folds} folds" + " (optimistic)" * (self.folds == "random"))
+            parts.append(f"{self.folds} folds{self._caveat}")
         if len(self.runs) > 1:
             parts.append(f"mean of {len(self.runs)} repeats")
         if "weight" in self.predictions.coords:
@@ -181,7 +195,7 @@ class Accuracy:
         """Give the content of ``accuracy.json``; an undefined figure is None."""
         count = self.predictions.sizes["sample"]
         content = {"folds": self.folds, "n": count, "metrics": _plain(self.metrics)}
-        if self.folds == "random":
+        if self._caveat:
             content["optimistic"] = True
         if self.matrix is not None:
             counts = self.matrix.counts.to_numpy().tolist()
@@ -241,13 +255,12 @@ def _metrics(run: xr.Dataset) -> pd.DataFrame:
     return table
 
 
-def _members(run: xr.Dataset, key: Any) -> dict[Any, np.ndarray]:
-    if isinstance(key, pd.DataFrame) or (isinstance(key, xr.DataArray) and key.ndim > 1):
-        from fracdask.accuracy.zones import as_zones
+def _in_zones(run: xr.Dataset, zones: Zones) -> dict[Any, np.ndarray]:
+    inside = zip(zones.names, zones.holding(run).T, strict=True)
+    return {name: np.flatnonzero(held) for name, held in inside if held.any()}
 
-        zones = as_zones(key)
-        inside = zip(zones.names, zones.holding(run).T, strict=True)
-        return {name: np.flatnonzero(held) for name, held in inside if held.any()}
+
+def _members(run: xr.Dataset, key: Any) -> dict[Any, np.ndarray]:
     if isinstance(key, str):
         known = [str(name) for name, part in run.variables.items() if part.dims == ("sample",)]
         require_choice("key", key, known + ["year"] * ("time" in known))

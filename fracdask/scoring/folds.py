@@ -62,7 +62,7 @@ def folds(
     buffer : float, optional
         Metres to keep between training and test samples, if more than two native pixels.
     size : float, optional
-        The side of a block in metres; by default a sixth of the samples' longer extent.
+        The side of a block in metres; by default a sixth to a third of the samples' extent.
     test_share : float, default 0.3
         The share of each class that ``"holdout"`` tests on.
 
@@ -174,7 +174,8 @@ class _Splitter:
 
     def _blocks(self, seed: int) -> Iterator[np.ndarray]:
         plane = _flattened(self.places)
-        side = self.size or max(plane.max() * (1 + 1e-9) / 6, 4 * self.buffer, 1e-9)
+        extent = plane.max() * (1 + 1e-9) + 1e-9
+        side = self.size or np.clip(4 * self.buffer, extent / 6, extent / 3)
         column, row = np.floor(plane / side).T
         block = np.unique(column + 1j * row, return_inverse=True)[1]
         return self._dealt(block[self.places.unit], f"blocks of {side:.0f} m", seed)

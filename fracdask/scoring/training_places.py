@@ -12,12 +12,13 @@ from dataclasses import dataclass, fields
 import numpy as np
 import pandas as pd
 import xarray as xr
-from pyproj import Transformer
 
-from fracdask.cube.grid import Grid, as_crs, crs_of, same_crs, source_of
+from fracdask.cube.grid import Grid, as_crs, crs_of, source_of
 from fracdask.cube.ground import to_metres
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
+from fracdask.cube.placing import reproject
 from fracdask.errors import InputError
+from fracdask.reference.picking import pixels_of
 from fracdask.scoring.places import has_coordinates, leak_distance, within, years_of
 
 ATTRIBUTE = "training_places"
@@ -94,10 +95,11 @@ class TrainingPlaces:
     @classmethod
     def of(cls, map: xr.Dataset) -> TrainingPlaces | None:
         """Read a map's record, if it has one."""
-        if ATTRIBUTE not in map.attrs:
+        holders = (*map.data_vars.values(), map)
+        if not (text := next(filter(None, (own.attrs.get(ATTRIBUTE) for own in holders)), None)):
             return None
         try:
-            with np.load(io.BytesIO(base64.b64decode(map.attrs[ATTRIBUTE]))) as arrays:
+            with np.load(io.BytesIO(base64.b64decode(text))) as arrays:
                 found = {field.name: arrays[field.name] for field in fields(cls)}
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
             raise InputError(
@@ -112,38 +114,36 @@ class TrainingPlaces:
         np.savez_compressed(packed, **{f.name: getattr(self, f.name) for f in fields(self)})
         return {ATTRIBUTE: base64.b64encode(packed.getvalue()).decode()}
 
-    def near(self, grid: Grid, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Mark the points, in the CRS of ``grid``, that may share a native pixel with training."""
-        trained = to_metres(*self._on(grid), grid.crs)
-        trained = trained[np.isfinite(trained).all(axis=1)]
-        return within(to_metres(x, y, grid.crs), trained, self.reach)
+    def unflattered(
+        self, grid: Grid, x: np.ndarray, y: np.ndarray, year: np.ndarray, answer: str,
+        mapped: pd.DataFrame, *, neighbours: bool,
+    ) -> tuple[pd.DataFrame, np.ndarray]:  # fmt: skip
+        """Replace a map's (point, name) values where they would flatter it.
 
-    def look_up(
-        self, grid: Grid, x: np.ndarray, y: np.ndarray, year: np.ndarray, mapped: pd.DataFrame
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Mark the points whose pixel was trained on, and give their out-of-fold values.
-
-        ``mapped`` holds the map's values at the points, by name. Values are NaN where no
-        prediction was held out for that pixel, year and image.
+        A pixel that was trained on gets the prediction held out for that pixel, year and image,
+        and is marked in the second result; without one it is NaN. With ``neighbours``, so is any
+        other point that may share a native pixel with training.
         """
-        asked = _pixels(grid, x, y).assign(point=np.arange(len(x)))
-        pairs = asked.merge(_pixels(grid, *self._on(grid)).assign(sample=np.arange(self.x.size)))
+        own_x, own_y = reproject(self.x, self.y, as_crs(self.crs or None), grid.crs)
+        asked = _pixels(grid, x, y).reset_index(names="point")
+        pairs = asked.merge(_pixels(grid, own_x, own_y).reset_index(names="sample"))
         point, sample = pairs["point"].to_numpy(), pairs["sample"].to_numpy()
-        values = np.full(mapped.shape, np.nan)
-        if set(mapped.columns) <= set(self.names):
-            shown = mapped.reindex(columns=self.names).to_numpy()
-            own, seen = self.signature[sample], _signature(shown)[point]
-            other_year = np.abs(self.year[sample] - year[point]) > 0
-            usable = ~other_year & ~(np.abs(own - seen) > 1e-3 * np.fmax(np.abs(own), 1))
+        values, replaced = mapped.to_numpy(np.float64, copy=True), np.zeros(len(x), bool)
+        if neighbours:
+            trained = to_metres(own_x, own_y, grid.crs)
+            trained = trained[np.isfinite(trained).all(axis=1)]
+            values[within(to_metres(x, y, grid.crs), trained, self.reach)] = np.nan
+        values[point] = np.nan
+        if answer == self.answer and set(mapped.columns) <= set(self.names):
+            own = self.signature[sample]
+            shown = _signature(mapped.reindex(columns=self.names).to_numpy())[point]
+            differs = np.abs(own - shown) > 1e-3 * np.fmax(np.abs(own), 1)
+            differs |= np.abs(self.year[sample] - year[point]) > 0
+            usable = ~differs & ~np.isnan(self.held_out[sample]).any(axis=1)
             columns = [self.names.index(name) for name in mapped.columns]
             values[point[usable]] = self.held_out[np.ix_(sample[usable], columns)]
-        return np.isin(asked["point"], point), values
-
-    def _on(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-        crs = as_crs(self.crs or None)
-        if crs is None or grid.crs is None or same_crs(crs, grid.crs):
-            return self.x, self.y
-        return Transformer.from_crs(crs, grid.crs, always_xy=True).transform(self.x, self.y)
+            replaced[point[usable]] = True
+        return pd.DataFrame(values, mapped.index, mapped.columns), replaced
 
 
 def _as_mapped(values: np.ndarray | None, answer: str, shape: tuple[int, int]) -> np.ndarray:
@@ -160,5 +160,5 @@ def _signature(values: np.ndarray) -> np.ndarray:
 
 
 def _pixels(grid: Grid, x: np.ndarray, y: np.ndarray) -> pd.DataFrame:
-    t = grid.transform
-    return pd.DataFrame({"row": np.floor((y - t.f) / t.e), "column": np.floor((x - t.c) / t.a)})
+    rows, columns = pixels_of(xr.Dataset(coords={"x": ("sample", x), "y": ("sample", y)}), grid)
+    return pd.DataFrame({"row": rows, "column": columns})

@@ -1,0 +1,57 @@
+"""Scoring a finished map against reference."""
+
+from typing import Any
+
+import numpy as np
+
+from fracdask.accuracy.differences import difference_map
+from fracdask.accuracy.maps import Answer
+from fracdask.accuracy.pairing import Pairs
+from fracdask.accuracy.result import Accuracy
+from fracdask.cube.grid import Raster
+from fracdask.cube.maps import ANSWER_DIMS
+
+
+def assess(map: Raster, reference: Any, *, field: str | None = None, **options: Any) -> Accuracy:
+    """Score a map against reference.
+
+    At the map's own training places its out-of-fold predictions count. Other reference within two
+    native pixels of them is left out, and the result says how much.
+
+    Parameters
+    ----------
+    map : xarray.Dataset or class map
+        Fractions, quantities or labels.
+    reference : class map, map, GeoDataFrame, samples or path
+        In any CRS. A finer class map or polygons give fractions, or for labels the class that
+        prevails. Figures follow the ``weight`` of a probability sample.
+    field : str, optional
+        The column that holds the answer.
+    **options
+        How to read the reference, as in ``fracdask map``: ``classes``, ``min_coverage``,
+        ``fraction``, ``time`` and so on. More than ``n`` pixels (1,000,000) are thinned at random.
+
+    Returns
+    -------
+    Accuracy
+        Against a raster it has the lazy map ``difference``.
+    """
+    answer = Answer.of(map)
+    paired = Pairs.of(answer, reference, field=field, **options)
+    pairs = paired.unflattered(answer, neighbours=True)
+    sides = {"observed": pairs.true, "predicted": pairs.mapped}
+    run = pairs.places.drop_vars("step")
+    if dim := ANSWER_DIMS[answer.kind]:
+        names = list(pairs.true.columns[pairs.true.notna().all()])
+        layers = {key: (("sample", dim), side[names].to_numpy()) for key, side in sides.items()}
+        run = run.assign(layers).assign_coords({dim: names})
+    else:
+        classes = np.array(list(pairs.true.columns))
+        labels = {
+            key: ("sample", classes[side.to_numpy().argmax(1)]) for key, side in sides.items()
+        }
+        run = run.assign(labels).assign_coords({"class": classes})
+    difference = difference_map(answer, paired, reference, options)
+    return Accuracy(
+        [run], difference=difference, left_out=pairs.left_out, out_of_fold=pairs.out_of_fold
+    )

@@ -1,0 +1,154 @@
+"""Setting a map's values beside reference, without flattering it at its training places."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fracdask.accuracy.maps import Answer
+from fracdask.cube.grid import source_of
+from fracdask.cube.maps import ANSWER_DIMS, answer_of
+from fracdask.errors import InputError, listing, notify
+from fracdask.reference.sources import reference_samples
+from fracdask.reference.timing import steps_of
+from fracdask.scoring.places import years_of
+from fracdask.scoring.training_places import TrainingPlaces
+
+MOST_PAIRED = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Mapped and true values at the same places.
+
+    Attributes
+    ----------
+    places : xarray.Dataset
+        The samples' coordinates, with the map's time ``step`` of each.
+    mapped, true : pandas.DataFrame
+        A column for each cover, target or class; a label is 1 in its class. A cover that the
+        reference says nothing of is NaN in ``true``.
+    """
+
+    places: xr.Dataset
+    mapped: pd.DataFrame
+    true: pd.DataFrame
+    left_out: int = 0
+    out_of_fold: int = 0
+
+    @classmethod
+    def of(cls, answer: Answer, reference: Any, **options: Any) -> Pairs:
+        """Read the map at the reference, which is anything that `reference_samples` takes."""
+        kind = "label" if answer.kind == "label" else "fraction"
+        options = {"n": MOST_PAIRED, **options}
+        samples = reference_samples(answer.as_image(), reference, answer=kind, **options)
+        source, found = source_of(samples, "The reference"), answer_of(samples)
+        if found != answer.kind:
+            raise InputError(f"{source} holds a {found}, but {answer.source} a {answer.kind}.")
+        values = samples["features"].transpose("sample", "band").values
+        if found == "label":
+            mapped = _indicators(np.array(answer.names)[values[:, 0].astype(np.int64)])
+            true = _indicators(samples["label"].values)
+        else:
+            mapped = pd.DataFrame(values.astype(np.float64), columns=samples["band"].values)
+            true = samples[found].transpose("sample", ...).to_pandas().astype(np.float64)
+        true = _in_the_maps_names(true.reset_index(drop=True), answer, source)
+        mapped = mapped.reindex(columns=true.columns, fill_value=0.0)
+        places = samples.drop_vars(list(samples.data_vars))
+        places = places.drop_dims(["band", ANSWER_DIMS[found]], errors="ignore")
+        step = np.zeros(len(true), np.int64)
+        if answer.times is not None and "time" in places.coords:
+            step = steps_of(places["time"].values, answer.map, places.coords.get("time_end"))
+        return cls(places.assign_coords(step=("sample", step)), mapped, true)
+
+    def unflattered(self, answer: Answer, *, neighbours: bool) -> Pairs:
+        """Put out-of-fold predictions at the map's training places, or leave those out.
+
+        With ``neighbours``, places that may share a native pixel with one are left out too.
+        Weights grow so that each stratum keeps its area.
+        """
+        if (training := TrainingPlaces.of(answer.map)) is None:
+            return self
+        x, y = self.places["x"].values, self.places["y"].values
+        shown, known = training.unflattered(
+            answer.grid, x, y, self.years, answer.kind, self.mapped[answer.names],
+            neighbours=neighbours,
+        )  # fmt: skip
+        keep = shown.notna().all(axis=1).to_numpy()
+        if not keep.any():
+            raise InputError(
+                f"All {keep.size} reference samples are at or beside the places that "
+                f"{answer.source} was trained on, and it has no out-of-fold predictions for them. "
+                "Use reference from other places, or fd.validate."
+            )
+        mapped = shown.reindex(columns=self.mapped.columns, fill_value=0.0)
+        if known.any() or not keep.all():
+            notify(
+                f"Of {keep.size} reference samples, {known.sum()} at training places count with "
+                f"their out-of-fold predictions, and {np.sum(~keep)} near them are left out."
+            )
+        places = self.places
+        if "weight" in places.coords:
+            weight, keys = pd.Series(places["weight"].values), [self.step, self.stratum]
+            whole, rest = (w.groupby(keys).transform("sum") for w in (weight, weight * keep))
+            places = places.assign_coords(weight=("sample", (weight * whole / rest).to_numpy()))
+        return replace(
+            self, places=places.isel(sample=keep), mapped=mapped[keep], true=self.true[keep],
+            left_out=int(np.sum(~keep)), out_of_fold=int(known.sum()),
+        )  # fmt: skip
+
+    @property
+    def step(self) -> np.ndarray:
+        """The position of each sample in the map's time."""
+        return self.places["step"].values
+
+    @property
+    def stratum(self) -> np.ndarray:
+        """A number for each sample's stratum."""
+        if "stratum" not in self.places.coords:
+            return np.zeros(len(self.true), np.int64)
+        return pd.factorize(self.places["stratum"].values, use_na_sentinel=False)[0]
+
+    @property
+    def years(self) -> np.ndarray:
+        """Each sample's year, NaN where unknown."""
+        times = self.places["time"].values if "time" in self.places.coords else np.nan
+        return years_of(np.broadcast_to(times, len(self.true)))
+
+
+def _indicators(labels: np.ndarray) -> pd.DataFrame:
+    return pd.get_dummies(labels.astype(str), dtype=np.float64)
+
+
+def map_spelling(names: Any, answer: Answer) -> list[str]:
+    """Spell the reference's names as the map does. One quantity is the map's one, by any name."""
+    if answer.kind == "quantity" and len(names) == len(answer.names) == 1:
+        return answer.names
+    folded = {name.casefold(): name for name in answer.names}
+    return [n if n in answer.names else folded.get(n.casefold(), n) for n in map(str, names)]
+
+
+def _in_the_maps_names(true: pd.DataFrame, answer: Answer, source: str) -> pd.DataFrame:
+    """Give the reference the map's spelling and order; classes that only it has come last."""
+    names = pd.Index(map_spelling(true.columns, answer))
+    true = true.set_axis(names, axis=1) if names.is_unique else true.T.groupby(names).sum().T
+    strangers = [name for name in true.columns if name not in answer.names]
+    if len(strangers) == true.shape[1]:
+        raise InputError(
+            f"{source} has {listing(strangers)}, and {answer.source} has {listing(answer.names)}: "
+            "no name is in both. Give the reference the map's names, with classes= (--classes)."
+        )
+    if answer.kind == "label":
+        if strangers:
+            notify(f"The map never shows {listing(strangers)}; those samples count as errors.")
+        return true.reindex(columns=[*answer.names, *strangers], fill_value=0.0)
+    # Where the shared covers fill every pixel, the map's other covers are known to be absent.
+    full = answer.kind == "fraction" and not strangers and true.sum(axis=1).min() > 0.975
+    if not full and (unscored := [name for name in answer.names if name not in true]):
+        others = f", only {listing(strangers)}" if strangers else ""
+        notify(f"{source} has no {listing(unscored)}{others}; the map is not checked for that.")
+    return true.reindex(columns=answer.names, fill_value=0.0 if full else np.nan)

@@ -1,0 +1,184 @@
+import json
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from numpy.testing import assert_allclose
+from pyproj import Geod, Transformer
+
+import fracdask as fd
+from fracdask.scoring.estimators import Design, class_estimates, normal_reach
+from tests.accuracy.maps import EQUAL_AREA, at, dated, fraction_map, label_map, landscape
+from tests.helpers import run
+from tests.scoring.test_error_matrix import HECTARES, OLOFSSON
+
+
+def boxes(**bounds):
+    shapes = [shapely.box(*np.multiply(box, 1000)) for box in bounds.values()]
+    return gpd.GeoDataFrame({"district": list(bounds)}, geometry=shapes, crs=EQUAL_AREA)
+
+
+@pytest.mark.parametrize(("crs", "pixel"), [(4326, 0.002), (3857, 300), (2964, 500), (32606, 150)])
+def test_ground_area_at_60_north_is_the_same_in_any_crs(crs, pixel):
+    left, top = Transformer.from_crs(4326, crs, always_xy=True).transform(-149.3, 60.3)
+    whole = fraction_map(np.full((1, 400, 400), 0.25), ["roof"], pixel, crs, left=left, top=top)
+    zone = shapely.box(-149.1, 60, -148.9, 60.1).segmentize(0.001)
+    expected = Geod(ellps="WGS84").geometry_area_perimeter(zone)[0] / 1e6
+    table = fd.area(whole, zones=gpd.GeoDataFrame(geometry=[zone], crs=4326))
+    assert_allclose(table[["km2", "mapped_km2"]], [[expected / 4, expected]], rtol=1e-4)
+
+
+@pytest.mark.parametrize("chunk", [-1, 3])
+def test_edge_pixels_count_by_their_share_and_no_data_is_missing(chunk):
+    values = np.tile(np.arange(10) / 10, (1, 10, 1))
+    values[0, 0, 0] = np.nan
+    whole = fraction_map(values, ["roof"]).chunk(x=chunk, y=chunk)
+    assert_allclose(fd.area(whole).iloc[0, 1:].astype(float), [45, 99, 1])
+    zones = boxes(
+        west=(0, -10, 2.5, 0), overlap=(2, -1, 4, 0), edge=(9, -1, 12, 0), far=(50, 0, 52, 2)
+    )
+    with pytest.warns(fd.Notice, match="outside the map: far"):
+        table = fd.area(whole, zones=zones.to_crs(4326)).set_index("zone")
+    expected = [[2, 24, 1], [0.5, 2, 0], [0.9, 1, 2], [0, 0, 4]]
+    assert list(table.index) == ["west", "overlap", "edge", "far"]
+    assert_allclose(table[["km2", "mapped_km2", "missing_km2"]], expected, atol=1e-4)
+
+
+def test_polygons_of_one_name_are_one_zone():
+    zones = boxes(a=(0, -2, 2, 0), b=(1, -2, 3, 0)).assign(state="north")
+    table = fd.area(label_map(np.ones((4, 4)), ["tree"]), zones=zones, zone_field="state")
+    assert_allclose(table.km2, [6])
+
+
+@pytest.mark.parametrize("factor", [1, 2])
+def test_zones_from_a_class_map(factor):
+    codes = np.array([[1, 1, 2, 0]] * 4).repeat(factor, 0).repeat(factor, 1)
+    zones = label_map(codes, ["west", "east"], 1000 / factor)
+    table = fd.area(label_map([[1, 2, 2, 2]] * 4, ["roof", "tree"]).chunk(x=3), zones=zones)
+    assert table.zone.tolist() == ["west", "west", "east", "east"]
+    assert_allclose(table.km2, [4, 4, 0, 4], atol=1e-6)
+
+
+def test_dated_maps_also_give_the_area_on_common_pixels():
+    labels = dated(label_map([[1, 1], [2, 0]], "ab"), label_map([[0, 2], [2, 2]], "ab"))
+    shares = dated(
+        *(fraction_map([own], "a") for own in ([[1, 1], [0, np.nan]], [[np.nan, 0], [0, 1]]))
+    )
+    assert_allclose(fd.area(labels)[["km2", "common_km2"]], [[2, 1], [1, 1], [0, 0], [3, 2]])
+    assert_allclose(fd.area(shares)[["km2", "common_km2"]], [[2, 1], [1, 0]])
+    assert fd.area(shares).time.dt.year.tolist() == [2001, 2002]
+
+
+def test_olofsson_from_a_map_and_points():
+    classes = list(HECTARES)
+    codes = np.repeat([1, 2, 3, 4], [n // 100 for n in HECTARES.values()]).reshape(90, 100)
+    mapped = label_map(codes, classes)
+    points = fd.draw(mapped, 640, allocation=dict(zip(classes, np.sum(OLOFSSON, 1), strict=True)))
+    for name, counts in zip(classes, OLOFSSON, strict=True):
+        points.loc[points.stratum == name, "truth"] = np.repeat(classes, counts)
+    plain = points[["truth", "geometry"]]
+    for options in ({"samples": points}, {"samples": plain, "design": "stratified"}):
+        table = fd.area(mapped, field="truth", **options)
+        assert_allclose(100 * table.km2, [21_158, 11_686, 285_770, 581_386], atol=0.5)
+        assert_allclose(100 * (table.upper - table.km2), [6_158, 3_756, 15_510, 16_282], atol=0.5)
+    assert fd.assess(mapped, points, field="truth").matrix.overall == pytest.approx(
+        0.9465, abs=5e-5
+    )
+    with pytest.warns(fd.Notice, match="not known to be a probability sample"):
+        assert "lower" not in fd.area(mapped, samples=plain, field="truth")
+
+
+def test_strata_need_not_be_the_maps_classes():
+    true, shown = landscape()
+    strata = label_map(1 + (np.arange(100) > 19) + 0 * true, ["west", "east"])
+    points = fd.draw(strata, 200, allocation="equal")
+    points["truth"] = np.where(at(true, points) > 0.5, "roof", "tree")
+    table = fd.area(label_map(2 - (shown > 0.5), ["roof", "tree"]), samples=points, field="truth")
+    groups = (points.truth == "roof").groupby(points.stratum)
+    sizes = pd.Series({"west": 2000, "east": 8000})
+    assert_allclose(table.km2[0], (sizes * groups.mean()).sum())
+    assert_allclose(
+        table.upper[0] - table.km2[0], 1.96 * (sizes**2 * groups.var() / 100).sum() ** 0.5
+    )
+
+
+def test_the_difference_estimator_by_zone():
+    true, shown = landscape()
+    mapped = fraction_map([shown], ["roof"])
+    points = fd.draw(mapped, 400)
+    points["roof"] = at(true, points)
+    residual = points.roof - at(shown, points)
+    groups, sizes = residual.groupby(points.stratum), points.weight.groupby(points.stratum).sum()
+    row = fd.area(mapped, samples=points, field="roof").iloc[0]
+    assert_allclose(row.km2, shown.sum() + (sizes * groups.mean()).sum(), rtol=1e-6)
+    margin = 1.96 * (sizes**2 * groups.var() / groups.size()).sum() ** 0.5
+    assert_allclose(row.upper - row.km2, margin, rtol=1e-5)
+    assert row.lower < true.sum() < row.upper < row.uncorrected_km2
+    zones = boxes(west=(0, -100, 50, 0), speck=(0, -0.1, 0.1, 0))
+    west, speck = fd.area(mapped, samples=points, field="roof", zones=zones).itertuples()
+    inside = points.x < 50_000
+    shift = np.average(residual[inside], weights=points.weight[inside])
+    assert_allclose(west.km2, shown[:, :50].sum() + 5000 * shift, rtol=1e-5)
+    assert (speck.n, speck.km2, np.isnan(speck.lower)) == (0, speck.uncorrected_km2, True)
+
+
+def test_each_year_is_corrected_and_places_are_resampled_together():
+    true, shown = landscape()
+    mapped = dated(*[fraction_map([shown], ["roof"])] * 3)
+    points = fd.draw(mapped, 300)
+    points = pd.concat([points.assign(year=y, roof=at(true, points)) for y in (2001, 2002)])
+    table = fd.area(mapped, samples=points, field="roof", time="year")
+    assert table.n.tolist() == [300, 300, 0]
+    first, second, third = np.array(table.attrs["replicates"]["km2"])
+    assert_allclose(first, second)
+    assert_allclose(1.96 * first.std(), table.upper[0] - table.km2[0], rtol=0.1)
+    assert np.isnan(third).all()
+
+
+def test_intervals_cover_the_truth_in_95_of_100_samples():
+    true, shown = (layer.ravel() for layer in landscape(300))
+    members = [np.flatnonzero(np.minimum(shown // 0.25, 3) == quarter) for quarter in range(4)]
+    weight = np.repeat([own.size / 75 for own in members], 75)
+    design, random, hits = Design(np.repeat(range(4), 75), weight), np.random.default_rng(0), []
+    for _ in range(1000):
+        drawn = np.concatenate([random.choice(own, 75, replace=False) for own in members])
+        shift, error = design.ratio((true - shown)[drawn, None], np.ones((300, 1)))
+        classes = (np.eye(2)[1 * (layer[drawn] > 0.4)] for layer in (shown, true))
+        lower, upper = class_estimates(design, *classes, 1, 0.95).iloc[1, 1:3]
+        missed_by = abs(shown.mean() + shift[0] - true.mean())
+        hits.append(
+            (missed_by <= normal_reach(0.95) * error[0], lower <= np.mean(true > 0.4) <= upper)
+        )
+    assert_allclose(np.mean(hits, axis=0), 0.95, atol=0.02)
+
+
+def test_what_has_no_area_is_refused():
+    shares = fraction_map(np.ones((1, 2, 2)), "a")
+    cases = {
+        "no CRS": (fraction_map(np.ones((1, 2, 2)), "a", crs=None), {}),
+        "normalize=True": (shares.fraction.assign_attrs(constraint="none"), {}),
+        "holds a quantity": (shares.rename(fraction="quantity", cover="target"), {}),
+        "No zone lies": (shares, {"zones": boxes(far=(50, 0, 52, 2))}),
+        "only with samples": (shares, {"field": "roof"}),
+    }
+    for message, (bad, options) in cases.items():
+        with pytest.raises(fd.InputError, match=message):
+            fd.area(bad, **options)
+
+
+def test_commands_draw_points_and_correct_areas(tmp_path):
+    true, shown = landscape()
+    store, file = tmp_path / "map.zarr", tmp_path / "points.gpkg"
+    fd.write(label_map(2 - (shown > 0.5), ["roof", "tree"]), store)
+    assert run("draw", store, "-o", file).exit_code == 0
+    points = gpd.read_file(file)
+    points.assign(truth=np.where(at(true, points) > 0.5, "roof", "tree")).to_file(file)
+    output = tmp_path / "areas.csv"
+    result = run("area", store, "--samples", file, "--field", "truth", "--json", "-o", output)
+    roof = json.loads(result.stdout)[0]
+    assert roof["n"] == 400
+    assert roof["lower"] < np.sum(true > 0.5) < roof["upper"]
+    assert_allclose(pd.read_csv(output).km2[0], roof["km2"])
+    assert "tree" in run("area", store).stdout

@@ -1,0 +1,122 @@
+import json
+
+import geopandas as gpd
+import numpy as np
+import pytest
+import shapely
+from numpy.testing import assert_allclose
+
+import fracdask as fd
+from tests.accuracy.maps import EQUAL_AREA, at, dated, fraction_map, label_map, landscape
+from tests.helpers import cube, run
+
+FINE = np.random.default_rng(0).choice([1, 2], (60, 60), p=[0.4, 0.6])
+ROOF = (FINE == 1).reshape(20, 3, 20, 3).mean(axis=(1, 3))
+CLASS_MAP = label_map(FINE, ["Roof", "tree"], 1000 / 3)
+
+
+def noise_image(seed):
+    values = np.random.default_rng(seed).random((3, 20, 20), np.float32)
+    return cube(values, 1000, names=list("abc"), crs=EQUAL_AREA, left=0, top=0)
+
+
+@pytest.fixture(scope="module")
+def memorised():
+    """A model that has learnt the western half by heart, with its samples and validation."""
+    samples = fd.sample(noise_image(1), fraction_map([ROOF[:, :10]], ["roof"]))
+    validation = fd.validate(samples, "knn", n_neighbors=1)
+    return fd.train(samples, "knn", n_neighbors=1, validated=validation), samples, validation
+
+
+def test_fractions_against_a_finer_class_map_with_their_differences():
+    mapped = fraction_map([ROOF * 0.5, 0.9 - ROOF * 0.5, 0.1 + 0 * ROOF], ["roof", "tree", "water"])
+    result = fd.assess(mapped.chunk(x=7), CLASS_MAP)
+    assert_allclose(
+        result.metrics.loc["roof", ["bias", "slope", "n"]], [-ROOF.mean() / 2, 0.5, 400], 1e-5
+    )
+    assert_allclose(result.metrics.mae["water"], 0.1, 1e-5)
+    assert result.difference.difference.chunks
+    assert_allclose(result.difference.difference.sel(cover="roof"), -ROOF / 2, atol=1e-6)
+
+
+def test_labels_against_a_finer_class_map():
+    result = fd.assess(label_map(np.ones((20, 20)), ["roof", "tree"]), CLASS_MAP)
+    assert result.matrix.counts.values.tolist() == [
+        [np.sum(ROOF > 0.5), np.sum(ROOF < 0.5)],
+        [0, 0],
+    ]
+    assert_allclose(result.difference.difference, 1 + (ROOF < 0.5))
+
+
+def test_by_zone_and_year():
+    mapped = dated(fraction_map([ROOF], ["roof"]), fraction_map([ROOF / 2], ["roof"]))
+    result = fd.assess(mapped, dated(*[fraction_map([ROOF], ["roof"])] * 2))
+    assert_allclose(result.by("year").mae, [0, ROOF.mean() / 2], atol=1e-6)
+    assert_allclose(result.difference.difference[:, 0], [0 * ROOF, -ROOF / 2], atol=1e-6)
+    west = gpd.GeoDataFrame(
+        {"name": ["west"]}, geometry=[shapely.box(0, -2e4, 5e3, 0)], crs=EQUAL_AREA
+    )
+    assert_allclose(
+        result.by(west).loc[("west", "roof"), ["mae", "n"]], [ROOF[:, :5].mean() / 4, 200], 1e-5
+    )
+
+
+def test_training_places_give_the_out_of_fold_figure(memorised, tmp_path):
+    model, samples, validation = memorised
+    fd.write(fd.predict(noise_image(1), model), tmp_path / "map.zarr")
+    mapped = fd.open_store(tmp_path / "map.zarr")
+    assert_allclose(mapped.fraction[0, :, :10], ROOF[:, :10], atol=1e-6)
+    for part in (mapped, mapped.isel(y=slice(None, None, -1))):
+        assert_allclose(fd.assess(part, samples).metrics.mae, validation.metrics.mae, 1e-5)
+    with pytest.warns(fd.Notice, match="200 at training places"):
+        result = fd.assess(mapped, CLASS_MAP)
+    assert (result.out_of_fold, result.left_out, result.metrics.n["roof"]) == (200, 40, 360)
+    assert_allclose(abs(result.difference.difference).mean(), result.metrics.mae, 1e-5)
+
+
+def test_the_answer_alone_still_knows_its_training_places(memorised):
+    model, samples, validation = memorised
+    alone = fd.predict(noise_image(1), model).fraction
+    assert_allclose(fd.assess(alone, samples).metrics.mae, validation.metrics.mae, 1e-5)
+
+
+def test_training_places_are_left_out_of_another_image_or_a_hardened_map(memorised):
+    model, samples, _ = memorised
+    other = fd.assess(fd.predict(noise_image(2), model), CLASS_MAP)
+    assert other.left_out > 150 > other.out_of_fold
+    with pytest.raises(fd.InputError, match="trained on"):
+        fd.assess(fd.harden(fd.predict(noise_image(1), model), 0.5), fd.harden(samples, 0.5))
+
+
+def test_area_uses_out_of_fold_residuals(memorised):
+    model, samples, validation = memorised
+    row = fd.area(fd.predict(noise_image(1), model), samples=samples, design="random").iloc[0]
+    residuals = (validation.predictions.observed - validation.predictions.predicted).values
+    assert_allclose(row.km2 - row.uncorrected_km2, 400 * residuals.mean(), 1e-4)
+    assert_allclose(row.upper - row.km2, 1.96 * 400 * residuals.std(ddof=1) / 200**0.5, 1e-4)
+
+
+def test_a_stratified_sample_is_weighted():
+    true, shown = landscape()
+    mapped = fraction_map([shown], ["roof"])
+    points = fd.draw(mapped, 200, allocation="equal")
+    points["roof"] = at(true, points)
+    expected = np.average(at(shown - true, points), weights=points.weight)
+    assert_allclose(
+        fd.assess(mapped, points.to_crs(4326), field="roof").metrics.bias, expected, 1e-5
+    )
+
+
+def test_names_that_do_not_meet_are_refused():
+    with pytest.raises(fd.InputError, match="no name is in both"):
+        fd.assess(label_map(np.ones((20, 20)), ["water"]), CLASS_MAP)
+
+
+def test_command(tmp_path):
+    fd.write(fraction_map([ROOF / 2, 1 - ROOF / 2], ["roof", "tree"]), tmp_path / "map.tif")
+    fd.write(CLASS_MAP, tmp_path / "classes.tif")
+    arguments = ("assess", tmp_path / "map.tif", "--reference", tmp_path / "classes.tif")
+    result = run(*arguments, "--json", "--difference", tmp_path / "errors.tif")
+    assert_allclose(json.loads(result.stdout)["metrics"]["tree"]["bias"], ROOF.mean() / 2, 1e-5)
+    assert_allclose(fd.open_image(tmp_path / "errors.tif")[0], -ROOF / 2, atol=1e-6)
+    assert "Accuracy on 400 samples" in run(*arguments).stdout
