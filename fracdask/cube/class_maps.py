@@ -117,6 +117,7 @@ def _scan(
             f"{source} has no legend and no no-data value, so its code 0 may be unlabelled ground "
             "or a class. If it is unlabelled, pass nodata=0 (--reference-nodata 0 in 'fracdask "
             "map', else --nodata 0). If it is a class, name every code in classes= "
-            "(--classes 0=other,1=...)."
+            "(--classes 0=other,1=...). If the values are percent cover, use fd.open_fractions "
+            "(--fraction NAME)."
         )
     return {code: str(code) for code in found if code not in nodata}

@@ -84,7 +84,7 @@ class Polygons:
             rings, polygons = shapely.get_rings(parts, return_index=True)
         points = shapely.get_coordinates(rings)
         edges = np.concatenate([[0], np.cumsum(shapely.get_num_coordinates(rings))])
-        if grid.crs is not None and not same_crs(crs, grid.crs):
+        if crs and grid.crs and not same_crs(crs, grid.crs):
             points, edges = _for_reprojection(points, edges, crs, reach)
         points = np.column_stack(to_pixels(grid, points[:, 0], points[:, 1], crs))
         if not np.isfinite(points).all():

@@ -20,9 +20,9 @@ from fracdask.io.tables import read_table
 from fracdask.io.vectors import open_vectors, split_layer, vector_layers
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq")
-_VECTORS = (".shp", ".geojson", ".fgb", ".kml", ".geoparquet")
+_VECTORS = (".shp", ".geojson", ".fgb", ".kml", ".gml", ".geoparquet")
 _RASTERS = (".tif", ".tiff", ".vrt", ".jp2", ".img", ".bsq", ".nc", ".zarr")
-_MOST_UNNAMED_CODES = 40  # more of them, all within 0–100, are more likely percent
+_MOST_UNNAMED_CODES = 50  # more of them, all within 0–100, are more likely percent
 
 
 def is_raster(source: Any) -> bool:
@@ -32,6 +32,8 @@ def is_raster(source: Any) -> bool:
     path, layer = split_layer(source)
     if (suffix := Path(path).suffix.lower()) in (*_TABLES, *_VECTORS, *_RASTERS):
         return suffix in _RASTERS
+    if suffix == ".gpkg" and not Path(path).exists():
+        return False
     return layer is None and not vector_layers(path)
 
 

@@ -31,7 +31,13 @@ def _count_code(
     found = 0
     for first in range(top, bottom, _MOST_ROWS):
         columns[:] = 0
-        for y in range(first, min(first + _MOST_ROWS, bottom)):
+        last = min(first + _MOST_ROWS, bottom)
+        for y in range(first, last - 3, 4):  # four rows for each load and store of the tally
+            a, b = block[y, left:right], block[y + 1, left:right]
+            c, d = block[y + 2, left:right], block[y + 3, left:right]
+            for x in range(a.size):
+                columns[x] += (a[x] == code) + (b[x] == code) + (c[x] == code) + (d[x] == code)
+        for y in range(last - (last - first) % 4, last):
             row = block[y, left:right]
             for x in range(row.size):
                 columns[x] += np.uint8(row[x] == code)

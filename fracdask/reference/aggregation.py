@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import dask.array as da
@@ -16,8 +17,9 @@ from fracdask.cube.maps import ANSWER_DIMS, Layer, fraction_layer, make_map
 from fracdask.cube.polygons import Polygons
 from fracdask.errors import InputError
 from fracdask.io.fraction_maps import COVERAGE
+from fracdask.io.reference_files import is_raster, open_reference
 from fracdask.io.vectors import open_vectors
-from fracdask.reference.cells import is_empty, reach
+from fracdask.reference.cells import is_empty, shared_window
 from fracdask.reference.fields import Classes
 from fracdask.reference.footprints import UNDECLARED, UNLABELLED
 from fracdask.reference.outlines import named_sources, open_named, require_placeable
@@ -80,6 +82,8 @@ def aggregate(
     if not 0 <= min_coverage <= 1:
         raise InputError(f"min_coverage is a share from 0 to 1, not {min_coverage}.")
     cover = None if background in (None, *UNLABELLED) else str(background).strip()
+    if isinstance(reference, str | Path) and is_raster(reference):
+        reference = open_reference(reference, classes=classes, min_coverage=0)
     if not isinstance(reference, Raster):
         if like is None:
             raise InputError("Vectors have no pixels to merge. Give like= (--like), not factor=.")
@@ -139,7 +143,7 @@ def _target(reference: xr.Dataset, like: Raster | None, factor: int | None) -> G
         return fine.coarsened(int(factor))
     grid = Grid.of(like)
     require_comparable(fine, grid, source, _name(like))
-    if is_empty(reach(fine, grid)) or is_empty(reach(grid, fine)):
+    if is_empty(shared_window(fine, grid)):
         raise InputError(
             f"{source} and {_name(like)} do not overlap: their bounds are {fine.bounds} "
             f"and {grid.bounds}. Check that they show one place, and the CRS of each."

@@ -24,6 +24,7 @@ Weigh = Callable[[np.ndarray, Grid, Grid], np.ndarray | None]
 
 _BEND = 1e-3  # of a cell: sides that bend more in the other CRS are split
 _MOST_SPLITS = 32
+_WIDEST_DEGREES = 120
 
 
 def sum_over_cells(
@@ -35,13 +36,18 @@ def sum_over_cells(
     ``weigh(block, its grid, cells)`` gives a block's part in the first layers of some cells, or
     None for zeros. ``finish`` gets the sums of a chunk. ``identity`` stands for both functions.
     """
+    if _wraps(fine, grid):
+        widest = max(1, int(_WIDEST_DEGREES / abs(fine.transform.a)))
+        data = data.rechunk({data.ndim - 1: min(widest, data.chunksize[-1])})
     token = tokenize(data.name, fine, grid, chunks, identity)
     name, leading = f"aggregate-{token}", (0,) * (data.ndim - 2)
     graph: dict = {}
     parts = defaultdict(list)
-    for index, window in _windows_near(data.chunks[-2:], fine, grid):
-        own, block = fine.window(*window), TaskRef((data.name, *leading, *index))
-        for target, cells in _split(reach(own, grid), chunks):
+    rows, columns = (spans(sizes) for sizes in data.chunks[-2:])
+    for index, needed in _split(shared_window(fine, grid), data.chunks[-2:]):
+        own = fine.window(rows[index[0]], columns[index[1]])
+        block = TaskRef((data.name, *leading, *index))
+        for target, cells in _split(reach(fine.window(*needed), grid), chunks):
             key: tuple = (f"weigh-{token}", *index, *target)
             graph[key] = Task(key, weigh, block, own, grid.window(*cells))
             parts[target].append((cells, key))
@@ -69,15 +75,25 @@ def reach(source: Grid, grid: Grid) -> Window:
     return rows, span((left - t.c) / t.a, (right - t.c) / t.a, grid.shape[1])
 
 
+def shared_window(fine: Grid, grid: Grid) -> Window:
+    """Give the window of ``fine`` that ``grid`` needs; it may be empty.
+
+    The smaller of the two is reprojected first, as the whole world has no place in a local CRS.
+    """
+    if fine.resolution * max(fine.shape) < grid.resolution * max(grid.shape):
+        if is_empty(cells := reach(fine, grid)):
+            return slice(0, 0), slice(0, 0)
+        grid = grid.window(*cells)
+    return reach(grid, fine)
+
+
+def _wraps(fine: Grid, grid: Grid) -> bool:
+    return bool(fine.crs and fine.crs.is_geographic and not same_crs(fine.crs, grid.crs))
+
+
 def is_empty(window: Window) -> bool:
     """Tell whether a window holds no pixel."""
     return any(span.stop <= span.start for span in window)
-
-
-def _windows_near(chunks: tuple, fine: Grid, grid: Grid) -> Iterator[tuple[tuple, Window]]:
-    rows, columns = (spans(sizes) for sizes in chunks)
-    for (i, j), _ in _split(reach(grid, fine), chunks):
-        yield (i, j), (rows[i], columns[j])
 
 
 def _split(window: Window, chunks: tuple) -> Iterator[tuple[tuple[int, int], Window]]:
@@ -117,12 +133,12 @@ def _corners(cells: Grid, pixels: Grid, columns: Any, rows: Any) -> np.ndarray:
 
 def splits_needed(grid: Grid, fine: Grid) -> int:
     """Tell into how many parts a side of a cell must be split to be straight in another grid."""
-    worst = 0.0
+    grid, worst = grid.window(*reach(fine.window(*shared_window(fine, grid)), grid)), 0.0
     for row in np.linspace(0, grid.shape[0] - 1, 3):
         for column in np.linspace(0, grid.shape[1] - 1, 3):
             halves = np.array([0, 0.5, 1])
             x, y = _corners(grid, fine, column + halves, row + halves)
-            with np.errstate(invalid="ignore"):
+            with np.errstate(invalid="ignore", divide="ignore"):
                 at = x + 1j * y
                 sides = np.vstack([at, at.T])
                 bends = np.abs(np.diff(sides, 2)[:, 0] / (sides[:, 2] - sides[:, 0]))
@@ -143,7 +159,10 @@ def weigh_cells(
     """Run a kernel of `fracdask.kernels.overlaps` on cells of any size, place and CRS."""
     rows, columns = (np.arange(size * splits + 1) / splits for size in cells.shape)
     out = np.zeros((depth, rows.size - 1, columns.size - 1), np.float32)
-    weigh(block, *_corners(cells, pixels, columns, rows), out)
+    x, y = _corners(cells, pixels, columns, rows)
+    if _wraps(pixels, cells):  # where longitudes jump, on the far side, a cell would span the world
+        x[np.abs((x - pixels.shape[1] / 2) * pixels.transform.a) > _WIDEST_DEGREES] = np.nan
+    weigh(block, x, y, out)
     if splits == 1:
         return out
     return out.reshape(depth, cells.shape[0], splits, -1, splits).mean(axis=(2, 4))

@@ -39,7 +39,13 @@ def _attributes(table: pd.DataFrame) -> list[str]:
     return [column for column in table.columns if table[column].dtype.name != "geometry"]
 
 
-def is_text(values: pd.Series) -> bool:
+def _candidates(table: pd.DataFrame) -> list[str]:
+    """List the columns that may be the answer. A stratum is a map's own class, never reference."""
+    other = {"stratum", "weight", "group", "x", "y", *(n for own in _TIME_COLUMNS for n in own)}
+    return [column for column in _attributes(table) if column_key(column) not in other]
+
+
+def _is_text(values: pd.Series) -> bool:
     """Tell whether a column can only be classes."""
     kind = pd.api.types.infer_dtype(values, skipna=True)
     return kind in ("string", "boolean", "categorical", "mixed-integer")
@@ -52,10 +58,10 @@ def _is_share(values: pd.Series) -> bool:
 
 def _class_column(table: pd.DataFrame, sole_text: bool = True) -> str | None:
     """Find the column that is called like a class, or else the only one of text."""
-    columns = _attributes(table)
+    columns = _candidates(table)
     found = [column for column in columns if column_key(column) in _CLASS_COLUMNS]
     if not found and sole_text:
-        found = [column for column in columns if is_text(table[column])]
+        found = [column for column in columns if _is_text(table[column])]
     if len(found) != 1:
         return None
     notify(f"{name_of(table)}: the reference is the column '{found[0]}'. Choose with field=.")
@@ -120,7 +126,7 @@ def choose_answer(
     columns = [find_column(table, name, source) for name in names]
     if given and given[0] != "field":
         return given[0], columns
-    if len(columns) == 1 and (classes is not None or is_text(table[columns[0]])):
+    if len(columns) == 1 and (classes is not None or _is_text(table[columns[0]])):
         return "label", columns
     if all(_is_share(table[column]) for column in columns):
         return "fraction", columns
@@ -132,7 +138,7 @@ def choose_answer(
 
 
 def _evident_columns(table: pd.DataFrame) -> list[str]:
-    shares = [c for c in _attributes(table) if _is_share(table[c]) and column_key(c) != "weight"]
+    shares = [column for column in _candidates(table) if _is_share(table[column])]
     if len(shares) > 1 and (table[shares].sum(axis=1) - 1).abs().median() < 0.02:
         notify(f"{name_of(table)}: the reference is the fractions {listing(shares)}.")
         return shares

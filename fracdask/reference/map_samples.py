@@ -26,7 +26,7 @@ def sample_map(
 ) -> xr.Dataset:
     """Sample a normalised image at the labelled cells of a map on any grid."""
     if with_yx(reference).sizes.get("time", 1) > 1:
-        steps = _steps_in_use(image, reference, time)
+        steps = steps_in_use(image, reference, time)
         parts = [sample_map(image, reference.isel(time=i), classes, None, n, seed) for i in steps]
         return joined(parts, n, seed)
     if "time" in reference.dims:
@@ -69,7 +69,8 @@ def in_reading_order(samples: xr.Dataset) -> xr.Dataset:
     return samples.isel(sample=np.lexsort((samples["x"].values, -samples["y"].values)))
 
 
-def _steps_in_use(image: xr.DataArray, reference: Raster, time: Any) -> np.ndarray:
+def steps_in_use(image: xr.DataArray, reference: Raster, time: Any) -> np.ndarray:
+    """Choose the time steps of a map that the image can be sampled at."""
     source, times = source_of(reference, "The reference"), reference["time"].values
     if time is None and "time" in image.dims:
         steps = np.flatnonzero(steps_of(times, image) >= 0)

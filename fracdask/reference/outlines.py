@@ -73,7 +73,7 @@ def as_areas(frame: Any, width: float | str | None) -> Any:
         )
     own = frame.geometry[lines]
     metric = own if own.crs is None or own.crs.utm_zone else own.to_crs(own.estimate_utm_crs())
-    wide = metric.buffer(metres / 2, resolution=8, cap_style="flat")
+    wide = metric.buffer(metres / 2, cap_style="flat")
     geometry = frame.geometry.values.copy()
     geometry[lines] = (wide if metric is own else wide.to_crs(own.crs)).values
     return frame.assign(**{frame.active_geometry_name: geometry})

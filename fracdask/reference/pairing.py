@@ -1,6 +1,7 @@
 """Giving features to samples that have only a place, and joining such samples."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -59,10 +60,13 @@ def with_features(
     x, y = reproject(samples["x"].values, samples["y"].values, crs_of(samples), grid.crs)
     samples = samples.drop_vars("spatial_ref", errors="ignore")
     samples = samples.assign(features=(("sample", "band"), features[valid[:n]]))
-    coords = {**Bands.of(image).coords(), "x": ("sample", x), "y": ("sample", y)}
+    bands = Bands.of(image)  # folds must keep apart what shares a pixel, native or resampled
+    bands = replace(bands, resolution=np.fmax(bands.resolution, grid.resolution))
+    coords = {**bands.coords(), "x": ("sample", x), "y": ("sample", y)}
     if grid.crs is not None:
         coords["spatial_ref"] = crs_coordinate(grid.crs)
-    return samples.assign_coords(coords).assign_attrs(source=source)
+    counted = {} if what == "points" else {"labelled_pixels": total}
+    return samples.assign_coords(coords).assign_attrs(counted, source=source)
 
 
 def _steps(samples: xr.Dataset, image: xr.DataArray, source: str) -> np.ndarray | None:
@@ -90,6 +94,18 @@ def answered(samples: xr.Dataset, what: str) -> np.ndarray:
     return known
 
 
+def responses(samples: xr.Dataset) -> xr.Dataset:
+    """Keep the points that have an answer; in a probability sample they stand for the others."""
+    known = answered(samples, "points")
+    if "weight" in samples.coords and not known.all():
+        weights = pd.DataFrame({"all": samples["weight"], "known": samples["weight"] * known})
+        strata = samples["stratum"].values if "stratum" in samples.coords else np.zeros(known.size)
+        totals = weights.groupby(strata).transform("sum")
+        raised = weights["all"] * totals["all"] / totals["known"]
+        samples = samples.assign_coords(weight=("sample", raised.to_numpy()))
+    return samples.isel(sample=known)
+
+
 def as_fractions(samples: xr.Dataset) -> xr.Dataset:
     """Take each labelled sample as wholly its class."""
     labels = samples["label"].values.astype(str)
@@ -106,6 +122,7 @@ def joined(parts: Sequence[xr.Dataset], n: int, seed: int) -> xr.Dataset:
     source = listing(dict.fromkeys(source_of(part) for part in parts))
     if len(answers := {answer_of(part) for part in parts}) > 1:
         raise InputError(f"{source} mix {listing(sorted(answers))}. Give reference of one kind.")
+    doubts = [(_classes(part), part.attrs.get("unfit_for_training")) for part in parts]
     parts = _with_same_names(parts, answers.pop(), source)
     if any("group" in part.coords for part in parts):
         parts = [part.assign_coords(group=("sample", _groups(part))) for part in parts]
@@ -117,14 +134,25 @@ def joined(parts: Sequence[xr.Dataset], n: int, seed: int) -> xr.Dataset:
     parts = [part.drop_vars(set(part.variables) - shared) for part in parts]
     samples = xr.concat(
         parts, "sample", data_vars="minimal", coords="minimal", compat="override", join="exact",
-        combine_attrs="drop_conflicts",
+        combine_attrs="override",
     )  # fmt: skip
+    counts = [part.attrs["labelled_pixels"] for part in parts if "labelled_pixels" in part.attrs]
+    samples.attrs = {"labelled_pixels": sum(counts)} if counts else {}
+    for classes, doubt in doubts:
+        if doubt and (classes > 1 or _classes(samples) == 1):  # others may bring further covers
+            samples.attrs["unfit_for_training"] = doubt
     places = pd.DataFrame({k: samples[k].values for k in ("x", "y", "time") if k in samples.coords})
     origin = pd.Series(np.repeat(np.arange(len(parts)), [part.sizes["sample"] for part in parts]))
     latest = origin.groupby([places[k] for k in places], dropna=False).transform("max")
     kept = np.flatnonzero(origin == latest)
     return samples.isel(sample=np.sort(kept[first_by_lot(kept, n, seed)])).assign_attrs(
         source=source
+    )
+
+
+def _classes(samples: xr.Dataset) -> int:
+    return (
+        len(set(samples["label"].values)) if "label" in samples else samples.sizes.get("cover", 0)
     )
 
 

@@ -1,6 +1,7 @@
 """Pairing reference with the pixels of an image."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from fracdask.cube.grid import Grid, Raster, crs_of, source_of
 from fracdask.cube.images import as_image
 from fracdask.cube.probe import drop_empty_bands
 from fracdask.errors import InputError, notify
+from fracdask.io.reference_files import open_reference
 from fracdask.io.vectors import open_vectors
 from fracdask.reference.fields import (
     Classes,
@@ -22,7 +24,7 @@ from fracdask.reference.fields import (
 from fracdask.reference.lots import first_by_lot
 from fracdask.reference.map_samples import sample_map
 from fracdask.reference.outlines import POINTS, as_areas, dimensions, require_placeable
-from fracdask.reference.pairing import answered, with_features
+from fracdask.reference.pairing import responses, with_features
 from fracdask.reference.vector_samples import at_points, sample_polygons
 
 
@@ -80,6 +82,8 @@ def sample(
     if not isinstance(n, int | np.integer) or n < 1:
         raise InputError(f"n is the most samples to keep, a whole number from 1, not {n}.")
     image = drop_empty_bands(as_image(image))
+    if isinstance(reference, str | Path):
+        reference = open_reference(reference, classes=classes)
     if isinstance(reference, xr.Dataset) and "sample" in reference.dims:
         return _sample_places(image, reference, time, group, n, seed)
     if isinstance(reference, Raster):
@@ -113,7 +117,7 @@ def _sample_places(
         if isinstance(name, str) and name in samples.variables:
             samples = samples.assign_coords({coord: samples[name].variable})
             time = None if coord == "time" else time
-    samples = samples.isel(sample=answered(samples, "points"))
+    samples = responses(samples)
     total = samples.sizes["sample"]
 
     def candidates(wanted: int) -> tuple[int, xr.Dataset]:
