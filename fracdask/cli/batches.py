@@ -7,7 +7,7 @@ import click
 
 from fracdask.cli import options
 from fracdask.cli.computing import computing
-from fracdask.cli.image_options import image_options
+from fracdask.cli.image_options import image_options, images_argument
 from fracdask.cli.options import Command
 
 store_options = options.bundled(
@@ -23,14 +23,14 @@ def over_scenes(command: Command) -> Command:
     Adds ``IMAGE...``, ``-o`` and the options for reading, storing and computing, and handles them.
     """
 
-    @click.argument("scenes", metavar="IMAGE...", nargs=-1, required=True)
+    @images_argument
     @options.output_option("One store or file for all images, or a folder for a store each.")
     @store_options
     @image_options
     @computing
     @functools.wraps(command)
     def wrapper(
-        scenes: tuple[str, ...],
+        images: tuple[str, ...],
         output: str,
         writing: dict[str, Any],
         reading: dict[str, Any],
@@ -40,7 +40,7 @@ def over_scenes(command: Command) -> Command:
         from fracdask.workflows.batches import map_scenes
 
         batch = map_scenes(
-            scenes, command(**own), output, reading=reading, overwrite=overwrite, **writing
+            images, command(**own), output, reading=reading, overwrite=overwrite, **writing
         )
         if batch.written != [output] or batch.failed:
             click.echo(batch)

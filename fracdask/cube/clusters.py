@@ -13,6 +13,8 @@ from dask.base import get_scheduler
 import fracdask
 from fracdask.errors import InputError, listing, notify
 
+# A graph holds its model, once: that is no cause for dask's advice against large graphs.
+_LARGE_GRAPH = {"distributed.admin.large-graph-warning-threshold": "2GB"}
 _checked: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
 
 
@@ -62,7 +64,8 @@ def on_cluster(client: Any) -> Iterator[None]:
 
     try:
         _require_same_version(client)
-        yield
+        with dask.config.set(_LARGE_GRAPH):
+            yield
     except KilledWorker as error:
         raise InputError(
             f"{error.allowed_failures + 1} workers died on the task {error.task}, most likely for "
@@ -77,12 +80,12 @@ def on_cluster(client: Any) -> Iterator[None]:
         raise
 
 
-def await_futures(futures: list[Any], advance: Callable[[int], Any]) -> None:
+def await_futures(client: Any, futures: list[Any], advance: Callable[[int], Any]) -> None:
     """Wait for tasks while counting them. The first failure, or Ctrl-C, cancels the rest."""
     from distributed import as_completed
 
     try:
-        for batch in as_completed(futures).batches():
+        for batch in as_completed(futures, loop=client.loop).batches():
             for future in batch:
                 if future.status in ("error", "cancelled"):
                     future.result()

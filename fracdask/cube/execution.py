@@ -78,7 +78,7 @@ def compute(*collections: Any, label: str | None = None) -> tuple[Any, ...]:
                 collections = dask.persist(*collections)
                 futures = futures_of(collections)
                 with progress_bar(str(label), len(futures), "chunks") as bar:
-                    await_futures(futures, bar.update)
+                    await_futures(client, futures, bar.update)
             return dask.compute(*collections)
     with _local_scheduler() as scheduler:
         if not watched:
@@ -116,7 +116,7 @@ def consume_blocks(work: Sequence[Consumer], *, label: str, total: int) -> None:
             return
         with on_cluster(client):
             for graph, keys in _rounds(blocks, arrays, sum(client.nthreads().values())):
-                await_futures(client.get(graph, keys, sync=False), bar.update)
+                await_futures(client, client.get(graph, keys, sync=False), bar.update)
 
 
 def _rounds(blocks: list, arrays: list[da.Array], threads: int) -> Iterator[tuple[Any, list]]:

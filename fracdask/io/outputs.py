@@ -80,7 +80,7 @@ def _remove(path: Path) -> None:
 
 def _holds_chunks(path: Path) -> bool:
     files = (file for file in path.glob("*/**/*") if file.is_file())
-    return (path / RECORD).is_file() and any(file.parent.name != RECORD_GROUP for file in files)
+    return (path / RECORD).is_file() and any(file.parent != path / RECORD_GROUP for file in files)
 
 
 def _move_into_place(work: Path, targets: list[Path]) -> None:

@@ -10,16 +10,17 @@ import xarray as xr
 
 import fracdask
 from fracdask.cube.execution import consume_blocks
-from fracdask.errors import InputError, notify
+from fracdask.errors import InputError
 from fracdask.io.outputs import staged_output
 from fracdask.io.raster import PathLike
 from fracdask.io.stores.arrays import Index, StoredArray
 from fracdask.io.stores.buckets import staged_bucket
 from fracdask.io.stores.layout import Layout, plan_store
 from fracdask.io.stores.overviews import group_of, halve
-from fracdask.io.stores.places import DRAFT, Bucket, Folder, Place, is_url, place_of
+from fracdask.io.stores.places import Bucket, Folder, Place, is_url, place_of
 from fracdask.io.stores.reading import finished_record, read_store, whole_arrays
-from fracdask.io.stores.record import RECORD, ROOT, Record, clear
+from fracdask.io.stores.record import RECORD, ROOT, Record
+from fracdask.io.stores.resuming import LINEAGE, claim
 
 
 def write_store(
@@ -51,13 +52,14 @@ def write_store(
     target, layout = place_of(path, storage_options), plan_store(dataset, compact, overviews)
     name = str(target).rpartition("/")[2]
     with _staged(target, overwrite) as (place, require_lock):
-        found = _claim(place, layout.record, name)
+        found = claim(place, layout, name)
         layers = {path: layer.data for path, layer in layout.layers.items()}
         _write_chunks(place, layout, layers, found, f"Writing {name}")
         for factor in layout.record.overviews:
             layers = _next_overview(place, layout, factor)
             _write_chunks(place, layout, layers, found, f"Overview 1:{factor}")
         require_lock()
+        place.delete([LINEAGE] if layout.lineage.pieces else [])
         for key in sorted(layout.objects, key=lambda key: key == ROOT):
             place.put(key, layout.objects[key])
 
@@ -124,19 +126,6 @@ def _staged(target: Place, overwrite: bool) -> Iterator[tuple[Place, Callable[[]
     else:
         with staged_output(target.path, overwrite) as scratch:
             yield Folder(scratch), lambda: None  # a file lock does not lapse
-
-
-def _claim(place: Place, record: Record, name: str) -> dict[str, int]:
-    """Make a place this job's, and list what an earlier attempt at the same job left."""
-    if place.get(RECORD) == record.encode():
-        found = place.sizes()
-        place.delete(key for key in found if key.endswith(DRAFT))
-        return found
-    if place.sizes().keys() - {RECORD}:
-        notify(f"The unfinished {name} has another input, model or option, so it starts again.")
-    clear(place)
-    place.put(RECORD, record.encode())
-    return {}
 
 
 def _next_overview(place: Place, layout: Layout, factor: int) -> dict[str, da.Array]:

@@ -1,16 +1,17 @@
 """One method over many scenes: a store for each, or one mosaic."""
 
-import glob
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import urlsplit
 
 import xarray as xr
 
 from fracdask.errors import InputError, notify
 from fracdask.io.images import open_image
+from fracdask.io.locations import expand, is_remote
 from fracdask.io.raster import PathLike
 from fracdask.io.store import is_written, write_store
 from fracdask.io.writing import write
@@ -71,7 +72,7 @@ def map_scenes(
     Batch
         The lists ``written`` and ``skipped``, and ``failed``, a message for each bad scene.
     """
-    paths, batch = _expand(scenes), Batch()
+    paths, batch = expand(scenes), Batch()
 
     def opened(source: str | list[str]) -> xr.DataArray:
         return open_image(source, **(reading or {}))
@@ -102,16 +103,6 @@ def _is_folder(output: str) -> bool:
     return suffix != ".zarr" and (not suffix or output.endswith("/") or Path(output).is_dir())
 
 
-def _expand(scenes: PathLike | Sequence[PathLike]) -> list[str]:
-    """List each scene once. A pattern that matches nothing stays, to fail as a missing file."""
-    given = [scenes] if isinstance(scenes, PathLike) else scenes
-    matches = (sorted(glob.glob(str(scene), recursive=True)) or [str(scene)] for scene in given)  # noqa: PTH207
-    paths = list(dict.fromkeys(path for match in matches for path in match))
-    if not paths:
-        raise InputError("The list of scenes is empty.")
-    return paths
-
-
 def _open_together(
     paths: list[str], opened: Callable[[Any], xr.DataArray], batch: Batch
 ) -> xr.DataArray:
@@ -136,7 +127,7 @@ def _store_names(paths: list[str]) -> list[str]:
     """Name stores after their scenes, with as much more of the path as tells them apart."""
     spellings = []
     for path in paths:
-        file = Path(path).absolute()
+        file = Path(urlsplit(path).path) if is_remote(path) else Path(path).absolute()
         parts = (*file.parent.parts[1:], file.stem)
         tails = ["_".join(parts[-depth:]) for depth in range(1, len(parts) + 1)]
         spellings.append([*tails, file.name, tails[-1] + file.suffix])

@@ -117,7 +117,11 @@ def test_every_kind_of_layer_comes_back(tmp_path):
             "wet": (dims, days > days[1, 0, 0]),
             "big endian": (dims, np.ones(days.shape, ">i4")),
         },
-        {**flat.coords, "time": pd.date_range("2001", periods=2), "weight": (dims, days.view("i8"))},
+        {
+            **flat.coords,
+            "time": pd.date_range("2001", periods=2),
+            "weight": (dims, days.view("i8")),
+        },
     )
     for variant in (data, data.chunk(x=3)):
         opened = round_trip(variant, tmp_path, overviews=True)

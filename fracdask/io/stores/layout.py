@@ -20,6 +20,7 @@ from zarr.storage import MemoryStore
 import fracdask
 from fracdask.cube.chunks import as_dask
 from fracdask.cube.grid import ROUNDING, Grid
+from fracdask.cube.lineage import Lineage, joined_pieces, lineage_of
 from fracdask.errors import InputError
 from fracdask.io.stores import overviews as reduced
 from fracdask.io.stores.arrays import StoredArray, zstd_level
@@ -41,6 +42,7 @@ class Layout:
     record: Record
     objects: dict[str, bytes]  # all but the record and the chunks of ``layers``
     layers: dict[str, xr.Variable]
+    lineage: Lineage
 
     def array(self, path: str) -> StoredArray:
         """Describe one of the arrays."""
@@ -63,13 +65,13 @@ def plan_store(data: xr.Dataset | xr.DataArray, compact: bool, overviews: bool) 
     factors = reduced.factors_for(Grid.of(dataset).shape) if overviews else []
     objects = _small_objects(dataset, factors)
     layers = {str(name): part for name, part in dataset.variables.items() if part.chunks}
-    digest = hashlib.sha256(json.dumps(identities).encode())
-    for key, content in sorted(objects.items()):
-        digest.update(key.encode() + content)
+    traced = [lineage_of(layer.data) for layer in layers.values()]
+    recipes = {name: own.recipe for name, own in zip(layers, traced, strict=True) if own.pieces}
+    lineage = Lineage(_digest(identities | recipes, objects), joined_pieces(traced))
     record = Record(
         format=FORMAT_VERSION,
         version=fracdask.__version__,
-        job=digest.hexdigest()[:32],
+        job=_digest(identities, objects),
         variables=[str(name) for name in dataset.variables],
         chunked=list(layers),
         packed=packed,
@@ -77,7 +79,14 @@ def plan_store(data: xr.Dataset | xr.DataArray, compact: bool, overviews: bool) 
         overviews=factors,
         array=(data.name or "") if lone else None,
     )
-    return Layout(record, objects, layers)
+    return Layout(record, objects, layers, lineage)
+
+
+def _digest(identities: dict[Any, str], objects: dict[str, bytes]) -> str:
+    digest = hashlib.sha256(json.dumps(identities).encode())
+    for key, content in sorted(objects.items()):
+        digest.update(key.encode() + content)
+    return digest.hexdigest()[:32]
 
 
 def _require_names(dataset: xr.Dataset) -> None:

@@ -1,0 +1,169 @@
+"""Every test here shares one `dask scheduler` process and its `dask worker` processes."""
+
+import os
+import pickle
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import numpy as np
+import pytest
+import xarray as xr
+from sklearn.ensemble import ExtraTreesRegressor
+
+import fracdask as fd
+from benchmarks.clusters import local_cluster, separate_cluster
+from fracdask.cube.chunks import CHUNK_BYTES, chunk_bytes
+from tests.faults import CHUNKS, computed, contents, counted_map, wait_until, write_counted
+from tests.helpers import cube, run, write_raster
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with separate_cluster(tmp_path_factory.mktemp("cluster")) as started:
+        started.add_workers(2)
+        yield started
+
+
+@pytest.fixture
+def client(cluster):
+    with dask.config.set(scheduler=cluster.client), cluster.client.as_current():
+        yield cluster.client
+
+
+def main_job(city, folder):
+    """Run every stage of the main job, and give the bytes of its stores."""
+    image = fd.open_image(city / "image.tif", chunks=40)
+    reference = fd.aggregate(fd.open_classes(city / "reference.tif"), like=image)
+    model = fd.train(fd.sample(image, reference), n_estimators=5)
+    fd.write(reference, folder / "reference.zarr")
+    fd.write(fd.predict(image, model), folder / "map.zarr", overviews=True)
+    return contents(folder), fd.area(fd.open_store(folder / "map.zarr")).to_csv()
+
+
+def test_threads_a_local_cluster_and_a_separate_scheduler_agree(city, cluster, tmp_path):
+    with dask.config.set(num_workers=1):
+        expected = main_job(city, tmp_path / "one")
+    assert main_job(city, tmp_path / "threads") == expected
+    with local_cluster(2, memory_limit="2GB"):
+        assert main_job(city, tmp_path / "local") == expected
+    with dask.config.set({"scheduler": cluster.client, "fracdask.progress": True}):
+        assert main_job(city, tmp_path / "separate") == expected
+
+
+def test_a_command_runs_on_the_scheduler_that_it_is_given(city, cluster, tmp_path):
+    arguments = ("aggregate", city / "reference.tif", "--factor", 50, "-o")
+    before = cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+    result = run(*arguments, tmp_path / "cluster.zarr", "--scheduler", cluster.address)
+    assert result.exit_code == 0
+    assert "Writing cluster.zarr: 100%" in result.stderr
+    assert cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
+    run(*arguments, tmp_path / "threads.zarr")
+    assert contents(tmp_path / "cluster.zarr") == contents(tmp_path / "threads.zarr")
+
+
+def test_a_50_mb_forest_travels_once_for_400_chunks(client, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    features = rng.random((20_000, 3), np.float32)
+    forest = ExtraTreesRegressor(32, max_features=1).fit(features, rng.random((20_000, 16)))
+    image = cube(features[:1600].T.reshape(3, 40, 40)).chunk(y=2, x=2)
+    result, sent, get = fd.predict(image, forest), [], type(client).get
+
+    def weighed(self, graph, *arguments, **options):
+        sent.append(len(pickle.dumps(graph)))
+        return get(self, graph, *arguments, **options)
+
+    monkeypatch.setattr(type(client), "get", weighed)
+    client.run(lambda dask_worker: dask_worker.transfer_incoming_log.clear())
+    fd.write(result, tmp_path / "map.zarr")
+    one_chunk = len(pickle.dumps(dict(result["quantity"].data.blocks[0, 0, 0].dask)))
+    assert result["quantity"].data.npartitions == 400
+    assert 50e6 < sum(sent) < 1.1 * one_chunk
+    logs = client.run(lambda dask_worker: [e["total"] for e in dask_worker.transfer_incoming_log])
+    assert sum(size > 10e6 for log in logs.values() for size in log) <= len(logs) - 1
+    mapped = fd.open_store(tmp_path / "map.zarr")["quantity"].compute(scheduler="sync")
+    np.testing.assert_allclose(
+        mapped.values.reshape(16, -1).T, forest.predict(features[:1600]), 1e-5
+    )
+
+
+def test_a_worker_killed_mid_job_costs_only_its_chunks(cluster, client, tmp_path):
+    log, hold = tmp_path / "log", tmp_path / "log.hold5"
+    hold.touch()
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(write_counted, log, tmp_path / "cluster" / "map.zarr")
+        wait_until(lambda: log.exists() and "\n5 " in "\n" + log.read_text())
+        holder = int(("\n" + log.read_text()).split("\n5 ")[1].split()[0])
+        assert holder in client.run(os.getpid).values()
+        os.kill(holder, signal.SIGKILL)
+        hold.unlink()
+        job.result(120)
+    numbers = [number for number, _ in computed(log)]
+    assert sorted(numbers) == sorted([*range(CHUNKS), 5])
+    with dask.config.set(scheduler="sync"):
+        write_counted(log, tmp_path / "threads" / "map.zarr")
+    assert contents(tmp_path / "cluster") == contents(tmp_path / "threads")
+    cluster.add_workers(1)
+
+
+def test_bad_input_on_a_worker_is_an_input_error_and_resumes_on_threads(client, tmp_path):
+    log = tmp_path / "log"
+    (tmp_path / "log.fail6").touch()
+    with pytest.raises(fd.InputError, match="^Chunk 6 cannot be read"):
+        write_counted(log, tmp_path / "map.zarr")
+    wait_until(
+        lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+    )
+    (tmp_path / "log.fail6").unlink()
+    computed(log)
+    with dask.config.set(scheduler="threads"):
+        write_counted(log, tmp_path / "map.zarr")
+        assert 0 < len(computed(log)) < CHUNKS
+        xr.testing.assert_identical(fd.open_store(tmp_path / "map.zarr"), counted_map(log))
+
+
+def test_a_worker_that_cannot_see_the_input_says_so(client, tmp_path):
+    image = fd.open_image(write_raster(tmp_path / "only-here.tif", np.ones((2, 4, 4), np.float32)))
+    (tmp_path / "only-here.tif").unlink()
+    with pytest.raises(fd.InputError, match="only-here.tif.*worker|worker.*only-here.tif"):
+        fd.write(image, tmp_path / "image.zarr")
+
+
+def test_a_worker_that_cannot_see_the_output_says_so(client, tmp_path):
+    def hide(block):
+        for work in tmp_path.glob(".*partial"):
+            work.rename(tmp_path / "elsewhere")
+        return block
+
+    data = cube(np.ones((4, 4))).chunk()
+    with pytest.raises(fd.InputError, match="A worker cannot see .*map.zarr"):
+        fd.write(data.copy(data=data.data.map_blocks(hide, dtype=float)), tmp_path / "map.zarr")
+
+
+def test_a_worker_without_this_fracdask_is_named(cluster, client, tmp_path):
+    (tmp_path / "fracdask.py").write_text("raise ImportError")
+    known = set(client.nthreads())
+    (odd,) = cluster.add_workers(1, modules=tmp_path)
+    (address,) = set(client.nthreads()) - known
+    try:
+        with pytest.raises(fd.InputError, match=f"{address} lacks fracdask. Install fracdask"):
+            write_counted(tmp_path / "log", tmp_path / "map.zarr")
+        (tmp_path / "fracdask.py").write_text("__version__ = '0.0.1'")
+        with pytest.raises(fd.InputError, match=f"{address} runs fracdask 0.0.1"):
+            write_counted(tmp_path / "log", tmp_path / "map.zarr")
+    finally:
+        odd.kill()
+        wait_until(lambda: address not in client.nthreads())
+    assert not list(tmp_path.glob("*map.zarr*"))
+
+
+def test_chunks_shrink_to_fit_the_tightest_worker(client):
+    def limit(dask_scheduler, size):
+        next(iter(dask_scheduler.workers.values())).memory_limit = size
+
+    assert chunk_bytes(1e9) == CHUNK_BYTES
+    client.run_on_scheduler(limit, size=100_000_000)
+    try:
+        assert chunk_bytes(1e9) == CHUNK_BYTES / 4
+    finally:
+        client.run_on_scheduler(limit, size=None)
