@@ -8,6 +8,9 @@ from collections.abc import Collection, Iterable
 class InputError(ValueError):
     """Bad or ambiguous input. The message names the source, the cause and the remedy."""
 
+    # A cluster pickles an error with the one that it replaced, and GDAL's do not unpickle.
+    __context__ = None
+
 
 class Notice(UserWarning):
     """Something fracdask left out or assumed, while the job goes on."""

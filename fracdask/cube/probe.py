@@ -1,5 +1,7 @@
 """A small look at an image's values, for its scale and its empty bands."""
 
+from typing import Any
+
 import dask
 import numpy as np
 import xarray as xr
@@ -33,8 +35,8 @@ def as_columns(blocks: list[np.ndarray] | tuple[np.ndarray, ...]) -> np.ndarray:
     return np.hstack([np.moveaxis(block, -3, 0).reshape(block.shape[-3], -1) for block in blocks])
 
 
-def remember_probe(image: xr.DataArray, pixels: np.ndarray) -> None:
-    """Keep probed (band, pixel) values with an image, for as long as its data are the same."""
+def remember_probe(image: xr.DataArray, pixels: Any) -> None:
+    """Keep probed (band, pixel) values, lazy or not, with an image, for as long as its data are the same."""
     image.encoding["probe"] = (image.data.name, pixels)
 
 
@@ -46,7 +48,8 @@ def probe(image: xr.DataArray) -> np.ndarray:
         if data.ndim == 4:
             data = data[:: -(-data.shape[0] // _MOST_DATES)]
         pixels = as_columns(compute(*(data[..., *window] for window in probe_windows(data.shape))))
-        remember_probe(image, pixels)
+    (pixels,) = compute(pixels)
+    remember_probe(image, pixels)
     return pixels
 
 

@@ -83,7 +83,7 @@ def as_shares(values: np.ndarray, source: str) -> np.ndarray:
 
 
 def usable_samples(samples: xr.Dataset) -> xr.Dataset:
-    """Load samples, leaving out and counting those that lack a feature, their answer or their place."""
+    """Load samples, leaving out and counting those with a missing value."""
     answer, source = answer_of(samples), source_of(samples, "The samples")
     if "features" not in samples or "sample" not in samples.dims:
         raise InputError(f"{source} have no features. Take them from an image with fd.sample.")

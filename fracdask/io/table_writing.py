@@ -41,7 +41,7 @@ def _parts(data: Any) -> Iterator[pd.DataFrame]:
     elif "x" in data.dims:
         yield from _pixel_rows(data)
     else:
-        yield _sample_rows(data.compute())
+        yield sample_rows(data.compute())
 
 
 def _checked(table: pd.DataFrame) -> pd.DataFrame:
@@ -51,7 +51,7 @@ def _checked(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _sample_rows(data: xr.Dataset) -> pd.DataFrame:
+def sample_rows(data: xr.Dataset) -> pd.DataFrame:
     """One row a sample or spectrum; features and the answer take their bands' and covers' names."""
     row = "spectrum" if "spectrum" in data.dims else "sample"
     if row not in data.dims:
