@@ -2,38 +2,36 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from dask.tokenize import tokenize
 
 import fracdask
 from fracdask.errors import InputError
 from fracdask.io.outputs import staged_output
 from fracdask.io.raster import PathLike
-from fracdask.models.predictors import Foreign, Predictor
+from fracdask.models.predictors import Foreign
 
 FORMAT_VERSION = 1
+MOST_MODEL_BYTES = 4 * 2**30
 
 
 def _flatten(value: Any, arrays: dict[str, Any]) -> Any:
-    if isinstance(value, Foreign):
-        raise InputError(
-            f"A {type(value.estimator).__name__} cannot be saved without pickle. "
-            "Train with a learner by name, or keep this model in memory."
-        )
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | Foreign):
         arrays[key := f"array{len(arrays)}"] = value
         return {"array": key}
     if dataclasses.is_dataclass(value):
-        fields = {
-            f.name: _flatten(getattr(value, f.name), arrays) for f in dataclasses.fields(value)
-        }
-        return {"class": type(value).__name__, "fields": fields}
+        fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
+        return {"class": type(value).__name__, "fields": _flatten(fields, arrays)["dict"]}
+    if isinstance(value, dict):
+        return {"dict": {key: _flatten(item, arrays) for key, item in value.items()}}
     if isinstance(value, list | tuple):
         return {type(value).__name__: [_flatten(item, arrays) for item in value]}
     return value.item() if isinstance(value, np.generic) else value
@@ -44,7 +42,9 @@ def _rebuild(node: Any, arrays: Any, classes: dict[str, type]) -> Any:
         case {"array": key}:
             return arrays[key]
         case {"class": name, "fields": fields}:
-            return classes[name](**{k: _rebuild(v, arrays, classes) for k, v in fields.items()})
+            return classes[name](**_rebuild({"dict": fields}, arrays, classes))
+        case {"dict": items}:
+            return {key: _rebuild(item, arrays, classes) for key, item in items.items()}
         case {"list": items}:
             return [_rebuild(item, arrays, classes) for item in items]
         case {"tuple": items}:
@@ -52,9 +52,25 @@ def _rebuild(node: Any, arrays: Any, classes: dict[str, type]) -> Any:
     return node
 
 
-def _descendants(kind: type) -> list[type]:
-    children: list[type] = kind.__subclasses__()
-    return [kind, *(found for child in children for found in _descendants(child))]
+def fingerprint(value: Any) -> str:
+    """Hash what `save` would write, so that saving and loading do not change the result."""
+    arrays: dict[str, Any] = {}
+    digest = hashlib.sha256(json.dumps(_flatten(value, arrays)).encode())
+    for array in arrays.values():
+        if isinstance(array, Foreign):
+            digest.update(tokenize(array.estimator, array.probabilities).encode())
+        else:
+            digest.update(f"{array.dtype}{array.shape}".encode())
+            digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:32]
+
+
+def _require_size(size: int, path: PathLike) -> None:
+    if size > MOST_MODEL_BYTES:
+        raise InputError(
+            f"{path}: the model takes {size / 2**30:.1f} GiB, and the limit is "
+            f"{MOST_MODEL_BYTES / 2**30:g}. Train fewer trees, or raise min_samples_leaf."
+        )
 
 
 def save(model: Any, path: PathLike, overwrite: bool) -> None:
@@ -65,34 +81,41 @@ def save(model: Any, path: PathLike, overwrite: bool) -> None:
         "fracdask_version": fracdask.__version__,
         "model": _flatten(model, arrays),
     }
+    for array in arrays.values():
+        if isinstance(array, Foreign):
+            raise InputError(
+                f"A {type(array.estimator).__name__} cannot be saved without pickle. "
+                "Train with a learner by name, or keep this model in memory."
+            )
+    _require_size(sum(array.nbytes for array in arrays.values()), path)
     with staged_output(path, overwrite) as scratch, scratch.open("wb") as stream:
         np.savez(stream, header=np.array(json.dumps(header)), **arrays)
 
 
-def load(path: PathLike, containers: list[type]) -> Any:
-    """Read what `save` wrote, building only ``containers`` and predictors."""
-    kinds = filter(dataclasses.is_dataclass, [*containers, *_descendants(Predictor)])
-    with Path(path).open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
+def load(path: PathLike, classes: Iterable[type]) -> Any:
+    """Read what `save` wrote, building nothing but ``classes``."""
+    with Path(path).expanduser().open("rb") as stream, np.lib.npyio.NpzFile(stream) as arrays:
+        _require_size(sum(member.file_size for member in arrays.zip.infolist()), path)
         header = json.loads(arrays["header"].item())
         if header["fracdask_format"] > FORMAT_VERSION:
             raise InputError(
                 f"{path} was written by fracdask {header['fracdask_version']} in a newer format. "
                 "Upgrade fracdask."
             )
-        return _rebuild(header["model"], arrays, {kind.__name__: kind for kind in kinds})
+        return _rebuild(header["model"], arrays, {kind.__name__: kind for kind in classes})
 
 
 @contextlib.contextmanager
 def reading(path: PathLike) -> Iterator[None]:
     """Turn any fault of a model file into an `InputError` that names it."""
-    if not Path(path).is_file():
+    if not Path(path).expanduser().exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    faults = (AttributeError, EOFError, LookupError, OSError, TypeError, ValueError)
+    faults = (AttributeError, EOFError, LookupError, MemoryError, OSError, RuntimeError, TypeError)
     try:
         yield
     except InputError:
         raise
-    except (*faults, zipfile.BadZipFile, zlib.error) as error:
+    except (*faults, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path} is damaged or is not a fracdask model. Save or train the model again."
         ) from error

@@ -1,45 +1,124 @@
-"""The learners that go by name, and fitting any scikit-learn estimator."""
+"""The learners that go by name, and fitting any learner to a task."""
 
-from collections.abc import Callable
+import functools
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.ensemble import RandomForestRegressor
-from sklearn.multioutput import MultiOutputRegressor
-from sklearn.utils import get_tags
 
-from fracdask.cube.execution import worker_count
+from fracdask.cube.execution import serial_blas
 from fracdask.errors import InputError, require_choice
-from fracdask.models.conversion import to_predictor
-from fracdask.models.least_squares import LeastSquares
-from fracdask.models.predictors import Predictor
+from fracdask.models import estimators
+from fracdask.models.kernel_ridge import kernel_ridge
+from fracdask.models.predictors import Chain, Predictor, Shares
+from fracdask.models.problem import Fit, Problem
+from fracdask.models.task import Task
 
-_ESTIMATORS: dict[str, Callable[[], Any]] = {
-    "forest": lambda: RandomForestRegressor(
-        max_features=1 / 3, min_samples_leaf=5, n_jobs=worker_count()
-    ),
+
+@dataclass(frozen=True)
+class _Recipe:
+    """How to fit: whether on standardised features, and on how many samples at most."""
+
+    fit: Fit
+    standardise: bool = True
+    most_samples: int | None = None
+
+
+_RECIPES = {
+    "forest": _Recipe(estimators.forest, standardise=False),
+    "linear": _Recipe(estimators.linear, standardise=False),
+    "ridge": _Recipe(estimators.ridge),
+    "pls": _Recipe(estimators.pls),
+    "boosting": _Recipe(estimators.boosting, standardise=False),
+    "svm": _Recipe(estimators.support_vectors, most_samples=5_000),
+    "kernel_ridge": _Recipe(kernel_ridge),
+    "knn": _Recipe(estimators.neighbours, most_samples=20_000),
+    "mlp": _Recipe(estimators.network),
 }
+LEARNERS = (*_RECIPES, "auto", "vote")
 
 
-def fit(
-    learner: Any, features: np.ndarray, targets: np.ndarray, seed: int, params: dict[str, Any]
-) -> Predictor:
-    """Fit (sample, band) to (sample, output) with a named learner or a scikit-learn estimator."""
+class Ensemble:
+    """A learner that fits others, and so needs the samples' places for folds of its own."""
+
+    name: str
+
+    def fit(self, task: Task, seed: int) -> Predictor:
+        """Fit the members and join them."""
+        raise NotImplementedError
+
+
+def learner_name(learner: Any) -> str:
+    """Name a learner, and refuse what is none."""
     if isinstance(learner, str):
-        require_choice("learner", learner, ["linear", *_ESTIMATORS])
-        if learner == "linear":
-            if params:
-                raise InputError(f"The learner 'linear' takes no parameters, but got {params}.")
-            return LeastSquares.fit(features, targets)
-    estimator = _ESTIMATORS[learner]() if isinstance(learner, str) else clone(learner)
-    own = estimator.get_params()
-    for name in params:
-        require_choice("parameter", name, own)
-    seeds = {name: seed for name in own if name.endswith("random_state") and own[name] is None}
-    estimator.set_params(**{**seeds, **params})
-    if targets.shape[1] == 1:
-        targets = targets[:, 0]
-    elif not get_tags(estimator).target_tags.multi_output:
-        estimator = MultiOutputRegressor(estimator)
-    return to_predictor(estimator.fit(features, targets))
+        require_choice("learner", learner, LEARNERS)
+        return learner
+    if isinstance(learner, Ensemble):
+        return learner.name
+    if isinstance(learner, type) or not all(hasattr(learner, m) for m in ("fit", "get_params")):
+        raise InputError(
+            f"{learner!r} is not a learner. Give a name such as 'forest', or a scikit-learn "
+            "estimator such as Ridge()."
+        )
+    return type(learner).__name__
+
+
+def sample_limit(learner: Any, params: dict[str, Any]) -> int | None:
+    """Give the number of samples that a learner is thinned to, if its cost outgrows them."""
+    most = _RECIPES[learner].most_samples if learner in LEARNERS[:-2] else None
+    if most is not None and not isinstance(most := params.get("max_samples", most), int):
+        raise InputError(f"max_samples of '{learner}' is a number of samples, not {most!r}.")
+    return most
+
+
+def fit(learner: Any, task: Task, seed: int, params: dict[str, Any]) -> Predictor:
+    """Fit any learner. Fractions and class probabilities come out within their bounds."""
+    name = learner_name(learner)
+    if ensemble := _as_ensemble(learner):
+        if params:
+            raise InputError(f"The learner '{name}' takes no parameters, but got {params}.")
+        return ensemble.fit(task, seed)
+    if most := sample_limit(learner, params):
+        task = task.thinned(most, seed)
+        params = {key: value for key, value in params.items() if key != "max_samples"}
+    problem = Problem(task.features, task.targets, task.answer == "label", seed)
+    try:
+        with serial_blas():
+            predictor = _solve(learner, problem, params, task.answer == "quantity")
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        given = f" with {params}" if params else ""
+        raise InputError(
+            f"'{name}' cannot be fitted to {len(task)} samples{given}: {error}"
+        ) from error
+    if task.answer == "quantity":
+        return predictor
+    return Chain([predictor, Shares(task.sums_to_one, np.any(task.targets > 0, axis=0))])
+
+
+def _as_ensemble(learner: Any) -> Ensemble | None:
+    from fracdask.models.auto import Auto
+    from fracdask.models.voting import Voters
+
+    if isinstance(learner, str):
+        return {"auto": Auto(), "vote": Voters()}.get(learner)
+    return learner if isinstance(learner, Ensemble) else None
+
+
+def _solve(learner: Any, problem: Problem, params: dict[str, Any], quantities: bool) -> Predictor:
+    if not isinstance(learner, str):
+        own = functools.partial(estimators.any_estimator, learner)
+        return problem.solve(own, params, unitless=False)
+    recipe = _RECIPES[learner]
+    if learner == "linear" and not problem.labels:  # its summary speaks of every output as given
+        return recipe.fit(problem, params)
+
+    def fit_scaled(problem: Problem, params: dict[str, Any]) -> Predictor:
+        return problem.standardised(recipe.fit, params)
+
+    # Else a quantity in large units would drown the others, or dwarf a learner's constants.
+    unitless = quantities and (recipe.standardise or problem.targets.shape[1] > 1)
+    return problem.solve(
+        fit_scaled if recipe.standardise else recipe.fit, params, unitless=unitless
+    )

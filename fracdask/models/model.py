@@ -1,22 +1,28 @@
-"""A trained model: its predictor, and what it knows of its bands and its answer."""
+"""A trained model: its predictor, and what it knows of its bands, its answer and its errors."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import dataclasses
+import functools
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fracdask.cube.bands import Bands, match_bands
+from fracdask.cube.bands import Bands
 from fracdask.cube.mapper import apply_to_complete
 from fracdask.errors import InputError, require_choice
 from fracdask.io.raster import PathLike
-from fracdask.kernels.simplex import project_to_simplex
-from fracdask.models import files
+from fracdask.models import applicability, files, machines, predictors, regions, trees
+from fracdask.models.ballots import AGREEMENT, Vote
+from fracdask.models.intervals import Errors, Intervals
 from fracdask.models.least_squares import LeastSquares, RegressionSummary
 from fracdask.models.predictors import Predictor
+from fracdask.models.summary import ModelSummary
+from fracdask.models.tables import pixels_of_table
+from fracdask.scoring.training_places import TrainingPlaces
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +39,8 @@ class Model:
         The covers, targets or classes.
     bands : Bands
         The features that it needs.
+    provenance : dict
+        The versions, samples, seed and parameters that it was trained with.
     """
 
     learner: str
@@ -41,70 +49,138 @@ class Model:
     bands: Bands
     predictor: Predictor
     magnitudes: np.ndarray | None = None
-    sums_to_one: bool = False
+    regions: regions.Regions | None = None
+    importance: np.ndarray | None = None
+    domain: Predictor | None = None
+    intervals: Intervals | str = "it is a bare estimator. Train it with fd.train"
+    places: TrainingPlaces | None = None
+    provenance: dict[str, Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Model {self.learner}: {len(self.bands)} bands to {self.answer} of {self.names}>"
 
-    def apply(self, pixels: np.ndarray) -> np.ndarray:
-        """Map complete (band, pixel) features, in the model's order, to (name, pixel) answers."""
-        values = self.predictor(pixels)
-        if self.answer == "fraction":
-            values = np.ascontiguousarray(values, np.float64)
-            if self.sums_to_one:
-                project_to_simplex(values)
-            else:
-                np.clip(values, 0, 1, out=values)
-        return values
+    @functools.cached_property
+    def token(self) -> str:
+        """A hash of all that decides the model's maps; saving and opening it keep the hash."""
+        return files.fingerprint(dataclasses.replace(self, provenance={}))
 
-    def _features(self, table: Any) -> np.ndarray:
-        if isinstance(table, xr.Dataset):
-            have, values = Bands.of(table), table["features"].transpose("sample", "band").values
-        else:
-            frame = pd.DataFrame(table).select_dtypes("number")
-            have, values = Bands.named(frame.columns).recognised(), frame.to_numpy(np.float64)
-        return values[:, match_bands(have, self.bands, "The table", "the model")]
+    def __dask_tokenize__(self) -> str:
+        return self.token
 
-    def predict(self, table: pd.DataFrame | xr.Dataset | np.ndarray) -> pd.DataFrame:
+    @property
+    def bare(self) -> bool:
+        """Whether this is an estimator that was fitted elsewhere."""
+        return self.magnitudes is None
+
+    @property
+    def vote(self) -> Vote | None:
+        """The vote that decides the labels, if one does."""
+        by_region = self.predictor.find(regions.ByRegion)
+        return (by_region.members[0] if by_region else self.predictor).find(Vote)
+
+    def agreement(self, scores: np.ndarray) -> np.ndarray | None:
+        """Give a vote's agreement for (class, pixel) scores: 1 none, 2 partial, 3 complete."""
+        return self.vote and self.vote.agreement(scores)
+
+    def apply_to(self, samples: xr.Dataset) -> np.ndarray:
+        """Give the (sample, name) values of complete samples; for labels, probabilities."""
+        return self.predictor(pixels_of_table(samples, self.bands, self.regions)).T
+
+    def require_qualifiers(self, interval: float | None, applicability: bool) -> None:
+        """Refuse intervals or applicability that this model cannot give, and say why."""
+        if interval is not None:
+            if isinstance(self.intervals, str):
+                raise InputError(f"This model gives no intervals: {self.intervals}.")
+            self.intervals.require_level(interval)
+        if applicability and self.domain is None:
+            raise InputError(
+                "This model gives no applicability: it is a bare estimator. Train it with fd.train."
+            )
+
+    def qualifiers(
+        self, pixels: np.ndarray, values: np.ndarray, interval: float | None, applicability: bool
+    ) -> list[np.ndarray]:
+        """Give those of lower, upper and applicable that are asked for."""
+        if interval is None and not applicability:
+            return []
+        assert self.domain is not None
+        (dissimilarity,), bounds = self.domain(pixels), []
+        if interval is not None and isinstance(self.intervals, Intervals):
+            bounds = self.intervals.around(interval, values, dissimilarity)
+        return bounds + [dissimilarity <= 1] * applicability
+
+    def predict(
+        self,
+        table: pd.DataFrame | xr.Dataset | np.ndarray,
+        *,
+        interval: float | None = None,
+        applicability: bool = False,
+    ) -> pd.DataFrame:
         """Predict for the rows of a table.
 
         Parameters
         ----------
         table : pandas.DataFrame, samples or array
-            One column a band; other columns are ignored.
+            One column a band; other columns are ignored. A model by region needs samples with
+            coordinates, or a column ``region``.
+        interval, applicability : optional
+            As in `predict`. They add ``lower_<name>`` and ``upper_<name>``, and ``applicable``.
 
         Returns
         -------
         pandas.DataFrame
-            One column a cover or target, NaN where a row lacks a band.
+            One column a cover or target; for labels ``label``, ``probability_<class>`` and a
+            vote's ``agreement``. A row that lacks a band is missing in all of them.
         """
-        pixels = np.ascontiguousarray(self._features(table).T, np.float64)
-        outputs = (((len(self.names),), np.float64, np.nan),)
-        (values,) = apply_to_complete(pixels, lambda p, _: [self.apply(p)], None, outputs)
-        index = table.index if isinstance(table, pd.DataFrame) else None
-        return pd.DataFrame(values.T, index, self.names)
+        self.require_qualifiers(interval, applicability)
+
+        def answer(pixels: np.ndarray, _: None) -> list[np.ndarray]:
+            values = self.predictor(pixels)
+            return [np.vstack([values, *self.qualifiers(pixels, values, interval, applicability)])]
+
+        prefixes = ["probability_" if self.answer == "label" else ""]
+        prefixes += ["lower_", "upper_"] * (interval is not None)
+        columns = [prefix + name for prefix in prefixes for name in self.names]
+        columns += ["applicable"] * applicability
+        pixels = pixels_of_table(table, self.bands, self.regions, self.magnitudes)
+        (values,) = apply_to_complete(pixels, answer, None, (((len(columns),), float, np.nan),))
+        result = pd.DataFrame(values.T, columns=columns)
+        if applicability:
+            result["applicable"] = result["applicable"].astype("boolean")
+        if self.answer == "label":
+            known = ~np.isnan(values[0])
+            scores, rows = values[: len(self.names), known], result.index[known]
+            result.insert(0, "label", pd.Series(np.take(self.names, scores.argmax(axis=0)), rows))
+            if (codes := self.agreement(scores)) is not None:
+                result["agreement"] = pd.Series(codes, rows).map(AGREEMENT.names)
+        return result.set_axis(table.index) if isinstance(table, pd.DataFrame) else result
 
     def _least_squares(self, name: str | None) -> tuple[LeastSquares, int]:
-        if not isinstance(self.predictor, LeastSquares):
+        fit = next(self.predictor.walk())
+        if not isinstance(fit, LeastSquares):
             raise InputError(
-                f"Only the learner 'linear' has this, and the model is '{self.learner}'."
+                "Only a regression by the learner 'linear', on all bands and one region, has this; "
+                f"the model is '{self.learner}'."
             )
         require_choice("cover or target", name or self.names[0], self.names)
-        return self.predictor, self.names.index(name or self.names[0])
+        return fit, self.names.index(name or self.names[0])
 
-    def summary(self, name: str | None = None) -> RegressionSummary:
-        """Summarise the regression of a ``"linear"`` model.
+    def summary(self, name: str | None = None) -> RegressionSummary | ModelSummary:
+        """Describe the model; the result prints as a table.
 
         Parameters
         ----------
         name : str, optional
-            The cover or target; by default the first.
+            For the learner ``"linear"``, the cover or target; by default the first.
 
         Returns
         -------
-        RegressionSummary
-            Coefficients with their tests, R², F, fitted values and residuals.
+        RegressionSummary or ModelSummary
+            For ``"linear"``, coefficients with their tests, R², F, fitted values and residuals.
+            For the others, how the model was trained and which bands it leans on.
         """
+        if name is None and not isinstance(next(self.predictor.walk()), LeastSquares):
+            return ModelSummary.of(self)
         fit, output = self._least_squares(name)
         return fit.summary(output, self.names[output], self.bands.names)
 
@@ -129,9 +205,11 @@ class Model:
         """
         from scipy import stats
 
-        (fit, output), features = self._least_squares(name), self._features(table)
-        line = fit(features.T)[output]
-        reach = stats.t.ppf((1 + level) / 2, fit.df) * fit.standard_error(features)[:, output]
+        if not 0 < level < 1:
+            raise InputError(f"level lies between 0 and 1, such as 0.95, and is not {level}.")
+        (fit, output), pixels = self._least_squares(name), pixels_of_table(table, self.bands)
+        line = fit(pixels)[output]
+        reach = stats.t.ppf((1 + level) / 2, fit.df) * fit.standard_error(pixels.T)[:, output]
         return pd.DataFrame({"fit": line, "lower": line - reach, "upper": line + reach})
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -147,6 +225,17 @@ class Model:
         files.save(self, path, overwrite)
 
 
+# All that a file may build. Their names and fields are the file format.
+_SAVED = (
+    *(Model, Bands, TrainingPlaces, Intervals, Errors, LeastSquares, Vote, trees.Trees),
+    *(predictors.Linear, predictors.Standardise, predictors.Take, predictors.Shares),
+    *(predictors.Activation, predictors.Chain, predictors.Network, predictors.Stack),
+    *(predictors.Blend, machines.KernelMachine, machines.OneAgainstOne, machines.Neighbours),
+    *(applicability.Space, applicability.Domain),
+    *(regions.PolygonRegions, regions.RasterRegions, regions.ByRegion),
+)
+
+
 def open_model(path: PathLike) -> Model:
     """Open a saved model. No code in the file is ever run.
 
@@ -160,6 +249,8 @@ def open_model(path: PathLike) -> Model:
     Model
     """
     with files.reading(path):
-        model = files.load(path, [Model, Bands])
-        model.predictor.check(len(model.bands))
+        model = files.load(path, _SAVED)
+        no_pixels = np.empty((len(model.bands) + (model.regions is not None), 0), np.float32)
+        if model.predictor(no_pixels).shape != (len(model.names), 0):
+            raise ValueError("the predictor does not give the model's answer")
     return model

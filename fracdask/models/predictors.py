@@ -2,26 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from fracdask.kernels.packets import QUAD
-from fracdask.kernels.trees import LEAF, sum_trees
+from fracdask.kernels.simplex import project_to_simplex
+
+_Kind = TypeVar("_Kind")
 
 
 class Predictor:
-    """Maps (band, pixel) features to (output, pixel) values.
+    """Maps (band, pixel) features to a new array of (output, pixel) values.
 
     A subclass that is a dataclass of arrays, JSON values and other predictors can be saved.
+    Given no pixels, it checks its shapes and runs no kernel.
     """
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def check(self, bands: int) -> None:
-        """Raise ValueError if arrays from a file could send a kernel out of bounds."""
+    def find(self, kind: type[_Kind]) -> _Kind | None:
+        """Give the first step of this predictor that is of some kind."""
+        return next((step for step in self.walk() if isinstance(step, kind)), None)
+
+    def walk(self) -> Iterator[Predictor]:
+        """Yield the steps that a pixel goes through."""
+        yield self
+
+    def replacing(self, old: Predictor, new: Predictor) -> Predictor:
+        """Chain the same steps, with one of them exchanged."""
+        return Chain([new if step is old else step for step in self.walk()])
+
+
+def in_slabs(
+    function: Callable[[np.ndarray], np.ndarray], pixels: np.ndarray, size: int = 4096
+) -> np.ndarray:
+    """Apply a function to a few pixels at a time, so that its wide temporaries stay in cache."""
+    starts = range(0, max(pixels.shape[1], 1), size)
+    return np.hstack([function(pixels[:, start : start + size]) for start in starts])
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,81 +52,147 @@ class Linear(Predictor):
     intercept: np.ndarray
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        return self.weights @ pixels + self.intercept[:, None]
+        return in_slabs(lambda slab: self.weights @ slab + self.intercept[:, None], pixels)
 
 
 @dataclass(frozen=True, eq=False)
-class Trees(Predictor):
-    """The mean of decision trees, in the tables of `fracdask.kernels.trees`."""
+class Standardise(Predictor):
+    """Centres and scales each band in the pixels' own precision, as scikit-learn does."""
 
-    roots: np.ndarray
-    splits: np.ndarray
-    leaves: np.ndarray
-    outputs: int
+    centre: np.ndarray
+    spread: np.ndarray
 
     @classmethod
-    def from_sklearn(cls, trees: list[Any]) -> Trees:
-        """Convert the ``tree_`` of each estimator of a forest."""
-        outputs = trees[0].value[0].size
-        width = 1 if outputs == 1 else -(-outputs // QUAD) * QUAD
-        leaves = np.zeros((sum(tree.n_leaves for tree in trees), width))
-        splits = np.empty((len(leaves) - len(trees), 4), np.uint32)
-        roots = np.empty(len(trees), np.uint32)
-        first_leaf = 0
-        for number, tree in enumerate(trees):
-            inner, first_split = tree.children_left >= 0, first_leaf - number
-            row = np.where(
-                inner, first_split + inner.cumsum() - 1, LEAF + first_leaf + (~inner).cumsum() - 1
-            )
-            own = splits[first_split : first_split + tree.n_leaves - 1]
-            own[:, 0] = tree.feature[inner]
-            own[:, 1] = _round_down(tree.threshold[inner]).view(np.uint32)
-            own[:, 2], own[:, 3] = row[tree.children_left[inner]], row[tree.children_right[inner]]
-            values = tree.value[~inner].reshape(-1, outputs)
-            leaves[first_leaf : first_leaf + tree.n_leaves, :outputs] = values
-            roots[number] = row[0]
-            first_leaf += tree.n_leaves
-        return cls(roots, splits, leaves, outputs)
+    def fit(cls, values: np.ndarray) -> Standardise:
+        """Measure (sample, band); a constant band keeps its scale."""
+        spread = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0, dtype=np.float64), 1)
+        return cls(values.mean(axis=0, dtype=np.float64), spread)
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        pixels = np.ascontiguousarray(pixels, np.float32)
-        sums = sum_trees(pixels, self.roots, self.splits, self.leaves)[: self.outputs]
-        sums /= self.roots.size
-        return sums
-
-    def check(self, bands: int) -> None:
-        children = np.concatenate([self.roots, self.splits[:, 2:].ravel()])
-        sound = (
-            self.splits.dtype == self.roots.dtype == np.uint32
-            and self.splits.shape[1] == 4
-            and (self.splits[:, 0] < bands).all()
-            and (children[children < LEAF] < len(self.splits)).all()
-            and (children[children >= LEAF] - LEAF < len(self.leaves)).all()
-            and (self.splits[:, 2:] > np.arange(len(self.splits))[:, None]).all()
-        )
-        if not sound:
-            raise ValueError("its trees are inconsistent")
+        dtype = np.result_type(pixels, np.float32)
+        centred = pixels - self.centre.astype(dtype)[:, None]
+        centred /= self.spread.astype(dtype)[:, None]
+        return centred
 
 
-def _round_down(thresholds: np.ndarray) -> np.ndarray:
-    """Narrow to float32 so that every float32 feature takes the same side as before."""
-    with np.errstate(over="ignore"):
-        narrow = thresholds.astype(np.float32)
-    return np.where(narrow > thresholds, np.nextafter(narrow, np.float32(-np.inf)), narrow)
+@dataclass(frozen=True, eq=False)
+class Take(Predictor):
+    """Keeps some bands."""
+
+    positions: np.ndarray
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        return pixels[self.positions]
+
+
+@dataclass(frozen=True, eq=False)
+class Shares(Predictor):
+    """Bounds raw values to [0, 1]. Outputs that are not ``present`` stay at 0."""
+
+    sums_to_one: bool
+    present: np.ndarray
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        if not self.sums_to_one or pixels.size == 0:
+            return np.clip(pixels, 0, self.present[:, None])
+        shares = np.array(pixels, np.float64, order="C")
+        shares[~self.present] = -np.inf
+        project_to_simplex(shares)
+        return shares
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    """Turn (class, pixel) log odds into probabilities; one row is that of the second of two."""
+    if len(scores) == 1:
+        scores = np.vstack([np.zeros_like(scores), scores])
+    odds = np.exp(scores - scores.max(axis=0))
+    return odds / odds.sum(axis=0)
+
+
+_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "identity": lambda values: values,
+    "relu": lambda values: np.maximum(values, 0),
+    "tanh": np.tanh,
+    "logistic": lambda values: 0.5 + 0.5 * np.tanh(0.5 * values),
+    "exp": np.exp,
+    "softmax": softmax,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Activation(Predictor):
+    """A function of each value or pixel, by scikit-learn's name for it."""
+
+    name: str
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        return _ACTIVATIONS[self.name](pixels)
+
+
+@dataclass(frozen=True, eq=False)
+class Chain(Predictor):
+    """Feeds each step's values to the next."""
+
+    steps: list[Predictor]
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        for step in self.steps:
+            pixels = step(pixels)
+        return pixels
+
+    def walk(self) -> Iterator[Predictor]:
+        for step in self.steps:
+            yield from step.walk()
+
+
+@dataclass(frozen=True, eq=False)
+class Network(Chain):
+    """The layers of a neural network, which are too wide to hold for a whole chunk."""
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        return in_slabs(super().__call__, pixels, 1024)
+
+
+@dataclass(frozen=True, eq=False)
+class Stack(Predictor):
+    """The outputs of several predictors, one after another."""
+
+    members: list[Predictor]
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        return np.vstack([member(pixels) for member in self.members])
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(Predictor):
+    """A weighted mean of predictors."""
+
+    members: list[Predictor]
+    weights: list[float]
+    names: list[str]
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        parts = zip(self.weights, self.members, strict=True)
+        return np.asarray(sum(weight * member(pixels) for weight, member in parts))
 
 
 class Foreign(Predictor):
-    """A fitted estimator that runs on its own ``predict``."""
+    """A fitted estimator that runs on its own ``predict``, or on its ``predict_proba``."""
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Any, probabilities: bool = False) -> None:
         self.estimator = estimator
+        self.probabilities = probabilities and hasattr(estimator, "predict_proba")
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        if pixels.shape[1] == 0:  # which scikit-learn refuses
+            return self(np.ones((len(pixels), 1), pixels.dtype))[:, :0]
         features: Any = pixels.T
         if hasattr(self.estimator, "feature_names_in_"):
             import pandas as pd
 
             features = pd.DataFrame(features, columns=self.estimator.feature_names_in_)
+        if self.probabilities:
+            return np.asarray(self.estimator.predict_proba(features)).T
         predicted = self.estimator.predict(features)
         if hasattr(self.estimator, "classes_"):
             return (np.asarray(self.estimator.classes_)[:, None] == predicted).astype(np.float32)

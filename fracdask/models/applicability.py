@@ -1,0 +1,110 @@
+"""The area of applicability (Meyer and Pebesma 2021): is a pixel like what the model has seen?"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fracdask.models.machines import nearest
+from fracdask.models.predictors import Predictor, Standardise, in_slabs
+
+MOST_REFERENCE = 1_500
+_MOST_AXES = 32
+_TRIAL_PIXELS = 256
+
+
+def sensitivity(predictor: Predictor, pixels: np.ndarray, bands: int, seed: int) -> np.ndarray:
+    """Measure how far shuffling each band moves the predictions, as a share of the most."""
+    rng = np.random.default_rng(seed)
+    pixels = pixels[:, rng.permutation(pixels.shape[1])[:_TRIAL_PIXELS]]
+    usual = predictor(pixels)
+    spread = np.ones((len(usual), 1)) if np.ptp(usual) <= 1 else usual.std(axis=1)[:, None] + 1e-12
+    moved = []
+    for group in np.array_split(np.arange(bands), -(-bands // 32)):
+        shuffled = np.repeat(pixels[:, None], group.size, axis=1)
+        shuffled[group, np.arange(group.size)] = np.roll(pixels[group], 1, axis=1)
+        values = predictor(shuffled.reshape(len(pixels), -1)).reshape(len(usual), group.size, -1)
+        moved.append((((values - usual[:, None]) / spread[:, None]) ** 2).mean(axis=(0, 2)))
+    change = np.sqrt(np.concatenate(moved))
+    return change / change.max() if change.max() > 0 else np.ones(bands)
+
+
+@dataclass(frozen=True, eq=False)
+class Space(Predictor):
+    """Standardised features weighted by importance, where distances are measured.
+
+    Many bands become their principal ``axes``, and the distance from those as one more.
+    """
+
+    centre: np.ndarray
+    weights: np.ndarray
+    axes: np.ndarray | None
+
+    @classmethod
+    def fit(cls, features: np.ndarray, importance: np.ndarray) -> Space:
+        """Measure (sample, band) features."""
+        scaler, axes = Standardise.fit(features), None
+        weights = importance / scaler.spread
+        if features.shape[1] > _MOST_AXES:
+            weighted = (features[:: 1 + len(features) // 5000] - scaler.centre) * weights
+            axes = np.linalg.eigh(weighted.T @ weighted)[1][:, :-_MOST_AXES:-1].T.astype(np.float32)
+        return cls(scaler.centre.astype(np.float32), weights.astype(np.float32), axes)
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        return in_slabs(self._place, pixels, 1024)
+
+    def _place(self, pixels: np.ndarray) -> np.ndarray:
+        weighted = (pixels - self.centre[:, None]) * self.weights[:, None]
+        if self.axes is None:
+            return weighted
+        along = self.axes @ weighted
+        weighted -= self.axes.T @ along
+        return np.vstack([along, np.sqrt(np.einsum("bp,bp->p", weighted, weighted))])
+
+
+@dataclass(frozen=True, eq=False)
+class Domain(Predictor):
+    """Gives a pixel's distance to the nearest training sample over the most that is applicable."""
+
+    space: Space
+    reference: np.ndarray
+    threshold: float
+
+    @classmethod
+    def fit(
+        cls, features: np.ndarray, importance: np.ndarray, fold_of: np.ndarray, seed: int
+    ) -> tuple[Domain, np.ndarray]:
+        """Give the domain, and each sample's dissimilarity to the samples of the other folds."""
+        space = Space.fit(features, importance)
+        points = space(features.T).astype(np.float32)
+        kept = _representatives(points, seed)
+        reference = np.ascontiguousarray(points[:, kept].T)
+        distance = np.zeros(len(features))
+        if np.ptp(fold_of[kept]) == 0:
+            fold_of = np.arange(len(features)) % 5
+        for fold in np.unique(fold_of):
+            if len(others := reference[fold_of[kept] != fold]):
+                distance[fold_of == fold] = nearest(points[:, fold_of == fold], others)[0][0]
+        low, high = np.quantile(distance, [0.25, 0.75])
+        threshold = distance[distance <= high + 1.5 * (high - low)].max()
+        # Where samples repeat it would be 0, and rounding alone would exceed it.
+        threshold = max(threshold, 5e-3 * np.sqrt(points.var(axis=1).sum()), 1e-6)
+        return cls(space, reference, float(threshold)), distance / threshold
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        return in_slabs(self._dissimilarity, pixels, 65536)
+
+    def _dissimilarity(self, pixels: np.ndarray) -> np.ndarray:
+        return nearest(self.space(pixels), self.reference)[0] / self.threshold
+
+
+def _representatives(points: np.ndarray, seed: int) -> np.ndarray:
+    """Choose among (axis, sample): half at random, half where those leave most uncovered."""
+    count = points.shape[1]
+    if count <= MOST_REFERENCE:
+        return np.arange(count)
+    rng = np.random.default_rng(seed)
+    first = rng.choice(count, MOST_REFERENCE // 2, replace=False)
+    urgency = nearest(points, points[:, first].T)[0][0] ** 2 / rng.exponential(size=count)
+    return np.union1d(first, np.argsort(-urgency)[: MOST_REFERENCE // 2])

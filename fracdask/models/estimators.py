@@ -1,0 +1,189 @@
+"""The learners that scikit-learn fits, with their defaults."""
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble, linear_model, neural_network, svm
+from sklearn.base import clone, is_classifier
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.utils import get_tags
+from threadpoolctl import ThreadpoolController
+
+from fracdask.cube.execution import worker_count
+from fracdask.errors import InputError, require_choice
+from fracdask.models.conversion import to_predictor
+from fracdask.models.least_squares import LeastSquares
+from fracdask.models.machines import Neighbours, OneAgainstOne, couple
+from fracdask.models.predictors import Predictor
+from fracdask.models.problem import Problem
+from fracdask.scoring.cross_validation import inside_fold
+
+TREE_SAMPLES = 25_000
+_thread_pools = functools.cache(ThreadpoolController)
+
+
+def with_defaults(params: dict[str, Any], **defaults: Any) -> Iterable[Any]:
+    """Give the value of each parameter of a learner that takes only those in ``defaults``."""
+    for name in params:
+        require_choice("parameter", name, defaults)
+    return (defaults | params).values()
+
+
+def fitted(estimator: Any, problem: Problem, params: dict[str, Any]) -> Any:
+    """Fit a seeded copy of an estimator, once for each output if it can only learn one."""
+    estimator = clone(estimator)
+    own = estimator.get_params()
+    for name in params:
+        require_choice("parameter", name, own)
+    unseeded = [name for name in own if name.endswith("random_state") and own[name] is None]
+    estimator.set_params(**dict.fromkeys(unseeded, problem.seed) | params)
+    targets = problem.targets
+    if is_classifier(estimator):
+        targets = targets.argmax(axis=1)
+    elif targets.shape[1] == 1:
+        targets = targets[:, 0]
+    elif not get_tags(estimator).target_tags.multi_output:
+        estimator = MultiOutputRegressor(estimator)
+    with _thread_pools().limit(limits=1, user_api="openmp"):
+        return estimator.fit(problem.features, targets)
+
+
+def any_estimator(estimator: Any, problem: Problem, params: dict[str, Any]) -> Predictor:
+    """Fit an estimator; a classifier gives probabilities."""
+    if is_classifier(estimator) and not problem.labels:
+        raise InputError(
+            f"{type(estimator).__name__} is a classifier, and the samples hold no labels. "
+            "Use a regressor, or make labels with fd.harden."
+        )
+    predictor = to_predictor(fitted(estimator, problem, params), probabilities=True)
+    if votes := predictor.find(OneAgainstOne):
+        slope = _platt_slope(estimator, problem, params)
+        return predictor.replacing(votes, dataclasses.replace(votes, slope=slope))
+    return predictor
+
+
+def _platt_slope(estimator: Any, problem: Problem, params: dict[str, Any]) -> float:
+    """Find what turns an SVM's decisions into log odds, on every third sample of each class."""
+    codes = problem.targets.argmax(axis=1)
+    order, held = np.argsort(codes, kind="stable"), np.zeros(len(codes), bool)
+    held[order[2::3]] = True
+    held[np.unique(codes, return_index=True)[1]] = False
+    if held.sum() < 10:
+        return 2.0
+    predictor = to_predictor(fitted(estimator, problem.take(~held), params))
+    votes = predictor.find(OneAgainstOne)
+    assert votes is not None
+    decisions = predictor.replacing(votes, votes.machine)(problem.features[held].T)
+    doubt = 1 / (held.sum() + 2)  # or a perfect split would make every answer certain
+    truth = (1 - doubt) * problem.targets[held].T + doubt / votes.classes
+    return min(
+        np.geomspace(0.125, 16, 22).tolist(),
+        key=lambda slope: -(truth * np.log(couple(slope * decisions, votes.classes))).sum(),
+    )
+
+
+def linear(problem: Problem, params: dict[str, Any]) -> Predictor:
+    """Fit least squares, or for labels a logistic regression."""
+    if problem.labels:
+        estimator = linear_model.LogisticRegression(C=100, max_iter=500)
+        return problem.standardised(functools.partial(_unwarned, estimator), params)
+    if params:
+        raise InputError(f"The learner 'linear' takes no parameters, but got {params}.")
+    return LeastSquares.fit(problem.features, problem.targets)
+
+
+def ridge(problem: Problem, params: dict[str, Any]) -> Predictor:
+    """Fit a ridge regression; without an ``alpha``, leave-one-out errors choose it."""
+    if "alpha" in params:
+        return any_estimator(linear_model.Ridge(), problem, params)
+    return any_estimator(linear_model.RidgeCV(np.geomspace(1e-2, 1e4, 13)), problem, params)
+
+
+def pls(problem: Problem, params: dict[str, Any]) -> Predictor:
+    """Fit partial least squares, with no more components than the samples can bear."""
+    rank = np.linalg.matrix_rank(problem.features[:2000], rtol=1e-5)
+    components = int(np.clip(min(rank, len(problem.features) // 5), 1, 10))
+    return _unwarned(PLSRegression(components, scale=False), problem, params)
+
+
+def forest_estimator(problem: Problem, params: dict[str, Any]) -> Any:
+    """Set up a random forest whose trees each draw a bounded number of samples."""
+    bounded = len(problem.features) > TREE_SAMPLES and params.get("bootstrap", True)
+    shared = {
+        "max_samples": TREE_SAMPLES if bounded else None,
+        "n_jobs": 1 if inside_fold() else worker_count(),
+    }
+    if problem.labels:
+        return ensemble.RandomForestClassifier(**shared)
+    return ensemble.RandomForestRegressor(max_features=1 / 3, min_samples_leaf=5, **shared)
+
+
+def forest(problem: Problem, params: dict[str, Any]) -> Predictor:
+    """Fit a random forest."""
+    return any_estimator(forest_estimator(problem, params), problem, params)
+
+
+def boosting(problem: Problem, params: dict[str, Any]) -> Predictor:
+    """Fit gradient-boosted trees, with leaves small enough for few samples to split."""
+    count = len(problem.features)
+    settings = {
+        "min_samples_leaf": int(np.clip(count // 20, 2, 20)),
+        "max_leaf_nodes": int(np.clip(count // 100, 8, 31)),
+        "max_features": 1 / 3 if problem.features.shape[1] > 6 else 1.0,
+        "early_stopping": False,
+    }
+    if problem.labels:
+        estimator = ensemble.HistGradientBoostingClassifier(l2_regularization=1, **settings)
+    else:
+        estimator = ensemble.HistGradientBoostingRegressor(**settings)
+    return any_estimator(estimator, problem, params)
+
+
+def support_vectors(problem: Problem, params: dict[str, Any]) -> Predictor:
+    """Fit a support vector machine."""
+    if params.get("kernel") == "polynomial":
+        params = params | {"kernel": "poly"}
+    require_choice("kernel", params.get("kernel", "rbf"), ("rbf", "poly", "linear"))
+    gamma = 1 / problem.features.shape[1]
+    if problem.labels:
+        return any_estimator(svm.SVC(C=10, gamma=gamma, coef0=1), problem, params)
+    estimator = svm.SVR(C=3, gamma=gamma / 4, coef0=1, epsilon=0.1 * problem.targets.std())
+    return any_estimator(estimator, problem, params)
+
+
+def neighbours(problem: Problem, params: dict[str, Any]) -> Predictor:
+    """Keep the samples, for the mean of the nearest."""
+    count, weights = with_defaults(params, n_neighbors=5, weights="distance")
+    require_choice("weights", weights, ("distance", "uniform"))
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise InputError(f"n_neighbors is a whole number from 1, not {count!r}.")
+    centres, values = problem.features.astype(np.float32), problem.targets.astype(np.float32)
+    return Neighbours(centres, values, int(count), weights == "distance")
+
+
+def network(problem: Problem, params: dict[str, Any]) -> Predictor:
+    """Fit a small neural network, for a number of steps that does not grow with the samples."""
+    count = len(problem.features)
+    kind = neural_network.MLPClassifier if problem.labels else neural_network.MLPRegressor
+    if count < 2000:
+        estimator = kind(hidden_layer_sizes=(32,), solver="lbfgs", alpha=1.0, max_iter=300)
+    else:
+        estimator = kind(
+            hidden_layer_sizes=(64, 32), learning_rate_init=0.003, alpha=0.01, tol=1e-6,
+            max_iter=max(10, 1_000_000 // count),
+        )  # fmt: skip
+    return _unwarned(estimator, problem, params)
+
+
+def _unwarned(estimator: Any, problem: Problem, params: dict[str, Any]) -> Predictor:
+    """Fit an estimator whose iterations are bounded on purpose."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "y residual is constant")
+        return any_estimator(estimator, problem, params)

@@ -1,0 +1,108 @@
+"""Conformal intervals from out-of-fold errors, wider where the model is less sure."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fracdask.errors import InputError
+
+_ENOUGH = 30  # mixed values, for a cover to be calibrated alone
+_MOST_SCORES = 10_000
+_KNOTS = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1)
+_FARTHEST = 4  # dissimilarity beyond which nothing is known, so that widths stop growing
+
+
+def _remoteness(dissimilarity: np.ndarray) -> np.ndarray:
+    return np.log(np.minimum(dissimilarity, _FARTHEST) + 0.1)
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """The errors of one cover or target.
+
+    The log of their usual size is piecewise linear in the prediction, plus ``slope`` times the log
+    of the dissimilarity to training. ``scores`` are the held-out errors over that size, sorted.
+    """
+
+    knots: np.ndarray
+    log_sizes: np.ndarray
+    slope: float
+    scores: np.ndarray
+
+    @classmethod
+    def fit(cls, observed: np.ndarray, predicted: np.ndarray, dissimilarity: np.ndarray) -> Errors:
+        """Fit a gamma regression of the absolute errors, held near a constant where data are few."""
+        step = 1 + len(observed) // _MOST_SCORES
+        errors, predicted = np.abs(observed - predicted)[::step], predicted[::step]
+        remote, unit = _remoteness(dissimilarity[::step]), errors.mean() + 1e-30
+        knots = np.unique(np.quantile(predicted, _KNOTS))
+        hats = [np.interp(predicted, knots, one) for one in np.eye(knots.size)]
+        design = np.column_stack([*hats, remote - remote.mean()])
+        curvature = np.linalg.inv(design.T @ design + 10 * np.eye(knots.size + 1))
+        terms = np.zeros(knots.size + 1)
+        for _ in range(25):
+            excess = np.minimum(errors / unit / np.exp(design @ terms), 10) - 1
+            terms += curvature @ (design.T @ excess - 10 * terms)
+            terms[-1] = np.clip(terms[-1], 0, 1)
+        scores = np.sort(errors / np.exp(design @ terms)).astype(np.float32)
+        return cls(knots, terms[:-1] - terms[-1] * remote.mean(), float(terms[-1]), scores)
+
+    def reach(self, level: float, predicted: np.ndarray, remoteness: np.ndarray) -> np.ndarray:
+        """Give half the width of each interval."""
+        size = np.exp(np.interp(predicted, self.knots, self.log_sizes) + self.slope * remoteness)
+        return self.scores[math.ceil((self.scores.size + 1) * level - 1e-9) - 1] * size
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """The `Errors` of each output."""
+
+    errors: list[Errors]
+    fractions: bool
+
+    @classmethod
+    def fit(
+        cls, observed: np.ndarray, predicted: np.ndarray, dissimilarity: np.ndarray, fractions: bool
+    ) -> Intervals | None:
+        """Calibrate on (sample, output) values; None if there are no mixed pixels to do it on.
+
+        Fractions of 0 and 1 are left out: they are easy to cover, and would make the intervals of
+        mixed pixels too narrow. A cover that is seldom mixed borrows the errors of all covers.
+        """
+        usable = (observed > 0) & (observed < 1) if fractions else np.isfinite(observed)
+        if not usable.any():
+            return None
+        columns = observed, predicted, np.broadcast_to(dissimilarity[:, None], observed.shape)
+        errors = []
+        for own in np.eye(observed.shape[1], dtype=bool):
+            borrows = fractions and np.sum(usable & own) < _ENOUGH
+            errors.append(Errors.fit(*(values[usable & (own | borrows)] for values in columns)))
+        return cls(errors, fractions)
+
+    def require_level(self, level: float) -> None:
+        """Refuse a level that is none, or that so few errors cannot vouch for."""
+        if (
+            isinstance(level, bool)
+            or not isinstance(level, float | np.floating)
+            or not 0 < level < 1
+        ):
+            raise InputError(f"interval is a level between 0 and 1, such as 0.9, not {level!r}.")
+        count = min(errors.scores.size for errors in self.errors)
+        if level > count / (count + 1) + 1e-9:
+            raise InputError(
+                f"The model was calibrated on {count} values, too few for a level of {level:g}. "
+                f"Ask for {math.floor(1000 * count / (count + 1)) / 1000:g} at most, or add reference."
+            )
+
+    def around(
+        self, level: float, values: np.ndarray, dissimilarity: np.ndarray
+    ) -> list[np.ndarray]:
+        """Give the lower and the upper bounds of (output, pixel) predictions."""
+        remoteness = _remoteness(dissimilarity)
+        pairs = zip(self.errors, values, strict=True)
+        reach = np.array([errors.reach(level, row, remoteness) for errors, row in pairs])
+        bounds = [values - reach, values + reach]
+        return [bound.clip(0, 1, out=bound) for bound in bounds] if self.fractions else bounds

@@ -1,0 +1,209 @@
+"""Regions that each get a model of their own, kept as plain arrays inside the model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+from affine import Affine
+from dask.tokenize import tokenize
+from pyproj import CRS, Transformer
+
+from fracdask.cube.class_maps import as_class_map
+from fracdask.cube.grid import Grid, as_crs, crs_of, same_crs, source_of
+from fracdask.cube.legend import Legend
+from fracdask.errors import InputError, listing
+from fracdask.models.predictors import Predictor
+
+LEAST_REGION_SAMPLES = 20
+MOST_REGIONS = 250
+MOST_REGION_PIXELS = 10**9
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """Named parts of the ground; ``crs`` is WKT, or empty."""
+
+    names: list[str]
+    crs: str
+
+    def at(self, x: np.ndarray, y: np.ndarray, crs: CRS | None) -> np.ndarray:
+        """Give the number of each point's region as float32, NaN outside them all."""
+        own = as_crs(self.crs or None)
+        if own is not None and crs is not None and not same_crs(own, crs):
+            x, y = Transformer.from_crs(crs, own, always_xy=True).transform(x, y)
+        numbers = self._look_up(np.asarray(x, np.float64), np.asarray(y, np.float64))
+        return np.where(numbers < 0, np.nan, numbers).astype(np.float32)
+
+    def _look_up(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def of_samples(self, samples: xr.Dataset) -> np.ndarray:
+        """Give the region of each sample, as `at` does."""
+        if "x" not in samples.coords or "y" not in samples.coords:
+            raise InputError(
+                "A model by region needs samples with coordinates. Open them with x= and y=."
+            )
+        return self.at(samples["x"].values, samples["y"].values, crs_of(samples))
+
+    def groups(self, samples: xr.Dataset) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        """Give the samples of each model, which regions have their own, and each region's model.
+
+        Regions with too few samples share a last model, of all samples.
+        """
+        numbers = self.of_samples(samples)
+        members = [np.flatnonzero(numbers == number) for number in range(len(self.names))]
+        own = np.array([group.size >= LEAST_REGION_SAMPLES for group in members])
+        groups = [group for group, enough in zip(members, own, strict=True) if enough]
+        everything = [np.arange(numbers.size)] * (not own.all())
+        return groups + everything, own, np.where(own, own.cumsum() - 1, len(groups))
+
+    def on(self, grid: Grid, chunks: tuple, token: str) -> da.Array:
+        """Give the lazy (y, x) region of each pixel's centre."""
+        shared = dask.delayed(self, name=f"regions-{token}", traverse=False)
+        y, x = da.from_array(grid.y, (chunks[0],)), da.from_array(grid.x, (chunks[1],))
+        return da.blockwise(
+            _in_block, "yx", shared, None, y, "y", x, "x", crs=grid.crs,
+            name=f"region-{tokenize(token, grid, chunks)}", meta=np.empty((0, 0), np.float32),
+        )  # fmt: skip
+
+
+def _in_block(regions: Regions, y: np.ndarray, x: np.ndarray, crs: CRS | None) -> np.ndarray:
+    across, down = np.meshgrid(x, y)
+    return regions.at(across.ravel(), down.ravel(), crs).reshape(down.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class PolygonRegions(Regions):
+    """Each region's outline as the bytes of WKB. Where they overlap, the first wins."""
+
+    outlines: list[np.ndarray]
+
+    @classmethod
+    def read(cls, source: Any, field: str | None) -> PolygonRegions:
+        """Dissolve polygons by a column, which may go unsaid where only one holds text."""
+        import shapely
+
+        from fracdask.io.tables import find_column
+        from fracdask.io.vectors import open_vectors
+
+        table = open_vectors(source)
+        name = str(source) if isinstance(source, str | Path) else "The regions"
+        table = table[shapely.get_dimensions(table.geometry.values) == 2]
+        columns = table.drop(columns=table.geometry.name)
+        texts = columns.select_dtypes(exclude=["number", "datetime"])
+        choices = list(texts.columns if len(texts.columns) else columns.columns)
+        if field is None and len(choices) > 1:
+            raise InputError(
+                f"{name}: say which column names the region with region_field= (--region-field): "
+                f"{listing(columns.columns)}."
+            )
+        column = find_column(table, field, name) if field else next(iter(choices), None)
+        keys = np.arange(1, len(table) + 1) if column is None else table[column]
+        numbers, names = pd.factorize(keys)
+        _require_count(len(names), name)
+        shapes = shapely.make_valid(table.geometry.to_numpy())
+        dissolved = (shapely.union_all(shapes[numbers == i]) for i in range(len(names)))
+        outlines = [np.frombuffer(shapely.to_wkb(shape), np.uint8) for shape in dissolved]
+        return cls([str(n) for n in names], table.crs.to_wkt() if table.crs else "", outlines)
+
+    def _look_up(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        import shapely
+
+        numbers = np.full(x.shape, -1)
+        for number, outline in enumerate(self.outlines):
+            shape = shapely.from_wkb(outline.tobytes())  # a prepared one cannot be shared
+            left, bottom, right, top = shape.bounds
+            open_ = (numbers < 0) & (x >= left) & (x <= right) & (y >= bottom) & (y <= top)
+            if (asked := np.flatnonzero(open_)).size:
+                shapely.prepare(shape)
+                numbers[asked[shapely.intersects_xy(shape, x[asked], y[asked])]] = number
+        return numbers
+
+
+@dataclass(frozen=True, eq=False)
+class RasterRegions(Regions):
+    """A raster of region numbers, as runs that begin at ``starts`` in reading order."""
+
+    shape: tuple[int, int]
+    transform: list[float]
+    starts: np.ndarray
+    numbers: np.ndarray
+
+    @classmethod
+    def read(cls, source: Any) -> RasterRegions:
+        """Read a class map, a strip at a time."""
+        from fracdask.io.class_maps import open_classes
+
+        layer = open_classes(source) if isinstance(source, str | Path) else as_class_map(source)
+        grid, legend, name = Grid.of(layer), Legend.of(layer), source_of(layer)
+        assert legend is not None
+        _require_count(len(legend.covers), name)
+        if layer.size > MOST_REGION_PIXELS:
+            raise InputError(
+                f"{name} has {layer.size:,} pixels, and a model holds regions of at most "
+                f"{MOST_REGION_PIXELS:,}. Give a coarser raster, or polygons."
+            )
+        strips = layer.data.rechunk((max(1, 2**24 // grid.shape[1]), -1))
+        runs = dask.compute(*(dask.delayed(_runs)(strip) for strip in strips.to_delayed().ravel()))
+        firsts = np.cumsum([0, *strips.chunks[0][:-1]]) * grid.shape[1]
+        starts = np.concatenate([first + own for first, (own, _) in zip(firsts, runs, strict=True)])
+        codes, run_code = np.unique(np.concatenate([own for _, own in runs]), return_inverse=True)
+        legend.require_known(codes, name)
+        numbers = pd.Index(legend.covers).get_indexer([legend.names.get(c) for c in codes.tolist()])
+        crs, transform = grid.crs.to_wkt() if grid.crs else "", list(grid.transform)[:6]
+        return cls(
+            legend.covers, crs, grid.shape, transform, starts, numbers.astype("i2")[run_code]
+        )
+
+    def _look_up(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        t = Affine(*self.transform)
+        row, column = np.floor((y - t.f) / t.e), np.floor((x - t.c) / t.a)
+        inside = (row >= 0) & (row < self.shape[0]) & (column >= 0) & (column < self.shape[1])
+        cell = np.where(inside, row * self.shape[1] + column, 0).astype(np.int64)
+        return np.where(inside, self.numbers[np.searchsorted(self.starts, cell, "right") - 1], -1)
+
+
+def _runs(strip: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    codes = strip.ravel()
+    starts = np.flatnonzero(np.append(True, codes[1:] != codes[:-1]))
+    return starts, codes[starts]
+
+
+def _require_count(count: int, source: str) -> None:
+    if not 0 < count <= MOST_REGIONS:
+        raise InputError(
+            f"{source} has {count} regions, and a model takes 1 to {MOST_REGIONS}. Give a class "
+            "map, or polygons with the column that names them in region_field= (--region-field)."
+        )
+
+
+def as_regions(source: Any, field: str | None = None) -> Regions:
+    """Read regions from a class map or polygons, open or in a file."""
+    from fracdask.io.reference_files import is_raster
+
+    if isinstance(source, Regions):
+        return source
+    return RasterRegions.read(source) if is_raster(source) else PolygonRegions.read(source, field)
+
+
+@dataclass(frozen=True, eq=False)
+class ByRegion(Predictor):
+    """Sends each pixel to its region's member. The last band holds the region's number."""
+
+    members: list[Predictor]
+    member_of: np.ndarray
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        features, owner = pixels[:-1], self.member_of[pixels[-1].astype(np.intp)]
+        values = np.empty((len(self.members[0](features[:, :0])), owner.size))
+        for number in np.flatnonzero(np.bincount(owner)):
+            own = owner == number
+            values[:, own] = self.members[number](features.compress(own, axis=1))
+        return values
