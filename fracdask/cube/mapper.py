@@ -80,8 +80,8 @@ class _Job:
         )
         time = "t" * (data.ndim - 3)
         results = da.blockwise(
-            _map_block, time + "yx", data.rechunk({data.ndim - 3: -1}), time + "byx", shared, None,
-            function=self.function, outputs=outputs, partial=self.partial, concatenate=True,
+            _map_chunk, time + "yx", data.rechunk({data.ndim - 3: -1}), time + "byx", shared, None,
+            function=self.function, outputs=outputs, partial=self.partial,
             name=f"{label}-{tokenize(data.name, self.function, self.token, outputs, self.partial)}",
             meta=np.empty((0,) * (data.ndim - 1), object),
         )  # fmt: skip
@@ -100,6 +100,11 @@ class _Job:
     def level(self, image: xr.DataArray, position: int, step: int) -> da.Array | None:
         coarse = offered_level(image, step)
         return None if coarse is None else self.arrays(coarse)[position]
+
+
+def _map_chunk(blocks: list[np.ndarray], payload: Any, **job: Any) -> list[np.ndarray]:
+    (block,) = blocks  # dask's own joining of the band axis would copy it
+    return _map_block(block, payload, **job)
 
 
 def _map_block(

@@ -36,7 +36,7 @@ def as_columns(blocks: list[np.ndarray] | tuple[np.ndarray, ...]) -> np.ndarray:
 
 
 def remember_probe(image: xr.DataArray, pixels: Any) -> None:
-    """Keep probed (band, pixel) values, lazy or not, with an image, for as long as its data are the same."""
+    """Keep (band, pixel) values, lazy or not, with an image until its data change."""
     image.encoding["probe"] = (image.data.name, pixels)
 
 

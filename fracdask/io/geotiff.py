@@ -9,13 +9,16 @@ import rasterio
 import rasterio.shutil
 import xarray as xr
 
-from fracdask.cube.bands import Bands
+from fracdask.cube.bands import BAND_FACTS, Bands
 from fracdask.cube.execution import worker_count
 from fracdask.cube.legend import Legend
 from fracdask.cube.maps import ANSWER_DIMS
 from fracdask.cube.palette import class_colours
 from fracdask.errors import InputError
 from fracdask.io.layers import Planes, chunk_batches, flat_layers
+
+_KEPT_ATTRS = ("training_places", "constraint")
+_BAND_TAGS = ("wavelength", "fwhm", "native_resolution")
 
 
 def write_geotiff(data: xr.Dataset, path: Path, layers: Sequence[str] | None = None) -> None:
@@ -52,16 +55,25 @@ def _write_plain(flat: list[Planes], codes: bool, data: xr.Dataset, path: Path) 
             colours = class_colours(legend.covers)
             rgb = {c: tuple(bytes.fromhex(colours[name][1:])) for c, name in legend.names.items()}
             file.write_colormap(1, rgb)
-        if "wavelength" in data.coords and data.sizes["band"] == len(names):
-            bands = Bands.of(data)
-            for number, facts in enumerate(zip(bands.wavelength, bands.fwhm, strict=True), 1):
-                known = {k: v for k, v in zip(("wavelength", "fwhm"), facts, strict=True) if v > 0}
-                file.update_tags(number, wavelength_units="Nanometers", **known)
+        _tag(file, data)
         for window, blocks in chunk_batches(flat):
             if not codes:
                 blocks = [_with_nan(b, part) for b, part in zip(blocks, flat, strict=True)]
             spans = tuple((span.start, span.stop) for span in window)
             file.write(np.concatenate(blocks).astype(dtype, copy=False), window=spans)
+
+
+def _tag(file: rasterio.io.DatasetWriter, data: xr.Dataset) -> None:
+    """Keep what validation and band matching need when the file is opened again."""
+    for part in (data, *data.data_vars.values()):
+        file.update_tags(**{key: part.attrs[key] for key in _KEPT_ATTRS if key in part.attrs})
+    if data.sizes.get("band") == file.count:
+        bands = Bands.of(data)
+        for tag, fact in zip(_BAND_TAGS, BAND_FACTS, strict=True):
+            for position in np.flatnonzero(np.isfinite(values := getattr(bands, fact))):
+                file.update_tags(position + 1, **{tag: values[position]})
+        if "wavelength" in data.coords:
+            file.update_tags(wavelength_units="Nanometers")
 
 
 def _with_nan(block: np.ndarray, part: Planes) -> np.ndarray:

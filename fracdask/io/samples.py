@@ -91,7 +91,7 @@ def open_samples(
     else:
         values = rows.numbers(columns)
         values = values if fraction is None else as_shares(values, rows.source)
-    coords, crs = rows.places(x, y, crs)
+    coords, crs = rows.places(x, y, rows.constant("crs") if crs is None else crs)
     coords.update(rows.times(time))
     if stratum is None and weight is None and rows.has("stratum", "weight"):
         stratum, weight = "stratum", "weight"
@@ -100,9 +100,12 @@ def open_samples(
             coords[coord] = class_names(rows.table[rows.take(name)[0]])
     if weight is not None:
         coords["weight"] = rows.numbers(rows.take(weight))[:, 0]
+    resolution = rows.constant("native resolution")
     columns = rows.other_numbers() if features is None else rows.take(features)
     measured = rows.numbers(columns) if columns else None
-    samples = make_samples(measured, _bands(columns), answers[0], values, names, crs=crs, **coords)
+    samples = make_samples(
+        measured, _bands(columns, resolution), answers[0], values, names, crs=crs, **coords
+    )
     return samples.assign_attrs(source=rows.source)
 
 
@@ -111,11 +114,11 @@ def _listed(names: Columns) -> list[str]:
     return [str(name).strip() for name in given]
 
 
-def _bands(columns: list[str]) -> Bands:
+def _bands(columns: list[str], resolution: float | None) -> Bands:
     numbers = pd.to_numeric(pd.Series(columns, dtype=object), errors="coerce").to_numpy(float)
     spectral = np.isfinite(numbers).all() and ((numbers > 300) | (numbers % 1 > 0)).any()
     return Bands.named(
-        columns, wavelength=to_nanometres(numbers) if spectral else None
+        columns, wavelength=to_nanometres(numbers) if spectral else None, resolution=resolution
     ).recognised()
 
 
@@ -134,6 +137,13 @@ class _Rows:
         columns = [find_column(self.table, name, self.source) for name in _listed(names)]
         self.taken.update(columns)
         return columns
+
+    def constant(self, name: str) -> Any:
+        """Read a column, if there is one, that repeats one fact about all rows."""
+        values = self.table[self.take(name)[0]].dropna().unique() if self.has(name) else [None]
+        if len(values) != 1:
+            raise InputError(f"{self.source}: the column '{name}' must hold one value throughout.")
+        return values[0]
 
     def numbers(self, columns: list[str]) -> np.ndarray:
         values = np.column_stack([number_column(self.table, c, self.source) for c in columns])

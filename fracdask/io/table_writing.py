@@ -31,7 +31,9 @@ def write_table(data: Any, path: Path) -> None:
             _write_parquet(parts, path, crs)
         case _:
             for number, part in enumerate(parts):
-                _located(part, crs, path).to_file(path, mode="a" if number else "w")
+                _located(
+                    part.drop(columns="crs", errors="ignore") if crs else part, crs, path
+                ).to_file(path, mode="a" if number else "w")
 
 
 def _parts(data: Any) -> Iterator[pd.DataFrame]:
@@ -41,7 +43,18 @@ def _parts(data: Any) -> Iterator[pd.DataFrame]:
     elif "x" in data.dims:
         yield from _pixel_rows(data)
     else:
-        yield sample_rows(data.compute())
+        yield sample_rows(data.compute()).assign(**_placing(data))
+
+
+def _placing(data: xr.Dataset) -> dict[str, Any]:
+    """Give the columns that spatial folds need, which `open_samples` reads back."""
+    if "x" not in data.coords:
+        return {}
+    crs = crs_of(data)
+    columns = {"crs": crs.to_string()} if crs else {}
+    if "resolution" in data.coords:
+        return {**columns, "native_resolution": float(data["resolution"].max())}
+    return columns
 
 
 def _checked(table: pd.DataFrame) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 
 import fracdask as fd
+from fracdask.cube.grid import crs_of
 from fracdask.io.tables import read_table
 
 CLEAN = "x,y,ndvi,tree,soil\n400010.5,5800020,0.85,1,0\n400020.5,5800030,0.4,0.25,0.75\n"
@@ -70,6 +71,14 @@ def test_formats_round_trip(tmp_path, suffix):
     else:
         fd.write(fd.open_samples(clean, fraction=["tree", "soil"], crs=32633), path)
     assert_clean(fd.open_samples(path, fraction=["tree", "soil"]))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".gpkg"])
+def test_samples_keep_what_spatial_folds_need(tmp_path, suffix):
+    samples = fd.open_samples(saved(tmp_path, CLEAN), fraction=["tree", "soil"], crs=32633)
+    fd.write(samples.assign_coords(resolution=("band", [250.0])), tmp_path / f"copy{suffix}")
+    back = fd.open_samples(tmp_path / f"copy{suffix}", fraction=["tree", "soil"])
+    assert (back["resolution"].item(), crs_of(back).to_epsg()) == (250, 32633)
 
 
 @pytest.mark.parametrize(
