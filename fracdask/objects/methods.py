@@ -99,9 +99,10 @@ class Slic:
 
     @property
     def tiling(self) -> Tiling:
-        """Tiles of whole cells, so that every tile seeds the same centres."""
-        cells = max(8, Tiling.for_bands(len(self.weights)).side // self.size)
-        return Tiling(cells * self.size, 4 * self.size)
+        """Tiles that end inside cells, with margins that begin on them to seed the same centres."""
+        cells = max(9, Tiling.for_bands(len(self.weights)).side // self.size)
+        half = self.size // 2
+        return Tiling(cells * self.size, 4 * self.size + half, half)
 
     def __call__(self, values: np.ndarray, corner: tuple[int, int]) -> np.ndarray:
         values = _in_space_of(self.distance, _weighted(values, self.weights))

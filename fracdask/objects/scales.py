@@ -79,7 +79,9 @@ def choose_scale(
     image, usual = prepare(image, method, weights, **settings)
     if scales is None:
         scales = [float(f"{getattr(usual, name) * step:.2g}") for step in _STEPS]
-    candidates = {usual.at(scale) for scale in np.ravel(list(scales))}
+    candidates = {
+        usual.at(scale) for scale in np.ravel(scales if np.isscalar(scales) else list(scales))
+    }
     labellers = {getattr(own, name): own for own in candidates}
     if len(labellers) < 3:
         raise InputError(

@@ -78,6 +78,11 @@ def segment(
     return make_segments(ids, Grid.of(image), method=method, **settings)
 
 
+def settings_of(segments: xr.DataArray) -> dict[str, Any]:
+    """Give the keywords, weights aside, that made the result of `segment`."""
+    return {name: segments.attrs[name] for name in ("method", *_SETTINGS[segments.attrs["method"]])}
+
+
 def prepare(
     image: Any, method: str, weights: Weights = None, **settings: Any
 ) -> tuple[xr.DataArray, Slic | Multiresolution]:

@@ -25,10 +25,11 @@ Labeller = Callable[[np.ndarray, tuple[int, int]], np.ndarray]
 
 @dataclass(frozen=True)
 class Tiling:
-    """Square tiles, and the margin around each, which is at most half their side."""
+    """Square tiles with a margin of at most half their side; the first is ``shift`` longer."""
 
     side: int
     margin: int
+    shift: int = 0
 
     @classmethod
     def for_bands(cls, bands: int) -> "Tiling":
@@ -37,7 +38,8 @@ class Tiling:
 
     def chunks(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
         """Give the sizes of the tiles along y and x; a narrow remainder joins the last."""
-        edges = ([*range(0, max(1, size - self.margin), self.side), size] for size in shape[-2:])
+        first = self.side + self.shift
+        edges = ([0, *range(first, size - self.margin, self.side), size] for size in shape[-2:])
         return tuple(tuple(np.diff(axis).tolist()) for axis in edges)
 
     def padded(self, core: Window, shape: tuple[int, ...]) -> Window:

@@ -1,0 +1,225 @@
+"""The object study: segment, fuse with height, compare classifiers, and map their vote."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from fracdask.accuracy.areas import area
+from fracdask.accuracy.comparison import Comparison
+from fracdask.accuracy.result import Accuracy, as_text
+from fracdask.cube.grid import Grid, Raster, source_of
+from fracdask.cube.stacking import require_shared_ground
+from fracdask.errors import Notice, require_choice
+from fracdask.io.images import open_image
+from fracdask.io.outputs import staged_outputs
+from fracdask.io.raster import PathLike
+from fracdask.io.store import open_store
+from fracdask.io.writing import write
+from fracdask.models.training import train
+from fracdask.objects.labelling import label_objects
+from fracdask.objects.outlines import object_polygons
+from fracdask.objects.painting import paint
+from fracdask.objects.rasters import single_date
+from fracdask.objects.scales import ScaleChoice
+from fracdask.objects.segmentation import settings_of
+from fracdask.reference.sources import reference_samples
+from fracdask.scoring.folds import KINDS
+from fracdask.workflows.experiments import by_agreement, run_experiments, study_features, voting_set
+from fracdask.workflows.notices import collected_notices
+from fracdask.workflows.segments import segment_at_best_scale, stored
+
+OUTPUTS = (
+    *("segments.zarr", "classes.zarr", "objects.gpkg", "model.npz", "accuracy.json"),
+    *("experiments.csv", "mcnemar.csv", "areas.csv", "report.html"),
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ObjectStudy:
+    """Where `map_objects` left its files, and what it found.
+
+    Attributes
+    ----------
+    comparison : Comparison
+        All experiments, with McNemar's tests in ``.pairs``.
+    areas : pandas.DataFrame
+        Of the vote's map.
+    choice : ScaleChoice or None
+        How the scale was chosen, unless it was given.
+    """
+
+    folder: Path
+    comparison: Comparison
+    areas: pd.DataFrame
+    choice: ScaleChoice | None
+
+    @property
+    def accuracy(self) -> Accuracy:
+        """That of the vote, which made the map."""
+        return [*self.comparison.results.values()][-1]
+
+    @property
+    def experiments(self) -> pd.DataFrame:
+        """Overall accuracy, kappa and its z, and McNemar's z of the vote against each other."""
+        table, pairs = self.comparison.table[["overall", "kappa", "kappa_z"]], self.comparison.pairs
+        behind = pairs[pairs["second"] == table.index[-1]].set_index("first")["z"]
+        return table.assign(vote_z=0 - behind).rename_axis("experiment")
+
+    @property
+    def agreement(self) -> pd.DataFrame:
+        """The vote's held-out objects and errors at each level of agreement."""
+        return by_agreement(self.accuracy)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the content of ``accuracy.json``: the vote's accuracy, and every experiment's."""
+        compared = self.comparison.to_dict()
+        return self.accuracy.to_dict() | {
+            "agreement": json.loads(self.agreement.to_json(orient="index")),
+            "experiments": compared["results"],
+            "pairs": compared["pairs"],
+        }
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.accuracy.title}\n{as_text(self.experiments)}\n\n"
+            f"The vote's errors\n{as_text(self.agreement)}\n\nSee {self.folder / 'report.html'}"
+        )
+
+
+def map_objects(
+    image: Any,
+    reference: Any,
+    folder: PathLike,
+    *,
+    height: Any = None,
+    segmentation: Mapping[str, Any] | None = None,
+    folds: str = "spatial",
+    k: int = 5,
+    seed: int = 0,
+    title: str = "Land cover by objects",
+    overwrite: bool = False,
+    **reference_options: Any,
+) -> ObjectStudy:
+    """Run ten experiments on objects and map their vote, as ``fracdask objects`` does.
+
+    k-NN, SVM and forest are each validated on the spectra, on simulated QuickBird bands and on
+    the spectra fused with height. The tenth experiment is their vote on the fused features.
+    Experiments that the input does not allow are left out and named.
+
+    Parameters
+    ----------
+    image : path or xarray.DataArray
+        The imagery, which is segmented.
+    reference : path, GeoDataFrame or class map, or several
+        Points, polygons or maps of classes.
+    folder : path
+        Gets ``segments.zarr``, ``classes.zarr``, ``objects.gpkg``, ``model.npz``,
+        ``accuracy.json``, ``experiments.csv``, ``mcnemar.csv``, ``areas.csv`` and
+        ``report.html``: all of them or none.
+    height : path or xarray.DataArray, optional
+        A canopy height model, on any grid.
+    segmentation : mapping, optional
+        Keywords of `segment`. By default it is multiresolution, at the scale that `choose_scale`
+        finds; several values of ``scale`` are its candidates.
+    folds, k, seed : optional
+        As in `validate`. All experiments share the folds.
+    title : str, optional
+        The heading of the report.
+    overwrite : bool, default False
+        Replace earlier outputs, once the new ones are complete.
+    **reference_options
+        Those of `label_objects`, such as ``field``.
+
+    Returns
+    -------
+    ObjectStudy
+    """
+    settings = dict(segmentation or {})
+    settings.setdefault("method", "slic" if "size" in settings else "multiresolution")
+    require_choice("kind of folds", folds, KINDS)
+    with staged_outputs(folder, OUTPUTS, overwrite) as out, collected_notices() as notes:
+        image, height = _opened(image), None if height is None else _opened(height)
+        _check_inputs(image, height, reference, reference_options)
+        segments, choice = segment_at_best_scale(image, **settings)
+        segments = stored(segments, out / "segments.zarr")
+        objects, sets = study_features(segments, image, height)
+        samples = label_objects(objects, segments, reference, seed=seed, **reference_options)
+        comparison = run_experiments(samples, sets, folds, k, seed)
+        used, accuracy = sets[voting_set(sets)], [*comparison.results.values()][-1]
+        model = train(samples.sel(band=used), "vote", seed=seed, validated=accuracy)
+        model.save(out / "model.npz")
+        predicted = model.predict(objects)
+        write(paint(segments, predicted), out / "classes.zarr")
+        classes = open_store(out / "classes.zarr")
+        known = pd.Series(samples["label"].values, samples["segment"].values, name="reference")
+        attributes = predicted, known.rename_axis("segment"), objects.sel(band=used)
+        write(object_polygons(segments, *attributes), out / "objects.gpkg")
+
+        areas = area(classes) if Grid.of(image).crs else pd.DataFrame(columns=["cover", "km2"])
+        study = ObjectStudy(Path(folder), comparison, areas, choice)
+        write(study.experiments, out / "experiments.csv")
+        write(comparison.pairs, out / "mcnemar.csv")
+        write(areas, out / "areas.csv")
+        (out / "accuracy.json").write_text(json.dumps(study.to_dict(), indent=2))
+        repeat = {"image": image, "height": height, "reference": reference, **reference_options}
+        repeat |= {
+            "segmentation": settings | settings_of(segments),
+            "folds": folds,
+            "k": k,
+            "seed": seed,
+        }
+        summary = f"{objects.sizes['sample']:,} objects, {samples.sizes['sample']:,} with a label."
+        _report(
+            out / "report.html", study, segments, image, map=classes, model=model, title=title,
+            summary=summary, settings=repeat, notes=notes,
+        )  # fmt: skip
+    return study
+
+
+def _opened(source: Any) -> xr.DataArray:
+    return single_date(source if isinstance(source, Raster) else open_image(source))
+
+
+def _check_inputs(image: xr.DataArray, height: Any, reference: Any, options: dict) -> None:
+    """Refuse what would otherwise fail only after the whole scene is segmented."""
+    if height is not None:
+        require_shared_ground(Grid.of(height), Grid.of(image), source_of(height), source_of(image))
+    with warnings.catch_warnings(action="ignore", category=Notice):  # they come again, in full
+        reference_samples(image, reference, **{**options, "answer": "label", "n": 1})
+
+
+def _report(
+    path: Path, study: ObjectStudy, segments: xr.DataArray, image: xr.DataArray, **parts: Any
+) -> None:
+    from matplotlib.figure import Figure
+
+    from fracdask.view import object_plots
+    from fracdask.view.report import report
+
+    def drawn(plot: Any, height: float, *data: Any) -> Figure:
+        figure = Figure((7.6, height), layout="constrained")
+        plot(*data, ax=figure.add_subplot())
+        return figure
+
+    figures = {"Segments": drawn(object_plots.segments, 7, segments, image)}
+    tables = {}
+    if study.choice is not None:
+        figures["The choice of scale"] = drawn(object_plots.scales, 4, study.choice)
+    figures["Experiments"] = drawn(object_plots.experiments, 4.6, study.comparison)
+    tables["Experiments"] = study.experiments
+    pairs = study.comparison.pairs
+    number = pairs["second"].str.partition(".")[0].astype(int).rename(None)
+    tables["McNemar's z (above 1.96, the row is the better)"] = (
+        pairs.set_index(["first", number])["z"].unstack().rename_axis("experiment").round(1)
+    )
+    tables["The vote's errors by agreement"] = study.agreement
+    report(
+        path, image=image, accuracy=study.accuracy, areas=study.areas if len(study.areas) else None,
+        tables=tables, figures=figures, **parts,
+    )  # fmt: skip
