@@ -1,50 +1,50 @@
-"""The HTML report: one self-contained file."""
+"""The report: one self-contained HTML file that says what was done and how well."""
 
-import base64
-import io
-from collections.abc import Mapping, Sequence
+import platform
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib import metadata
 from typing import Any
 
-import jinja2
+import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
+from fracdask.accuracy.result import Accuracy
+from fracdask.cube.grid import Grid, source_of
+from fracdask.cube.images import as_image
+from fracdask.errors import listing
 from fracdask.io.outputs import staged_output
 from fracdask.io.raster import PathLike
+from fracdask.models.model import Model
+from fracdask.view import accuracy_plots, canvas, map_plots
+from fracdask.view.page import Part, render
+from fracdask.view.preview import preview
 
-_PAGE = jinja2.Environment(autoescape=True).from_string(
-    """<!doctype html><html lang="en"><meta charset="utf-8"><title>{{ title }}</title>
-<body style="font-family:sans-serif;max-width:60em;margin:auto"><h1>{{ title }}</h1>
-{% for note in notes %}<p>{{ note }}</p>{% endfor %}
-{% for name, png in figures.items() %}<h2>{{ name }}</h2>
-<img style="max-width:100%" alt="{{ name }}" src="data:image/png;base64,{{ png }}">{% endfor %}
-{% for name, table in tables.items() %}<h2>{{ name }}</h2>{{ table.to_html()|safe }}{% endfor %}
-{% for name, value in settings.items() %}<p>{{ name }}: {{ value }}</p>{% endfor %}"""
+_SIDE = 700
+_MOST_PANELS = 24
+_SHOWN_LAYERS = (
+    "fraction",
+    "label",
+    "quantity",
+    "lower",
+    "upper",
+    "agreement",
+    "rmse",
+    "applicable",
 )
-
-
-def _png(figure: Figure) -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png")
-    return base64.b64encode(buffer.getvalue()).decode()
-
-
-def _panels(fraction: xr.DataArray) -> tuple[Figure, Any]:
-    figure = Figure((3 * fraction.sizes["cover"], 3), layout="constrained")
-    axes = figure.subplots(1, fraction.sizes["cover"], squeeze=False)[0]
-    for ax, cover in zip(axes, fraction["cover"].values, strict=True):
-        ax.set_title(cover, parse_math=False)
-    return figure, axes
+_LIBRARIES = ("fracdask", "numpy", "xarray", "dask", "numba", "scikit-learn", "rasterio", "zarr")
 
 
 def report(
     path: PathLike,
     *,
     title: str = "Land-cover fractions",
+    summary: str = "",
     image: xr.DataArray | None = None,
     map: xr.Dataset | None = None,
-    accuracy: Any = None,
+    model: Model | None = None,
+    accuracy: Accuracy | None = None,
     areas: pd.DataFrame | None = None,
     tables: Mapping[str, pd.DataFrame] | None = None,
     figures: Mapping[str, Figure] | None = None,
@@ -52,30 +52,187 @@ def report(
     notes: Sequence[str] = (),
     overwrite: bool = False,
 ) -> None:
-    """Write the maps, observed against predicted, and the tables."""
-    drawn, shown = {}, {}
-    if map is not None and "fraction" in map:
-        step = 1 + max(map.sizes["y"], map.sizes["x"]) // 400
-        fraction = map["fraction"].isel(time=-1, missing_dims="ignore")[:, ::step, ::step].compute()
-        drawn["Fractions"], axes = _panels(fraction)
-        for ax, layer in zip(axes, fraction, strict=True):
-            ax.imshow(layer, vmin=0, vmax=1)
-    if accuracy is not None:
-        shown[accuracy.title] = accuracy.metrics
-        if "cover" in (pairs := accuracy.predictions)["observed"].dims:
-            drawn["Observed against predicted"], axes = _panels(pairs["observed"])
-            for i, ax in enumerate(axes):
-                ax.plot(pairs["observed"].isel(cover=i), pairs["predicted"].isel(cover=i), ".")
-                ax.set(xlabel="observed", ylabel="predicted")
-    if areas is not None:
-        shown["Areas"] = areas
-    pngs = {name: _png(figure) for name, figure in {**drawn, **(figures or {})}.items()}
-    page = _PAGE.render(
-        title=title,
-        notes=notes,
-        figures=pngs,
-        tables={**shown, **(tables or {})},
-        settings=settings or {},
-    )
+    """Write a report with a section for each part that is given.
+
+    Parameters
+    ----------
+    path : path
+        The HTML file. It holds its pictures, runs no script and loads nothing.
+    title, summary : str, optional
+        The heading, and a paragraph under it.
+    image, map : xarray objects, optional
+        What went in and what came out; of several dates, the last is drawn.
+    model : Model, optional
+        With ``image``, shows where the model does not apply if the map has no such layer.
+    accuracy : Accuracy, optional
+        From `validate` or `assess`.
+    areas : pandas.DataFrame, optional
+        From `area`.
+    tables, figures : mapping, optional
+        Further DataFrames and matplotlib figures, by heading.
+    settings : mapping, optional
+        The options that repeat the run.
+    notes : sequence of str, optional
+        What was left out or assumed.
+    overwrite : bool, default False
+        Replace an existing file.
+    """
     with staged_output(path, overwrite) as scratch:
-        scratch.write_text(page, encoding="utf-8")
+        small_image = None if image is None else preview(as_image(image), _side(image))
+        small = _small_map(map)
+        if "applicable" not in small and model is not None and small_image is not None:
+            applicable = _applicable(small_image, model)
+        else:
+            applicable = small.get("applicable")
+        sections = {
+            "What went in": [] if image is None else list(_inputs(as_image(image), small_image)),
+            "Maps": list(_maps(small)),
+            "Accuracy": [] if accuracy is None else list(_accuracy(accuracy)),
+            "Where the model does not apply": [] if applicable is None else _doubt(applicable),
+            "Areas": [] if areas is None else [Part.of_table(areas, _area_caption(areas))],
+        }
+        for heading, figure in (figures or {}).items():
+            sections.setdefault(heading, []).append(Part.of_figure(figure))
+        for heading, table in (tables or {}).items():
+            sections.setdefault(heading, []).append(Part.of_table(table))
+        sections["Notes"] = [Part(note) for note in notes]
+        sections["Methods"] = _methods(model, accuracy, settings or {})
+        scratch.write_text(render(title, summary, sections), encoding="utf-8")
+
+
+def _side(image: xr.DataArray) -> int:
+    """Keep the preview of an image with many bands as small in memory as one with few."""
+    return min(_SIDE, int(np.sqrt(2e7 / as_image(image).sizes["band"])))
+
+
+def _small_map(map: xr.Dataset | None) -> xr.Dataset:
+    if map is None:
+        return xr.Dataset()
+    map = map.assign_coords(Grid.of(map).coords())
+    layers = {name: preview(map[name], _SIDE, whole=True) for name in _SHOWN_LAYERS if name in map}
+    return xr.Dataset(layers)
+
+
+def _drawn(plot: Callable[..., Any], data: Any, caption: str, *more: Any) -> Part:
+    """Draw a plot of one panel."""
+    height = (
+        4.8
+        if not isinstance(data, xr.DataArray | xr.Dataset)
+        else canvas.map_size(Grid.of(data), 5)[1] + 0.7
+    )
+    figure = Figure((7.6, height), layout="constrained")
+    plot(data, *more, ax=figure.add_subplot())
+    return Part.of_figure(figure, caption)
+
+
+def _in_panels(plot: Callable[..., Any], data: Any, caption: str, *more: Any) -> Part:
+    """Draw a plot that lays out its own panels."""
+    plot(data, *more, ax=(figure := Figure(layout="constrained")))
+    return Part.of_figure(figure, caption)
+
+
+def _inputs(image: xr.DataArray, small: Any) -> Iterator[Part]:
+    grid = Grid.of(image)
+    facts = {
+        "Image": source_of(image, "in memory"),
+        "Size": f"{grid.shape[0]:,} rows × {grid.shape[1]:,} columns"
+        + (f" of {grid.resolution:.4g} m" if grid.crs else ""),
+        "CRS": grid.crs.name if grid.crs else "none",
+        "Bands": f"{image.sizes['band']}: {listing(image['band'].values)}",
+    }
+    if "time" in image.dims:
+        first, last = (str(date)[:10] for date in image["time"].values[[0, -1]])
+        facts["Dates"] = f"{image.sizes['time']}, from {first} to {last}"
+    if applied := image.attrs.get("applied"):
+        facts["On reading"] = "; ".join(applied)
+    yield Part(facts=facts)
+    yield _drawn(map_plots.composite, small, "The image. Grey is no data.")
+
+
+def _maps(small: xr.Dataset) -> Iterator[Part]:
+    if "fraction" in small:
+        shown = small.isel(cover=slice(_MOST_PANELS))
+        if small.sizes["cover"] > 1:
+            yield _drawn(map_plots.fractions_rgb, small, "Each cover's colour, mixed by its share.")
+        yield _in_panels(map_plots.fractions, shown, "The share of each cover in each pixel.")
+    if "label" in small:
+        yield _drawn(map_plots.classes, small, "The class of each pixel.")
+    if "quantity" in small:
+        yield _in_panels(map_plots.layer, small, "The predicted quantities.", "quantity")
+    if "lower" in small:
+        yield _in_panels(map_plots.interval, small, "Darker pixels are less certain.")
+    if "agreement" in small:
+        yield _drawn(map_plots.agreement, small, "Errors are likelier where the learners differ.")
+    if "rmse" in small:
+        yield _in_panels(map_plots.layer, small, "How badly the library fits each pixel.", "rmse")
+
+
+def _accuracy(accuracy: Accuracy) -> Iterator[Part]:
+    yield Part.of_table(accuracy.metrics, f"{accuracy.title}.")
+    if accuracy.optimism is not None:
+        caption = "Random folds put neighbours on both sides, and so flatter the model."
+        yield Part.of_table(accuracy.optimism, caption)
+    if accuracy.of_labels:
+        yield _drawn(accuracy_plots.error_matrix, accuracy, "The error matrix, in samples.")
+    elif len(accuracy.metrics) <= _MOST_PANELS:
+        caption = "Predictions for samples that the model had not seen, with the line of equality."
+        yield _in_panels(accuracy_plots.observed_predicted, accuracy, caption)
+    if "fold" in accuracy.predictions and "x" in accuracy.predictions.coords:
+        caption = "Each fold is predicted by a model that was trained on the others."
+        yield _drawn(accuracy_plots.folds, accuracy, caption)
+
+
+def _applicable(image: xr.DataArray, model: Model) -> xr.DataArray:
+    from fracdask.models.prediction import predict
+
+    return predict(image, model, applicability=True)["applicable"].compute()
+
+
+def _doubt(applicable: xr.DataArray) -> list[Part]:
+    outside, inside = (int((applicable == code).sum()) for code in (0, 1))
+    caption = (
+        f"{outside / max(outside + inside, 1):.1%} of the pixels shown are farther from every "
+        "training sample than validation tested. The accuracy above does not hold for them."
+    )
+    return [_drawn(map_plots.applicability, applicable, caption)]
+
+
+def _area_caption(areas: pd.DataFrame) -> str:
+    if "lower" in areas and areas["lower"].notna().any():
+        return "Square kilometres, corrected by a probability sample, with 95% intervals."
+    return (
+        "Square kilometres of ground, summed over the map. They carry the map's bias; "
+        "an interval needs a probability sample."
+    )
+
+
+def _methods(
+    model: Model | None, accuracy: Accuracy | None, settings: Mapping[str, Any]
+) -> list[Part]:
+    said = []
+    if model is not None:
+        said.append(
+            f"The learner '{model.learner}' was trained to predict the {model.answer} "
+            f"({listing(model.names)}) from {len(model.bands)} bands."
+        )
+    if accuracy is not None and accuracy.folds:
+        said.append(
+            f"It was cross-validated on {np.unique(accuracy.predictions['fold']).size} "
+            f"{accuracy.folds} folds, and the figures pool the held-out predictions."
+        )
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES)
+    said.append(f"The run used Python {platform.python_version()}, {versions}.")
+    given = {name: _spelled(value) for name, value in settings.items() if value is not None}
+    if not given:
+        return [Part(" ".join(said))]
+    return [Part(" ".join([*said, "These settings repeat it:"])), Part(facts=given)]
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key}={item}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(_spelled(item) for item in value)
+    if isinstance(value, xr.DataArray | xr.Dataset | pd.DataFrame):
+        return str(value.attrs.get("source", "in memory"))
+    return str(value)

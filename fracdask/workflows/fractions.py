@@ -10,17 +10,22 @@ import pandas as pd
 import xarray as xr
 
 from fracdask.accuracy.areas import area
-from fracdask.accuracy.validation import Accuracy, validate
-from fracdask.io.class_maps import open_classes
+from fracdask.accuracy.result import Accuracy
+from fracdask.accuracy.validation import validate
+from fracdask.accuracy.zones import as_zones
+from fracdask.cube.grid import Grid, source_of
+from fracdask.errors import InputError
 from fracdask.io.images import open_image
 from fracdask.io.outputs import staged_outputs
 from fracdask.io.raster import PathLike
+from fracdask.io.store import open_store
 from fracdask.io.writing import write
+from fracdask.models.learners import learner_name
 from fracdask.models.prediction import predict
 from fracdask.models.training import train
-from fracdask.reference.aggregation import aggregate
-from fracdask.reference.sampling import sample
+from fracdask.reference.sources import reference_samples
 from fracdask.view.report import report
+from fracdask.workflows import pure_pixels
 from fracdask.workflows.notices import collected_notices
 
 OUTPUTS = ("fractions.zarr", "model.npz", "accuracy.json", "areas.csv", "report.html")
@@ -28,76 +33,100 @@ OUTPUTS = ("fractions.zarr", "model.npz", "accuracy.json", "areas.csv", "report.
 
 @dataclass(frozen=True)
 class Outcome:
-    """Where a job left its files, with its accuracy and areas."""
+    """Where a job left its files, with its accuracy, its areas, and any limit on reading them."""
 
     folder: Path
     accuracy: Accuracy
     areas: pd.DataFrame
+    caveat: str = ""
 
 
 def map_fractions(
     image: Any,
-    reference: PathLike,
+    reference: Any,
     folder: PathLike,
     *,
-    classes: Mapping[int, str] | None = None,
-    reference_nodata: float | None = None,
-    min_coverage: float = 1.0,
     learner: Any = "forest",
+    folds: str = "spatial",
+    k: int = 5,
+    interval: float | None = None,
+    applicability: bool = False,
+    zones: Any = None,
+    zone_field: str | None = None,
     seed: int = 0,
     title: str = "Land-cover fractions",
+    reading: Mapping[str, Any] | None = None,
+    writing: Mapping[str, Any] | None = None,
     overwrite: bool = False,
-    **image_options: Any,
+    **referencing: Any,
 ) -> Outcome:
     """Aggregate, sample, validate, train and predict, as ``fracdask map`` does.
 
     Parameters
     ----------
-    image : path or xarray.DataArray
+    image : path, list of paths or xarray.DataArray
         The imagery.
-    reference : path
-        A class map that is finer than the image.
+    reference : path or object, or a list of them
+        Class maps, fraction rasters, polygons, lines, points or tables. If it holds only pure
+        pixels, the model is trained on mixtures of them.
     folder : path
         Gets ``fractions.zarr``, ``model.npz``, ``accuracy.json``, ``areas.csv`` and
-        ``report.html``: all of them or none.
-    classes, reference_nodata : optional
-        ``classes`` and ``nodata`` of `open_classes`.
-    min_coverage : float, default 1.0
-        As in `aggregate`.
-    learner, seed : optional
-        As in `train`.
+        ``report.html``: all of them or none. An interrupted job resumes when it is repeated.
+    learner, folds, k, seed : optional
+        As in `validate`.
+    interval, applicability : optional
+        As in `predict`: further layers of the store.
+    zones, zone_field : optional
+        As in `area`.
     title : str, optional
         The heading of the report.
+    reading, writing : mapping, optional
+        Options of `open_image`, and of `write` for the store.
     overwrite : bool, default False
         Replace earlier outputs, once the new ones are complete.
-    **image_options
-        Those of `open_image`.
+    **referencing
+        Options of `reference_samples`, such as ``classes``, ``field`` and ``background``.
 
     Returns
     -------
     Outcome
     """
+    settings = {
+        "image": image, **(reading or {}), "reference": reference,
+        **{f"reference {name}": value for name, value in referencing.items()},
+        "learner": learner_name(learner), "folds": folds, "k": k, "interval": interval,
+        "zones": zones, "seed": seed,
+    }  # fmt: skip
     with staged_outputs(folder, OUTPUTS, overwrite) as out, collected_notices() as notes:
         if not isinstance(image, xr.DataArray | xr.Dataset):
-            image = open_image(image, **image_options)
-        class_map = open_classes(reference, classes=classes, nodata=reference_nodata)
-        samples = sample(
-            image, aggregate(class_map, like=image, min_coverage=min_coverage), seed=seed
-        )
-        accuracy = validate(samples, learner, seed=seed)
-        model = train(samples, learner, seed=seed)
+            image = open_image(image, **(reading or {}))
+        if Grid.of(image).crs is None:
+            raise InputError(f"{source_of(image)} has no CRS. Give it one with crs= (--crs).")
+        if zones is not None:
+            as_zones(zones, zone_field)  # so that bad zones fail now, not after the mapping
+        samples = reference_samples(image, reference, answer="fraction", seed=seed, **referencing)
+        if "fraction" not in samples:
+            raise InputError(
+                "The reference holds quantities, not covers. Map those with 'fracdask sample', "
+                "'train' and 'predict'."
+            )
+        if caveat := pure_pixels.CAVEAT * pure_pixels.only_pure(samples):
+            samples, learner = samples.assign_attrs(synthetic=1), pure_pixels.OnMixtures(learner)
+
+        accuracy = validate(samples, learner, folds=folds, k=k, seed=seed)
+        model = train(samples, learner, seed=seed, validated=accuracy)
+        predicted = predict(image, model, interval=interval, applicability=applicability)
+        write(predicted, out / "fractions.zarr", **(writing or {}))
+        fractions = open_store(out / "fractions.zarr")
+        drawn = samples if "stratum" in samples.coords else None
+        areas = area(fractions, samples=drawn, zones=zones, zone_field=zone_field)
+
         model.save(out / "model.npz")
-        write(predict(image, model), out / "fractions.zarr")
-        fractions = xr.open_zarr(out / "fractions.zarr")
-        areas = area(fractions)
-        areas.to_csv(out / "areas.csv", index=False)
-        (out / "accuracy.json").write_text(json.dumps(accuracy.to_dict(), indent=2))
+        write(areas, out / "areas.csv")
+        content = accuracy.to_dict() | ({"caveat": caveat} if caveat else {})
+        (out / "accuracy.json").write_text(json.dumps(content, indent=2))
         report(
-            out / "report.html",
-            title=title,
-            map=fractions,
-            accuracy=accuracy,
-            areas=areas,
-            notes=notes,
-        )
-    return Outcome(Path(folder), accuracy, areas)
+            out / "report.html", title=title, summary=caveat, image=image, map=fractions,
+            model=model, accuracy=accuracy, areas=areas, settings=settings, notes=notes,
+        )  # fmt: skip
+    return Outcome(Path(folder), accuracy, areas, caveat)

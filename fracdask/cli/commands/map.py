@@ -6,25 +6,35 @@ import click
 
 import fracdask as fd
 from fracdask.cli import options
+from fracdask.cli.batches import store_options
 from fracdask.cli.computing import computing
-from fracdask.cli.image_options import image_options
+from fracdask.cli.image_options import image_options, images_argument
 from fracdask.cli.printing import echo_outcome
+from fracdask.cli.reference_options import reference_options
 
 
 @click.command("map")
-@click.argument("image")
-@click.option("--reference", required=True, metavar="FILE", help="A fine class map.")
+@images_argument
 @options.output_option("The folder for the results.")
-@options.classes_option
-@click.option("--reference-nodata", type=float, help="The code of unlabelled ground.")
-@options.min_coverage_option
+@reference_options
 @click.option("--learner", default="forest", show_default=True, help="The learner, by name.")
+@click.option("--folds", default="spatial", show_default=True, help="The kind of folds.")
+@click.option("-k", default=5, show_default=True, help="The number of folds.")
+@click.option("--interval", type=float, metavar="LEVEL", help="Store intervals, as in 0.9.")
+@click.option("--applicability", is_flag=True, help="Store where the model applies.")
+@click.option("--zones", metavar="FILE", help="Give areas for each of these polygons or classes.")
+@click.option("--zone-field", metavar="COLUMN", help="The column that names the zones.")
 @options.seed_option
+@store_options
 @image_options
 @computing
 @options.json_option
 def command(
-    image: str, reference: str, output: str, reading: dict[str, Any], as_json: bool, **settings: Any
+    images: tuple[str, ...],
+    output: str,
+    referencing: dict[str, Any],
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Map cover fractions from imagery and reference, and validate them.
 
@@ -32,4 +42,4 @@ def command(
     Example:
       fracdask map scene.tif --reference classes.tif --classes 1=roof,2=tree -o out
     """
-    echo_outcome(fd.map_fractions(image, reference, output, **settings, **reading), as_json)
+    echo_outcome(fd.map_fractions(images, folder=output, **referencing, **settings), as_json)
