@@ -38,11 +38,18 @@ def usual_recipe(image: xr.DataArray, library: xr.DataArray) -> xr.Dataset:
     return xr.Dataset({"fraction": (("cover", "y", "x"), fractions)}, {"cover": covers})
 
 
+def by_hand(image: xr.DataArray, library: xr.DataArray) -> xr.Dataset:
+    """Train kernel ridge on `synthesize`'s mixtures, with every default."""
+    mixtures = fd.synthesize(fd.resample_spectra(library, image))
+    return fd.predict(image, fd.train(mixtures, "kernel_ridge"))
+
+
 METHODS: dict[str, Method] = {
     "unmix": lambda image, library: fd.unmix(image, library),
     "unmix, shade": lambda image, library: fd.unmix(image, library, shade=True),
     "mesma": lambda image, library: fd.mesma(image, library),
     "usual recipe": usual_recipe,
+    "synthesize, train": by_hand,
     "synthetic, regression alone": lambda image, library: fd.unmix_synthetic(
         image, library, blend=0
     ),
@@ -64,7 +71,7 @@ def main(data: Path, parts: list[str]) -> None:
     """Print the tables of the ``parts`` named."""
     tables = {}
     if "development" in parts:
-        quick = {name: METHODS[name] for name in METHODS if name not in ("mesma", "usual recipe")}
+        quick = {name: METHODS[name] for name in METHODS if "unmix" in name or "synthetic" in name}
         means = [scores(scene, quick)["mean"].rename(name) for name, scene in development(data)]
         tables["Development scenes"] = pd.DataFrame(means).groupby(level=0, sort=False).mean()
     if "jasper" in parts:

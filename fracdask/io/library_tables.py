@@ -18,9 +18,23 @@ from fracdask.io.tables import VECTOR_SUFFIXES, column_key, number_column, read_
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq", *VECTOR_SUFFIXES)
 _NAME_COLUMNS = ("spectra names", "spectrum", "spectra", "spectrum name", "name", "names")
 _UNIT = r"[\s_]*[(\[]?(?:nm|[uµμ]m|(?:nano|micro)met(?:er|re)s?|microns?)?[)\]]?"
-_NUMBERED = re.compile(rf"(?:x|r|wl|wvl|nm|refl?|reflectance)?[\s_]*(\d+(?:[.,]\d+)?){_UNIT}")
+_NUMBERED = re.compile(
+    rf"(?:x|r|wl|wvl|nm|refl?|reflectance)?[\s_]*(\d+(?:[.,]\d+)?(?:e[-+]?\d+)?){_UNIT}"
+)
 _AXIS = re.compile(rf"(?:(?:wave ?lengths?|wl|wvl|wave|lambda|λ){_UNIT}|nm|[uµμ]m|bands?)")
-_PLACES = ("id", "fid", "x", "y", "lon", "lat", "longitude", "latitude", "index", "column 1")
+_FACTS: tuple[str, ...] = (
+    *_NAME_COLUMNS,
+    "cover",
+    "class",
+    "label",
+    "code",
+    "id",
+    "fid",
+    "index",
+    "column 1",
+)
+_FACTS += ("x", "y", "lon", "lat", "longitude", "latitude")
+_SPOILT_BAND = re.compile(r"column \d+|nan|n/a|-?inf(inity)?|#.*|.*\d{3}.*")
 
 
 class Spectra(NamedTuple):
@@ -122,7 +136,7 @@ def _from_profiles(profiles: list[Any], fields: pd.DataFrame, source: str) -> Sp
 
 
 def _wavelength(label: object) -> float:
-    match = _NUMBERED.fullmatch(str(label).strip().casefold())
+    match = _NUMBERED.fullmatch(re.sub(r"(?<=\d)[\s'](?=\d{3})", "", column_key(label)))
     return float(match[1].replace(",", ".")) if match else np.nan
 
 
@@ -134,6 +148,9 @@ def _is_band(label: object) -> bool:
 
 def _bands(labels: list[Any], source: str, fwhm: np.ndarray | None = None) -> Bands:
     wavelength = np.array([_wavelength(label) for label in labels])
+    if (wavelength >= 100).any():  # 1,610 is the same band, read as micrometres or as grouped
+        grouped = [bool(re.search(r"(?<!\d)\d[.,]\d{3}(?!\d)", str(label))) for label in labels]
+        wavelength = np.where(grouped, np.round(wavelength * 1000), wavelength)
     keys = pd.Index(labels if np.isnan(wavelength).any() else wavelength)
     if keys.has_duplicates:
         raise InputError(
@@ -142,10 +159,10 @@ def _bands(labels: list[Any], source: str, fwhm: np.ndarray | None = None) -> Ba
     if np.isnan(wavelength).any():
         return Bands.named(labels)
     bands = numbered_bands(len(labels), wavelength, fwhm)
-    if (odd := (bands.wavelength < 100) | (bands.wavelength > 50_000)).any():
+    if (odd := (bands.wavelength < 200) | (bands.wavelength > 50_000)).any():
         raise InputError(
-            f"{source}: {listing(np.array(labels)[odd])} cannot be wavelengths beside the others. "
-            "Write all in nanometres or all in micrometres, without thousands separators."
+            f"{source}: {listing(np.array(labels)[odd])} cannot be wavelengths. Give every band "
+            "one, all in nanometres or all in micrometres."
         )
     return bands
 
@@ -174,10 +191,14 @@ def _from_rows(table: pd.DataFrame, source: str) -> Spectra:
     places = [i for i, column in enumerate(table.columns) if _is_band(column)]
     numeric = [i for i, dtype in enumerate(table.dtypes) if dtype.kind in "iuf"]
     if not places:  # bands with names of the user's own
-        facts = (*_PLACES, *_NAME_COLUMNS, "cover", "class", "label")
-        places = [i for i in numeric if column_key(table.columns[i]) not in facts]
+        places = [i for i in numeric if column_key(table.columns[i]) not in _FACTS]
     elif np.isnan(_wavelength(table.columns[places[0]])):  # and such bands among the known ones
         places = sorted({*places, *(i for i in numeric if places[0] < i < places[-1])})
+    else:
+        beside = (i for i in numeric if places[0] - 1 <= i <= places[-1] + 1 and i not in places)
+        for label in table.columns[list(beside)]:
+            if _SPOILT_BAND.fullmatch(key := column_key(label)) and key not in _FACTS:
+                raise InputError(f"{source}: the column '{label}' has no wavelength. Correct it.")
     if not places:
         raise InputError(
             f"{source} has no spectra in its columns ({listing(table.columns)}). Name a column "
@@ -197,15 +218,24 @@ def _from_columns(table: pd.DataFrame, axis: int, source: str) -> Spectra:
     # Rows such as "class, tree, tree, roof" hold facts of the spectra.
     texts = table.iloc[:, places].astype(object).fillna("").astype(str)
     cells = Cells(pd.Series(texts.to_numpy().ravel(), dtype=str))
-    worded = ~(cells.is_number | cells.missing).to_numpy().reshape(texts.shape)
-    known = labels.map(_is_band).to_numpy()
-    described = ~known & (worded.any(axis=1) | (known.any() & (np.cumsum(known) == 0)))
+    numbers, blank = (
+        own.to_numpy().reshape(texts.shape) for own in (cells.is_number, cells.missing)
+    )
+    measured = numbers.any(axis=0) | blank.all(axis=0)  # other columns are remarks
+    places, texts = np.array(places, int)[measured].tolist(), texts.loc[:, measured]
+    known = labels.map(_is_band).to_numpy(bool)
+    worded = ~(numbers | blank)[:, measured].all(axis=1)
+    described = ~known & (worded | labels.map(column_key).isin(_FACTS).to_numpy())
     fields = texts[described].set_axis(labels[described].fillna("cover")).T
     fields = fields.assign(**{"spectra names": table.columns[places]})
     body = table[~described]
-    if not places or body.empty or labels[~described].isna().any():
+    if not places or body.empty:
+        raise InputError(f"{source} needs a row for each band, and a column for each spectrum.")
+    odd = ~described & (~known if 2 * known.sum() > len(body) else labels.isna().to_numpy())
+    if odd.any():
         raise InputError(
-            f"{source} needs a band in every row of '{labels.name}', and a column a spectrum."
+            f"{source}, row {table.index[odd][0]}: '{labels[odd].iloc[0]}' in the column "
+            f"'{labels.name}' is no wavelength or band. Correct it, or remove the row."
         )
     widths = [i for i, key in enumerate(keys) if key.startswith("fwhm")]
     fwhm = _numbers(body, widths, source)[0] if widths else None

@@ -93,7 +93,7 @@ def _shapes(pixels: np.ndarray, floor: float) -> np.ndarray:
 
 
 def _unmix_synthetic(pixels: np.ndarray, ensemble: _Ensemble) -> list[np.ndarray]:
-    regressed, dark = ensemble.model.apply(_shapes(pixels, ensemble.floor)), ensemble.dark
+    regressed, dark = ensemble.model.predictor(_shapes(pixels, ensemble.floor)), ensemble.dark
     unmixed, rmse = least_squares.solve(pixels, ensemble.problem)
     lit = regressed[~dark]
     shared = share_of_lit(unmixed[~dark])[0] * lit.sum(axis=0)

@@ -22,7 +22,8 @@ def assert_clean(library, scale=1):
 def write_envi(folder, values=VALUES, dtype="<f8", **entries):
     entries = {
         "samples": 3, "lines": 3, "bands": 1, "data_type": 5, "spectra_names": "{a,\n b, c}",
-        "wavelength": "{450, 850.5,\n 2400}", "class_spectra_names": "{roof, roof, tree}", **entries,
+        "wavelength": "{450, 850.5,\n 2400}",
+"class_spectra_names": "{roof, roof, tree}", **entries,
     }  # fmt: skip
     lines = [f"{key.replace('_', ' ')} = {value}" for key, value in entries.items() if value]
     (folder / "lib.hdr").write_text("\n".join(["ENVI", "; a comment = {", *lines]))
@@ -41,6 +42,8 @@ TABLES = {
     "rows": "name,cover,450,850.5,2400\n" + ROWS,
     "micrometres": "Name, Class ,0.45,0.8505,2.4\n" + ROWS,
     "units": "name,type,450 nm,850.5nm,2400 (nm)\n" + ROWS,
+    "grouped": "name,cover,4.5E+02,850.5,2 400\n" + ROWS,
+    "remarks": "nm,roof,roof,tree,note\n" + COLUMNS.replace("\n", ",fine\n"),
     "from R": '"","cover","X450","X850.5","X2400"\n' + ROWS,
     "numeric facts": "id,name,cover,450,850.5,2400\n" + "".join(f"7,{r}\n" for r in ROWS.split()),
     "columns": "wavelength,roof,roof,tree\n" + COLUMNS,
@@ -96,6 +99,8 @@ def test_bands_by_name_and_covers_by_code(tmp_path, text):
         ("name,cover,450,850,2400\n" + ROWS.replace("b,roof", "b,"), "empty for spectrum 2"),
         ("name,cover,450,450,2400\n" + ROWS, "450.0 twice"),
         ("name,cover,450,0.85,2400\n" + ROWS, "0.85 cannot be wavelengths"),
+        ("name,cover,ca. 450,850,2400\n" + ROWS, "'ca. 450' has no wavelength"),
+        ("nm,a,b,c\n" + COLUMNS.replace("450", "n/a"), "row 2.*no wavelength"),
         ("name,cover\na,roof\nb,tree", "no spectra in its columns"),
         ("450,850\n0.1,0.2\n0.3,0.4", "does not name"),
     ],
