@@ -83,6 +83,12 @@ class Bands:
         """Give the same bands other names."""
         return replace(self, names=tuple(str(name) for name in names))
 
+    def on_pixels_of(self, metres: Any) -> Bands:
+        """Take the size of the pixels for the resolution of bands that have none."""
+        return replace(
+            self, resolution=np.where(np.isnan(self.resolution), metres, self.resolution)
+        )
+
     def __len__(self) -> int:
         return len(self.names)
 
@@ -110,12 +116,12 @@ class Bands:
         return self.numbered and not np.isfinite(self.wavelength).any()
 
     def recognised(self, sensor: str | None = None) -> Bands:
-        """Fill in a sensor's facts by name.
+        """Fill in a sensor's facts by name, unless the bands' wavelengths are another's.
 
         With no ``sensor``, names such as 'B04' and 'B8A' are Sentinel-2's.
         """
         telling = any(re.fullmatch(r"b(0\d|8a)", name.casefold()) for name in self.names)
-        if not (sensor or telling) or np.isfinite(self.wavelength).any():
+        if not (sensor or telling):
             return self
         table = Bands.of_sensor(sensor or "sentinel-2")
         found = [table.find(name) for name in self.names]
@@ -124,8 +130,15 @@ class Bands:
             return self
         known = Bands.joined([table, Bands.named(["unknown"])])
         known = known.take([-1 if i is None else i for i in found])
-        resolution = np.fmax(known.resolution, self.resolution)
-        return Bands(self.names, known.wavelength, known.fwhm, resolution)
+        if (np.abs(self.wavelength - known.wavelength) > 0.02 * known.wavelength).any():
+            return self
+        own = np.isfinite(self.wavelength)
+        return Bands(
+            self.names,
+            np.where(own, self.wavelength, known.wavelength),
+            np.where(own, self.fwhm, known.fwhm),
+            np.where(np.isnan(self.resolution), known.resolution, self.resolution),
+        )
 
     def find(self, name: object) -> int | None:
         """Find a band by any spelling of its name, or by the colour that its wavelength has."""
@@ -145,7 +158,7 @@ class Bands:
         """Find the positions of bands given by name or by number from 1."""
         positions = []
         for band in [wanted] if isinstance(wanted, str | int) else wanted:
-            position = self.find(band)
+            position = None if isinstance(band, int | np.integer) else self.find(band)
             if position is None and str(band).isdigit() and 1 <= int(str(band)) <= len(self):
                 position = int(str(band)) - 1
             if position is None:

@@ -1,5 +1,6 @@
 """The one place where any cube becomes an image of the data model."""
 
+import re
 from typing import Any
 
 import dask.array as da
@@ -61,7 +62,9 @@ def as_image(cube: xr.DataArray | xr.Dataset) -> xr.DataArray:
     image = make_image(data, grid, bands, times, weight_of(cube), **attrs)
     if "time" in cube.coords and cube["time"].ndim == 0:
         image = image.assign_coords(time=cube["time"].variable)
-    image.encoding.update({key: cube.encoding[key] for key in ("probe",) if key in cube.encoding})
+    image.encoding.update(
+        {key: cube.encoding[key] for key in ("probe", "levels") if key in cube.encoding}
+    )
     return image
 
 
@@ -90,7 +93,10 @@ def _with_band_dimension(layer: xr.DataArray) -> xr.DataArray:
         )
     if not others:
         if "band" not in layer.coords:
-            layer = layer.assign_coords(band=layer.name or 1)
+            name = layer.name or 1
+            if re.fullmatch(r"band_\d+", str(name)):  # rioxarray's band_as_variable
+                name = layer.attrs.get("long_name") or name
+            layer = layer.assign_coords(band=name)
         facts = [fact for fact in ("wavelength", "fwhm", "resolution") if fact in layer.coords]
         layer = layer.expand_dims("band")
         layer = layer.assign_coords({f: layer[f].expand_dims("band").variable for f in facts})
@@ -147,12 +153,16 @@ def bands_of_layers(parts: list[xr.DataArray], grid: Grid) -> Bands:
     wavelength = np.concatenate([own.wavelength for own in described])
     fwhm = np.concatenate([own.fwhm for own in described])
     in_micrometres = not np.array_equal(to_nanometres(wavelength), wavelength, equal_nan=True)
-    return Bands.named(
-        names,
-        wavelength=to_nanometres(wavelength),
-        fwhm=fwhm * 1000 if in_micrometres else fwhm,
-        resolution=np.where(np.isnan(resolution), grid.resolution, resolution),
-    ).recognised()
+    return (
+        Bands.named(
+            names,
+            wavelength=to_nanometres(wavelength),
+            fwhm=fwhm * 1000 if in_micrometres else fwhm,
+            resolution=resolution,
+        )
+        .recognised()
+        .on_pixels_of(grid.resolution)
+    )
 
 
 def _names(part: xr.DataArray, bands: Bands) -> list[str]:

@@ -12,7 +12,7 @@ from dask.tokenize import tokenize
 from fracdask.cube.chunks import Window
 from fracdask.cube.grid import Grid, Raster, source_of, with_yx
 from fracdask.cube.images import as_image
-from fracdask.cube.legend import declared_nodata
+from fracdask.cube.legend import Legend, declared_nodata
 from fracdask.cube.regridding import regrid
 from fracdask.cube.stacking import require_shared_ground
 from fracdask.errors import InputError
@@ -80,7 +80,13 @@ def blank_outside(data: Any, keep: xr.DataArray) -> Any:
 
 
 def _blanked(layer: xr.DataArray, keep: xr.DataArray) -> xr.DataArray:
-    fill = np.nan if layer.dtype.kind == "f" else (*declared_nodata(layer), 0)[0]
+    legend = Legend.of(layer)
+    if legend and not legend.nodata:
+        spare = Legend(legend.names, (max(legend.names) + 1,)).layer()
+        layer = layer.astype(np.result_type(layer.dtype, spare.dtype)).assign_attrs(spare.attrs)
+    elif layer.dtype.kind != "f" and not declared_nodata(layer):
+        layer = layer.astype(np.result_type(layer.dtype, np.float32))
+    fill = np.nan if layer.dtype.kind == "f" else declared_nodata(layer)[0]
     flags = keep.variable
     if layer.chunks:
         flags = flags.chunk({dim: layer.chunksizes[dim] for dim in flags.dims})

@@ -109,8 +109,9 @@ class Overlay:
             places[:, down, across] = self.exact(rows[down] + 0.5, columns[across] + 0.5)
         return np.ascontiguousarray(places[0]), np.ascontiguousarray(places[1])
 
-    def source_window(self, window: Window, margin: int = 1) -> Window | None:
-        """Find the source pixels within ``margin`` of a target window, if there are any."""
+    def source_window(self, window: Window, smooth: bool = False) -> Window | None:
+        """Find the source pixels under a target window, and if ``smooth`` those it blends in."""
+        margin = int(smooth and min(self.steps) < 1)
         if self.aligned:
             places = self.exact(*(np.array([span.start, span.stop]) for span in window))
         else:

@@ -10,7 +10,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 from dask.tokenize import tokenize
 
-from fracdask.cube.chunks import Window, plan_chunks, spans, windows
+from fracdask.cube.chunks import Window, chunk_bytes, plan_chunks, spans, windows
 from fracdask.cube.grid import Grid
 from fracdask.cube.overlay import Overlay, window_shape
 from fracdask.kernels.resampling import resample_aligned, resample_warped
@@ -91,7 +91,7 @@ def regrid(
     edges = [np.cumsum([0, *sizes]) for sizes in data.chunks[-2:]]
     graph = {}
     for index, window in windows(pieces):
-        held = overlay.source_window(window)
+        held = overlay.source_window(window, smooth=not nearest)
         cuts = [_cuts(*axis) for axis in zip(edges, held, strict=True)] if held else []
         for leading in np.ndindex(data.numblocks[:-2]):
             key = (name, *leading, *index)
@@ -111,7 +111,7 @@ def _pieces(
 ) -> tuple[tuple[int, ...], ...]:
     """Split target chunks until each needs about one chunk's worth of a finer source."""
     reach = [max(sizes) * step for sizes, step in zip(chunks, steps, strict=True)]
-    budget = math.prod(plan_chunks((2**30, 2**30), depth))
+    budget = chunk_bytes(depth * math.prod(reach)) / depth
     if math.prod(reach) <= 2 * max(budget, math.prod(source_chunk)):
         return tuple(chunks)
     rows = min(reach[0], source_chunk[0])

@@ -79,7 +79,7 @@ def require_shared_ground(grid: Grid, target: Grid, name: str, target_name: str)
     require_comparable(grid, target, name, target_name)
     for source, other in ((grid, target), (target, grid)):
         whole = (slice(0, other.shape[0]), slice(0, other.shape[1]))
-        if Overlay(source, other).source_window(whole, margin=0) is None:
+        if Overlay(source, other).source_window(whole) is None:
             raise InputError(f"{name} does not overlap {target_name}. Check the CRS of each.")
 
 

@@ -16,10 +16,8 @@ from fracdask.io.scenes import Scene
 Times = tuple[np.datetime64, ...]
 
 
-def arrange(
-    scenes: list[Scene], times: Times | None, source: str
-) -> tuple[list[list[Scene]], bool]:
-    """Give the scenes to mosaic for each step of time, in order, and whether there is time.
+def arrange(scenes: list[Scene], times: Times | None, source: str) -> tuple[list[Scene], bool]:
+    """Give one scene for each footprint and date, in the order given, and whether there is time.
 
     Scenes that are not products (they have no ``tile``) are joined as bands where they share a
     footprint and a date.
@@ -46,10 +44,7 @@ def arrange(
         for i, (place, scene) in enumerate(zip(places, scenes, strict=True))
     ]
     groups = [[scenes[i] for i in group] for group in grouped(range(len(keys)), keys.__getitem__)]
-    joined = _joined_as_bands(groups)
-    if not series:
-        return [joined], False
-    return sorted(grouped(joined, lambda scene: scene.times), key=lambda own: own[0].times), True
+    return _joined_as_bands(groups), series
 
 
 def grouped(items: Iterable[Any], key: Callable[[Any], Any]) -> list[list[Any]]:
@@ -64,6 +59,9 @@ def _dated_by_name(scenes: list[Scene]) -> list[Scene]:
     if len(scenes) == 1:
         return scenes
     dates = dates_in_names([scene.source for scene in scenes])
+    tagged = [scene.times for scene in scenes if scene.tile is None and len(scene.times) == 1]
+    if len(tagged) == len(scenes) and len(set(tagged)) == 1 < len(set(dates) - {None}):
+        scenes = [replace(scene, times=()) for scene in scenes]  # one file's tags, copied to all
     return [
         scene if scene.times or date is None else replace(scene, times=(date,))
         for scene, date in zip(scenes, dates, strict=True)
@@ -138,6 +136,7 @@ def _band_names(group: list[Scene], by_file: bool) -> list[str]:
     words = distinguishing_words([scene.source for scene in group])
     names: list[list[str]] = []
     for scene, word in zip(group, words, strict=True):
+        word = f"band_{word}" if word.isdigit() else word
         own, count = list(scene.bands.names), sum(map(len, names))
         if len(own) == 1 and scene.tile is None and (by_file or scene.bands.numbered):
             own = [band_in(stem_of(scene.source)) or band_in(own[0]) or word or f"band_{count + 1}"]

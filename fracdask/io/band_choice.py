@@ -69,9 +69,7 @@ class BandChoice:
         """Give the bands' facts; where no native resolution is known, it is that of their file."""
         parts = self.model.take(self.positions).parts
         sizes = [(part.grid if part.grid.crs else grid).resolution for part in parts]
-        own = np.repeat(sizes, [len(part.indexes) for part in parts])
-        known = self.bands.resolution
-        return replace(self.bands, resolution=np.where(np.isnan(known), own, known))
+        return self.bands.on_pixels_of(np.repeat(sizes, [len(part.indexes) for part in parts]))
 
     def applied_to(self, scene: Scene) -> Scene:
         """Select the same bands in any of the scenes, whatever their order in it."""

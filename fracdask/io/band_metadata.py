@@ -52,6 +52,7 @@ def bands_of(dataset: rasterio.DatasetReader) -> Bands:
         names if len(set(names)) == len(names) else numbered,
         wavelength=wavelength,
         fwhm=np.round(widths * wavelength / stored, 6),
+        resolution=_per_band(dataset, "native_resolution"),
     )
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,9 +14,20 @@ from dask.tokenize import tokenize
 from fracdask.cube.chunks import Window
 from fracdask.cube.grid import Grid, as_crs, with_yx
 from fracdask.cube.images import band_layers, bands_of_layers, coding_of
-from fracdask.errors import InputError
-from fracdask.io.locations import files_under, is_remote, name_of, object_store, stamp, unreadable
+from fracdask.cube.maps import ANSWER_DIMS
+from fracdask.errors import InputError, listing
+from fracdask.io.locations import (
+    UnreadableError,
+    files_under,
+    is_remote,
+    name_of,
+    object_store,
+    shown,
+    stamp,
+    unreadable,
+)
 from fracdask.io.scenes import Part, Quality, Scene
+from fracdask.io.store import is_store, open_store
 
 _NETCDF = (".nc", ".nc4", ".cdf")
 _ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata")
@@ -45,7 +55,7 @@ def opened_cube(path: str, **options: Any) -> Iterator[xr.Dataset]:
         options["engine"] = "zarr"
     try:
         with xr.open_dataset(_readable(path), **options) as cube:
-            cube.encoding["source"] = path
+            cube.encoding["source"] = shown(path)
             yield cube
     except InputError:
         raise
@@ -95,7 +105,8 @@ class CubePart(Part):
 
     def stored(self, dates: slice, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
         low, high = min(self.indexes), max(self.indexes)
-        wanted = dict(zip(self.dims, (dates, slice(low, high + 1), *window), strict=True))
+        spans = (slice(s.start * self.step, s.stop * self.step, self.step) for s in window)
+        wanted = dict(zip(self.dims, (dates, slice(low, high + 1), *spans), strict=True))
         wanted.pop(None, None)
         options = {} if self.consolidated is None else {"consolidated": self.consolidated}
         with opened_cube(
@@ -110,29 +121,46 @@ class CubePart(Part):
 
 def cube_scene(path: str, crs: Any = None) -> Scene:
     """Read a cube's metadata; ``crs`` stands in where it has none."""
-    with (
-        warnings.catch_warnings(record=True, action="always") as caught,
-        opened_cube(path, chunks=-1) as original,
-    ):
+    if is_store(path):
+        open_store(path)  # refuses one that is unfinished or lacks a chunk
+    options = {"consolidated": _is_consolidated(path)} if is_zarr(path) else {}
+    with opened_cube(path, chunks=-1, **options) as original:
         cube = with_yx(_with_time(original))
         grid = Grid.of(cube)
         if grid.crs is None:
             in_degrees = str(cube["x"].attrs.get("units", "")).startswith("degree")
             in_degrees |= bool({"lon", "longitude"} & set(original.dims))
             grid = replace(grid, crs=as_crs(crs or ("EPSG:4326" if in_degrees else None)))
-        layers = band_layers(cube)
+        left_out = _other_variables(cube)
+        layers = band_layers(cube.drop_vars(left_out))
         dated = "time" in cube.coords and cube["time"].dtype.kind == "M"
         times = tuple(np.atleast_1d(cube["time"].values).astype("M8[ns]")) if dated else ()
         if "time" in layers[0].dims and not dated:
             times = _years(cube["time"], path)
-        plain = any("consolidated" in str(warning.message) for warning in caught)
-        facts = {"stamp": _stamp(path), "consolidated": not plain if is_zarr(path) else None}
+        facts = {"stamp": _stamp(path), **options}
         parts = tuple(_part(path, original, cube, layer, grid, facts) for layer in layers)
         quality = None
         if "weight" in cube.coords and cube["weight"].ndim == layers[0].ndim - 1:
             weight = band_layers(cube["weight"].reset_coords(drop=True))[0]
             quality = Quality(_part(path, original, cube, weight, grid, facts), None, masks=False)
-        return Scene(parts, bands_of_layers(layers, grid), times, quality)
+        notes = (f"left out the variables {listing(left_out)}",) if left_out else ()
+        return Scene(parts, bands_of_layers(layers, grid), times, quality, notes=notes)
+
+
+def _is_consolidated(path: str) -> bool:
+    try:
+        with opened_cube(path, consolidated=True, decode_cf=False):
+            return True
+    except UnreadableError:
+        return False
+
+
+def _other_variables(cube: xr.Dataset) -> list[Any]:
+    """List the rasters that are not bands: all but a map's answer, or those that lack time."""
+    rasters = {name: v for name, v in cube.data_vars.items() if {"y", "x"} <= set(v.dims)}
+    answers = [name for name in ANSWER_DIMS if name in rasters]
+    bands = answers[:1] or [name for name, layer in rasters.items() if "time" in layer.dims]
+    return [name for name in rasters if bands and name not in bands]
 
 
 def _with_time(cube: xr.Dataset) -> xr.Dataset:

@@ -1,5 +1,6 @@
 """Opening imagery."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,8 +14,9 @@ from fracdask.cube.grid import Grid, as_crs, same_crs
 from fracdask.cube.images import make_image
 from fracdask.cube.masking import blank_outside, polygon_cover
 from fracdask.cube.probe import remember_probe
+from fracdask.cube.pyramid import offer_levels
 from fracdask.errors import InputError, listing
-from fracdask.io.arranging import arrange
+from fracdask.io.arranging import arrange, grouped
 from fracdask.io.band_choice import BandChoice
 from fracdask.io.file_names import parse_times
 from fracdask.io.mosaics import Mosaic, Sequenced, covering_grid
@@ -82,18 +84,11 @@ def open_image(
     source = listed(source)
     name = describe_source(source)
     scenes = harmonised(find_scenes(source, crs), name)
-    steps, dated = arrange(scenes, None if times is None else parse_times(times), name)
-    choice = BandChoice.among(
-        [scene for step in steps for scene in step], name, bands, names, wavelengths, resolution
-    )
-    steps = [
-        [
-            choice.applied_to(_overridden(scene, nodata, scale, offset, keep_clouds))
-            for scene in step
-        ]
-        for step in steps
-    ]
-    scenes = sorted((s for step in steps for s in step), key=lambda s: s.source != scenes[0].source)
+    scenes, dated = arrange(scenes, None if times is None else parse_times(times), name)
+    choice = BandChoice.among(scenes, name, bands, names, wavelengths, resolution)
+    scenes = [choice.applied_to(_overridden(s, nodata, scale, offset, keep_clouds)) for s in scenes]
+    steps = grouped(scenes, lambda scene: scene.times if dated else ())
+    steps.sort(key=lambda step: step[0].times)
     grid = covering_grid(scenes)
     if bounds is not None:
         grid = cropped(grid, bounds, crs, "bounds", name)
@@ -154,11 +149,11 @@ def _image(
     image = make_image(data, grid, choice.described(grid), times if dated else None, weight)
     if dated and (np.diff(times) < np.timedelta64(0)).any():
         image = image.sortby("time").chunk(time=data.chunksize[0])
-    elif (
-        not dated and first.tile is not None and len({s.times for s in steps[0]}) == len(times) == 1
-    ):
+    else:
+        offer_levels(image, functools.partial(reader.level, dated))
+    if not dated and first.tile is not None and len({s.times for s in steps[0]}) == len(times) == 1:
         image = image.assign_coords(time=times[0])
-    remember_probe(image, reader.probe(data.name).compute(scheduler="sync"))
+    remember_probe(image, reader.probe(data.name))
     return image
 
 

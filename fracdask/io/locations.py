@@ -41,8 +41,15 @@ def unreadable(path: str, cause: object) -> UnreadableError:
         if is_remote(path)
         else "It may be truncated, damaged or not a raster; fetch or export it again."
     )
+    if path.lower().endswith(".hdf"):
+        remedy = "Convert each layer of HDF4 to GeoTIFF with gdal_translate, or order GeoTIFF."
     reason = str(cause).strip().partition("\n")[0].rstrip(".")
-    return UnreadableError(f"{path} cannot be read: {reason}. {remedy}")
+    return UnreadableError(shown(f"{path} cannot be read: {reason}. {remedy}"))
+
+
+def shown(text: str) -> str:
+    """Take passwords and signatures out of addresses, for messages and for stored provenance."""
+    return re.sub(r"(https?://)(?:[^/\s]*@)?([^\s?]*)(?:\?\S*)?", r"\1\2", text)
 
 
 def is_remote(path: str) -> bool:
@@ -60,8 +67,11 @@ def s3_endpoint() -> str | None:
     return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
 
 
-def object_store(url: str) -> tuple[Any, str]:
-    """Connect to the server of an address; give an obstore store and the key within it."""
+def object_store(url: str, **given: Any) -> tuple[Any, str]:
+    """Connect to the server of an address; give an obstore store and the key within it.
+
+    ``given`` are keywords of obstore's ``S3Store``, which outrank the ``AWS_*`` variables.
+    """
     from obstore.store import HTTPStore, S3Store
 
     parts = urlsplit(url)
@@ -74,9 +84,11 @@ def object_store(url: str) -> tuple[Any, str]:
         return HTTPStore.from_url(root, **options), unquote(parts.path).strip("/")
     if endpoint := s3_endpoint():
         options["endpoint"] = endpoint
-    unsigned = os.environ.get("AWS_NO_SIGN_REQUEST", "").upper() in ("YES", "TRUE", "ON", "1")
+    if os.environ.get("AWS_NO_SIGN_REQUEST", "").upper() in ("YES", "TRUE", "ON", "1"):
+        options["skip_signature"] = True
+    client = {**options["client_options"], **given.get("client_options", {})}
     key = url.removeprefix(f"s3://{parts.netloc}").strip("/")
-    return S3Store(parts.netloc, skip_signature=unsigned, **options), key
+    return S3Store(parts.netloc, **{**options, **given, "client_options": client}), key
 
 
 def _remotely(url: str, action: Any) -> Any:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
 
-from fracdask.cube.chunks import CHUNK_BYTES, ChunkSpec, Window, plan_chunks, spans
+from fracdask.cube.chunks import ChunkSpec, Window, chunk_bytes, plan_chunks, spans
 from fracdask.cube.grid import Grid, require_comparable
 from fracdask.cube.overlay import Overlay, clip_window, window_over, window_shape
 from fracdask.cube.placing import bounds_in
@@ -19,7 +20,7 @@ from fracdask.errors import InputError
 from fracdask.io.raster import lazy_blocks, read_patiently
 from fracdask.io.scenes import Scene, read_onto
 
-_SERIES_BYTES = 96 * 2**20  # a task opens every date's files, so larger chunks pay
+_SERIES_GROWTH = 4  # a task opens every date's files, so larger chunks pay
 _MOST_DECODES = 8  # times that a file block is decoded so that chunks can hold all of time
 _PROBED_DATES = 8
 
@@ -109,6 +110,9 @@ class Sequenced:
     bands: int
     weighted: bool
 
+    def __deepcopy__(self, memo: Any) -> Sequenced:
+        return self  # it travels in encodings, which xarray copies deeply
+
     @property
     def shape(self) -> tuple[int, int, int, int]:
         dates = sum(mosaic.dates for mosaic in self.mosaics)
@@ -134,24 +138,37 @@ class Sequenced:
         sizes = da.core.normalize_chunks((dates, -1, rows, columns), self.shape)
         return lazy_blocks(self, sizes[not dated :], np.float32, (repr(self), self.grid))
 
+    def level(self, dated: bool, step: int) -> da.Array:
+        """Build the bands at one pixel in ``step``, from any overviews that the files have."""
+        grid = self.grid.coarsened(step)
+        mosaics = tuple(
+            Mosaic.on(grid, [scene.coarsened(step) for scene in own.scenes]) if own.scenes else own
+            for own in self.mosaics
+        )
+        return Sequenced(mosaics, grid, self.bands, weighted=False).lazy(dated, None)
+
     def _chunk(self, chunks: ChunkSpec) -> tuple[int, int, int]:
         """Hold all of time, unless that takes too much memory or decodes blocks too often."""
         scenes = [scene for mosaic in self.mosaics for scene in mosaic.scenes]
         dates, depth = self.shape[0], 4.0 * self.shape[1]
         grids = {(scene.grid.transform.a, id(scene.grid.crs)): scene.grid for scene in scenes}
         depth *= max([1, *(math.prod(Overlay(own, self.grid).steps) for own in grids.values())])
-        block = scenes[0].finest.block if scenes else (1, 1)
+        block, step = (scenes[0].finest.block, scenes[0].finest.step) if scenes else ((1, 1), 1)
+        depth *= min(step, 4) ** 2  # GDAL holds the blocks that it takes a coarse copy from
         if dates == 1:
             return 1, *plan_chunks(self.grid.shape, depth, block, chunks)
         rows, columns = (min(sides) for sides in zip(block, self.grid.shape, strict=True))
-        pieces = math.ceil(rows * columns * depth * dates / _SERIES_BYTES)
+        budget = _SERIES_GROWTH * chunk_bytes(
+            math.prod(self.grid.shape) * depth * dates / _SERIES_GROWTH
+        )
+        pieces = math.ceil(rows * columns * depth * dates / budget)
         if pieces <= _MOST_DECODES:
             rows = -(-rows // pieces)
         elif chunks in (None, "auto"):
-            dates = max(1, int(_SERIES_BYTES / (rows * columns * depth)))
+            dates = max(1, int(budget / (rows * columns * depth)))
         if isinstance(chunks, dict):
             dates = chunks.get("time", dates)
-        weight = depth * (self.shape[0] if dates < 0 else dates) * CHUNK_BYTES / _SERIES_BYTES
+        weight = depth * (self.shape[0] if dates < 0 else dates) / _SERIES_GROWTH
         return dates, *plan_chunks(self.grid.shape, weight, (rows, columns), chunks)
 
     def probe(self, name: str) -> da.Array:

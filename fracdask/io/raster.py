@@ -23,12 +23,13 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from fracdask.cube.chunks import Window
 from fracdask.cube.grid import Grid, as_crs, require_unrotated
-from fracdask.errors import InputError
+from fracdask.errors import InputError, listing
 from fracdask.io.locations import (
     MissingError,
     UnreadableError,
     is_remote,
     s3_endpoint,
+    shown,
     stamp,
     unreadable,
 )
@@ -44,8 +45,10 @@ _GDAL_OPTIONS = {
 RETRY_SECONDS = (0.2, 1.0)
 
 
-def _options(path: str) -> dict[str, Any]:
+def _options(path: str, alone: bool) -> dict[str, Any]:
     options = {name: value for name, value in _GDAL_OPTIONS.items() if name not in os.environ}
+    if alone:
+        options["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"
     if not is_remote(path):
         return options
     # GDAL would remember a failure, or a file's earlier content, for the life of the process.
@@ -57,13 +60,14 @@ def _options(path: str) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def opened(path: str) -> Iterator[rasterio.DatasetReader]:
+def opened(path: str, alone: bool = False) -> Iterator[rasterio.DatasetReader]:
     """Open a raster; any failure to read it becomes an `InputError`.
 
     Each task opens the file anew, which needs no lock and frees GDAL's cache with each chunk.
+    A file that is known to be ``alone`` opens faster, with no search for side files.
     """
     try:
-        with rasterio.Env(**_options(path)), rasterio.open(path) as dataset:
+        with rasterio.Env(**_options(path, alone)), rasterio.open(path) as dataset:
             yield dataset
     except RasterioError as error:
         raise unreadable(path, error.__cause__ or error) from None
@@ -75,7 +79,10 @@ def inspected(path: str) -> Iterator[rasterio.DatasetReader]:
     with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):  # noqa: SIM117
         with opened(path) as dataset:
             if dataset.count == 0:
-                raise InputError(f"{path} holds no raster bands of its own.")
+                raise InputError(
+                    f"{shown(path)} holds no raster bands of its own. Open one of its parts: "
+                    f"{shown(listing(dataset.subdatasets)) or 'it has none'}."
+                )
             _require_whole(dataset)
             yield dataset
 
@@ -120,7 +127,7 @@ def locate(source: PathLike) -> str:
 
 def grid_of(dataset: rasterio.DatasetReader, crs: Any = None) -> Grid:
     """Read a file's grid; ``crs`` stands in where it has none."""
-    require_unrotated(dataset.transform, dataset.name)
+    require_unrotated(dataset.transform, shown(dataset.name))
     return Grid(dataset.shape, dataset.transform, as_crs(dataset.crs or crs))
 
 
@@ -130,9 +137,23 @@ def fingerprint(dataset: rasterio.DatasetReader) -> tuple[Any, ...]:
     return dataset.name, *(stamp(file) for file in files)
 
 
-def read_window(dataset: rasterio.DatasetReader, indexes: Any, window: Window) -> np.ndarray:
-    """Read bands as they are stored."""
-    return dataset.read(indexes, window=tuple((span.start, span.stop) for span in window))
+def read_window(
+    dataset: rasterio.DatasetReader,
+    indexes: Any,
+    window: Window,
+    step: int = 1,
+    masks: bool = False,
+) -> np.ndarray:
+    """Read bands as they are stored, or their masks, at one pixel in ``step``.
+
+    The window counts pixels of the coarsened grid. GDAL takes them from overviews where it can.
+    """
+    spans = tuple(
+        (span.start * step, min(span.stop * step, size))
+        for span, size in zip(window, dataset.shape, strict=True)
+    )
+    shape = tuple(span.stop - span.start for span in window) if step > 1 else None
+    return (dataset.read_masks if masks else dataset.read)(indexes, window=spans, out_shape=shape)
 
 
 def lazy_windows(
@@ -167,15 +188,17 @@ def lazy_blocks(
 
 def read_patiently(read: Callable[[Any], np.ndarray], part: Any) -> np.ndarray:
     """Read part of files that have been opened before, outlasting a passing failure."""
-    for seconds in RETRY_SECONDS:
-        with contextlib.suppress(UnreadableError):
+    for seconds in (*RETRY_SECONDS, 0):
+        try:
             return read(part)
+        except MissingError as error:
+            message = (
+                f"{error.path} was there when it was opened, but the worker on "
+                f"{socket.gethostname()} cannot see it. Keep inputs in place until the result is "
+                "written; on a cluster, put them on a file system that every worker mounts at "
+                "that path, or in object storage."
+            )
+        except UnreadableError as error:
+            message = str(error)
         time.sleep(seconds)
-    try:
-        return read(part)
-    except MissingError as error:
-        raise InputError(
-            f"{error.path} was there when it was opened, but the worker on {socket.gethostname()} "
-            "cannot see it. Keep inputs in place until the result is written; on a cluster, put "
-            "them on a file system that every worker mounts at that path, or in object storage."
-        ) from None
+    raise InputError(message)  # free of GDAL's own errors, which cannot travel from a worker

@@ -27,16 +27,15 @@ class RasterPart(Part):
     alpha: int | None = None
     masked: bool = False
     dated: bool = False
+    alone: bool = False
 
     def stored(self, dates: slice, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
         indexes = list(range(dates.start + 1, dates.stop + 1) if self.dated else self.indexes)
-        with raster.opened(self.path) as dataset:
-            values, hidden = raster.read_window(dataset, indexes, window), None
-            if self.alpha:
-                hidden = raster.read_window(dataset, self.alpha, window) == 0
-            elif self.masked:
-                spans = tuple((span.start, span.stop) for span in window)
-                hidden = dataset.read_masks(1, window=spans) == 0
+        with raster.opened(self.path, self.alone) as dataset:
+            values, hidden = raster.read_window(dataset, indexes, window, self.step), None
+            if self.alpha or self.masked:
+                flags = raster.read_window(dataset, self.alpha or 1, window, self.step, self.masked)
+                hidden = flags == 0
         return values[:, None] if self.dated else values[None], hidden
 
 
@@ -55,6 +54,7 @@ def raster_scene(path: str, crs: Any = None) -> Scene:
             indexes=dataset.indexes,
             codings=tuple(codings_of(dataset)),
             masked=dataset.mask_flag_enums[0] == [MaskFlags.per_dataset],
+            alone=dataset.driver == "GTiff" and len(dataset.files) == 1,
             alpha=alpha,
         )
         # rasterio reads together only bands of one type.

@@ -16,6 +16,7 @@ from fracdask.cube.decoding import BandCoding, decode_into, zero_is_fill, zero_p
 from fracdask.cube.grid import Grid
 from fracdask.cube.overlay import Overlay, clip_window, window_shape
 from fracdask.cube.regridding import resample
+from fracdask.io.locations import shown
 
 # Fills (time, band, y, x) with some dates of a window.
 Read = Callable[[slice, Window, np.ndarray], None]
@@ -32,6 +33,7 @@ class Part:
     dtype: np.dtype
     indexes: tuple[int, ...]
     codings: tuple[BandCoding, ...]
+    step: int = 1
 
     def stored(self, dates: slice, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
         """Read (time, band, y, x) as it is stored, and any flags for the pixels to leave out."""
@@ -42,6 +44,11 @@ class Part:
         decode_into(stored, self.codings, out)
         if hidden is not None:
             np.copyto(out, np.nan, where=hidden)
+
+    def coarsened(self, step: int) -> Part:
+        """Read one pixel in ``step``."""
+        block = (-(-self.block[0] // step), -(-self.block[1] // step))
+        return replace(self, grid=self.grid.coarsened(step), block=block, step=step)
 
     def take(self, positions: Sequence[int]) -> Part:
         """Select bands by position."""
@@ -109,7 +116,7 @@ def read_onto(
             return read(dates, (rows, columns), out)
     overlay = Overlay(source, target)
     nearest = max(overlay.steps) < 1.5
-    if (held := overlay.source_window(window, margin=int(not nearest))) is None:
+    if (held := overlay.source_window(window, smooth=not nearest)) is None:
         return out.fill(np.nan)
     block = np.empty((*out.shape[:2], *window_shape(held)), np.float32)
     read(dates, held, block)
@@ -140,7 +147,7 @@ class Scene:
     @property
     def source(self) -> str:
         """A file that stands for the scene in messages."""
-        return self.parts[0].path
+        return shown(self.parts[0].path)
 
     @functools.cached_property
     def finest(self) -> Part:
@@ -195,6 +202,14 @@ class Scene:
             witnesses=self.witnesses + self._parts_for(rest),
             usual=None,
         )
+
+    def coarsened(self, step: int) -> Scene:
+        """Read one pixel in ``step`` of every file."""
+        quality = self.quality and replace(self.quality, part=self.quality.part.coarsened(step))
+        parts, witnesses = (
+            tuple(part.coarsened(step) for part in own) for own in (self.parts, self.witnesses)
+        )
+        return replace(self, parts=parts, witnesses=witnesses, quality=quality)
 
     def recoded(self, change: Callable[[BandCoding], BandCoding]) -> Scene:
         """Change how every band is decoded."""

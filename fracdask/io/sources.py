@@ -7,7 +7,15 @@ from typing import Any
 
 from fracdask.errors import InputError, notify
 from fracdask.io.cube_scenes import cube_scene, is_cube
-from fracdask.io.locations import expand, files_under, is_folder, is_remote, name_of, unreadable
+from fracdask.io.locations import (
+    expand,
+    files_under,
+    is_folder,
+    is_remote,
+    name_of,
+    shown,
+    unreadable,
+)
 from fracdask.io.products import force, landsat, modis, sentinel2, stac
 from fracdask.io.raster import locate
 from fracdask.io.raster_scenes import each_file, raster_scene
@@ -20,7 +28,7 @@ _SIDE_FILES = (".aux.xml", ".ovr", ".msk", ".hdr", ".tfw", ".prj", ".qml", ".pro
 def describe_source(source: Any) -> str:
     """Name a source in messages."""
     if isinstance(source, str | os.PathLike):
-        return os.fspath(source)
+        return shown(os.fspath(source))
     if isinstance(source, list | tuple) and source:
         return describe_source(source[0]) + f" and {len(source) - 1} more" * (len(source) > 1)
     return "The STAC input"

@@ -1,0 +1,170 @@
+"""What a file holds, and what fracdask does to it on reading."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from pyproj import CRS
+
+from fracdask.cube.bands import Bands
+from fracdask.cube.grid import Grid, crs_of
+from fracdask.cube.images import as_image
+from fracdask.cube.legend import Legend
+from fracdask.cube.maps import ANSWER_DIMS
+from fracdask.io import raster
+from fracdask.io.cube_scenes import is_cube
+from fracdask.io.images import open_image
+from fracdask.io.legends import find_legend
+from fracdask.io.libraries import open_library
+from fracdask.io.locations import UnreadableError
+from fracdask.io.reference_files import is_raster
+from fracdask.io.sources import describe_source, listed
+from fracdask.io.store import is_store, open_store
+from fracdask.io.tables import read_table
+from fracdask.io.vectors import open_vectors, split_layer, vector_layers
+from fracdask.models.model import Model, open_model
+
+Facts = dict[str, Any]
+
+_TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".pq")
+
+
+def info(source: Any, **options: Any) -> Facts:
+    """Describe a file or an object from its metadata.
+
+    Parameters
+    ----------
+    source : path, or anything that `open_image` takes, or what fracdask has opened
+        Imagery, a product, a class map, a store, a spectral library, vectors, a table or a model.
+    **options
+        Those of `open_image`.
+
+    Returns
+    -------
+    dict
+        Plain data. ``kind`` says what it is. A raster has its size, CRS, pixel size, bounds,
+        bands, dates and any legend, and ``applied`` says what is done to it on reading.
+    """
+    if isinstance(source, list | tuple) and len(source) == 1:
+        (source,) = source
+    if isinstance(source, xr.DataArray | xr.Dataset | pd.DataFrame | Model):
+        return _describe(source)
+    source = listed(source)
+    named = {"source": describe_source(source)}
+    path = raster.locate(source) if isinstance(source, str | os.PathLike) else None
+    if path and not options and (opened := _open_other(path)) is not None:
+        return {**named, **(opened if isinstance(opened, dict) else _describe(opened))}
+    image = open_image(source, **options)
+    facts = {**named, **_describe(image)}
+    if path and len(facts["bands"]) == 1 and (legend := _legend_of(path)):
+        facts.update(kind="class map", legend=legend)
+    return facts
+
+
+def _open_other(path: str) -> Any:
+    """Open what is not imagery; give None for what may be."""
+    file, layer = split_layer(path)
+    suffix = Path(file).suffix.lower()
+    if suffix == ".npz":
+        return open_model(path)
+    if suffix == ".sli" or (suffix == ".hdr" and Path(path).with_suffix(".sli").exists()):
+        return open_library(path)
+    if suffix in _TABLES:
+        return read_table(path)
+    if is_cube(path):
+        return open_store(path) if is_store(path) else None
+    if not Path(file).is_file() or suffix in (".json", ".xml", ".txt", ".zip") or is_raster(path):
+        return None
+    if layer is None and len(layers := vector_layers(path)) > 1:
+        return {"kind": "vectors", "layers": layers}
+    return open_vectors(path)
+
+
+def _legend_of(path: str) -> dict[int, str]:
+    if not Path(path).is_file() or is_cube(path):
+        return {}
+    try:
+        with raster.opened(path) as dataset:
+            return find_legend(dataset)[0]
+    except UnreadableError:  # a product's metadata file
+        return {}
+
+
+def _describe(thing: Any) -> Facts:
+    if isinstance(thing, Model):
+        facts = {"learner": thing.learner, "answer": thing.answer, "names": list(thing.names)}
+        return {"kind": "model", **facts, **_band_facts(thing.bands)}
+    if isinstance(thing, pd.DataFrame):
+        return _table_facts(thing)
+    if "spectrum" in thing.dims:
+        covers = pd.Series(thing["cover"].values).value_counts(sort=False).to_dict()
+        facts = {"shape": dict(thing.sizes), "covers": covers}
+        return {"kind": "library", **facts, **_band_facts(Bands.of(thing))}
+    if "sample" in thing.dims:
+        facts = {"shape": dict(thing.sizes), "crs": _crs_name(crs_of(thing))}
+        bands = _band_facts(Bands.of(thing)) if "band" in thing.dims else {}
+        return {"kind": "samples", **facts, **_answer_facts(thing), **bands}
+    if isinstance(thing, xr.Dataset) and set(ANSWER_DIMS) & set(thing.data_vars):
+        return {"kind": "map", **_raster_facts(thing), **_answer_facts(thing)}
+    if isinstance(thing, xr.DataArray) and (legend := Legend.of(thing)):
+        return {"kind": "class map", **_raster_facts(thing), "legend": dict(legend.names)}
+    image = as_image(thing)
+    applied = {"applied": list(image.attrs.get("applied", ()))}
+    return {"kind": "image", **_raster_facts(image), **_band_facts(Bands.of(image)), **applied}
+
+
+def _crs_name(crs: CRS | None) -> str | None:
+    if crs is None:
+        return None
+    method = crs.coordinate_operation.method_name if crs.coordinate_operation else crs.name
+    return ":".join(crs.to_authority() or ()) or (method if "unnamed" in crs.name else crs.name)
+
+
+def _raster_facts(data: xr.DataArray | xr.Dataset) -> Facts:
+    grid = Grid.of(data)
+    facts: Facts = {
+        "shape": dict(data.sizes),
+        "crs": _crs_name(grid.crs),
+        "pixel_size": [abs(grid.transform.a), abs(grid.transform.e)],
+        "bounds": list(grid.bounds),
+    }
+    if "time" in data.coords:
+        facts["dates"] = [str(time)[:10] for time in np.atleast_1d(data["time"].values)]
+    return facts
+
+
+def _band_facts(bands: Bands) -> Facts:
+    facts: Facts = {"bands": list(bands.names)}
+    for name, values in (("wavelengths", bands.wavelength), ("resolution", bands.resolution)):
+        if np.isfinite(values).any():
+            facts[name] = [None if np.isnan(value) else value for value in values.tolist()]
+    return facts
+
+
+def _answer_facts(data: xr.Dataset) -> Facts:
+    facts: Facts = {"layers": [str(name) for name in data.data_vars]}
+    for dim in set(ANSWER_DIMS.values()) & set(data.dims):
+        facts[f"{dim}s"] = data[dim].values.tolist()
+    if "label" in data and (legend := Legend.of(data["label"])):
+        facts["legend"] = dict(legend.names)
+    return facts
+
+
+def _table_facts(table: pd.DataFrame) -> Facts:
+    columns = {
+        str(name): "number" if pd.api.types.is_numeric_dtype(values) else "text"
+        for name, values in table.items()
+        if values.dtype != "geometry"
+    }
+    if not hasattr(table, "total_bounds"):
+        return {"kind": "table", "rows": len(table), "columns": columns}
+    return {
+        "kind": "vectors",
+        "geometries": table.geom_type.value_counts().to_dict(),
+        "crs": _crs_name(table.crs),
+        "bounds": table.total_bounds.tolist(),
+        "columns": columns,
+    }
