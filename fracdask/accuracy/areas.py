@@ -10,10 +10,11 @@ from fracdask.accuracy.summing import mapped_areas
 from fracdask.accuracy.zones import Zones, as_zones
 from fracdask.cube.grid import Raster
 from fracdask.errors import InputError, listing, require_choice
+from fracdask.io.raster import PathLike
 
 
 def area(
-    map: Raster,
+    map: Raster | PathLike,
     *,
     samples: Any = None,
     zones: Any = None,
@@ -27,7 +28,7 @@ def area(
 
     Parameters
     ----------
-    map : xarray.Dataset or class map
+    map : xarray.Dataset, class map or path
         Fractions or labels, in any CRS.
     samples : samples, GeoDataFrame or path, optional
         Labelled places. With ``weight`` (and ``stratum``), as from `draw`, they are a probability

@@ -10,9 +10,12 @@ from fracdask.accuracy.pairing import Pairs
 from fracdask.accuracy.result import Accuracy
 from fracdask.cube.grid import Raster
 from fracdask.cube.maps import ANSWER_DIMS
+from fracdask.io.raster import PathLike
 
 
-def assess(map: Raster, reference: Any, *, field: str | None = None, **options: Any) -> Accuracy:
+def assess(
+    map: Raster | PathLike, reference: Any, *, field: str | None = None, **options: Any
+) -> Accuracy:
     """Score a map against reference.
 
     At the map's own training places its out-of-fold predictions count. Other reference within two
@@ -20,7 +23,7 @@ def assess(map: Raster, reference: Any, *, field: str | None = None, **options: 
 
     Parameters
     ----------
-    map : xarray.Dataset or class map
+    map : xarray.Dataset, class map or path
         Fractions, quantities or labels.
     reference : class map, map, GeoDataFrame, samples or path
         In any CRS. A finer class map or polygons give fractions, or for labels the class that

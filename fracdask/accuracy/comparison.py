@@ -80,6 +80,7 @@ def compare(
     repeats: int = 1,
     tune: int = 0,
     seed: int = 0,
+    buffer: float | None = None,
 ) -> Comparison:
     """Validate several learners or feature sets on the same folds.
 
@@ -91,7 +92,7 @@ def compare(
         As in `train`.
     features : mapping of str to sequence of str, optional
         Named sets of bands. Each is tried with each learner.
-    folds, k, repeats, tune, seed : optional
+    folds, k, repeats, tune, seed, buffer : optional
         As in `validate`. The folds are made once, to suit the coarsest band of all.
 
     Returns
@@ -102,7 +103,7 @@ def compare(
     if not isinstance(samples, xr.Dataset):
         return Comparison(_comparable(samples))
     named = _named(learners)
-    samples, kind, splits = plan_folds(samples, folds, k, repeats, seed)
+    samples, kind, splits = plan_folds(samples, folds, k, repeats, seed, buffer)
     bands = Bands.of(samples)
     sets = {name: bands.select(own, "the samples") for name, own in (features or {}).items()}
     if not named or not all(sets.values()):

@@ -11,6 +11,7 @@ import xarray as xr
 
 from fracdask.accuracy.maps import Answer
 from fracdask.accuracy.pairing import Pairs, map_spelling
+from fracdask.accuracy.trained_ground import TrainedGround
 from fracdask.cube.chunks import as_dask
 from fracdask.cube.class_maps import as_class_map
 from fracdask.cube.grid import Grid, Raster
@@ -21,7 +22,6 @@ from fracdask.reference.aggregation import aggregate, as_reference_map
 from fracdask.reference.fields import listed
 from fracdask.reference.outlines import named_sources
 from fracdask.reference.timing import steps_of
-from fracdask.scoring.training_places import TrainingPlaces
 
 _AGREEMENT = Legend({1: "same", 2: "different"}, (0,))
 
@@ -44,17 +44,20 @@ def difference_map(
         else:
             layers = {s: raster.isel(time=i) for i, s in enumerate(steps_of(times, answer.map))}
     covers = list(pairs.true.columns[pairs.true.notna().all()])
-    labels, training = answer.kind == "label", TrainingPlaces.of(answer.map)
-    job = dask.delayed(
-        (answer.kind, answer.names, answer.grid, training), traverse=False, pure=True
-    )
+    labels, ground = answer.kind == "label", TrainedGround.of(answer)
+    job = dask.delayed((answer.kind, answer.names, ground), traverse=False, pure=True)
+    segments = None
+    if "segment" in answer.map:
+        ids = answer.map["segment"].fillna(0).astype(np.int64).transpose("y", "x")
+        segments = as_dask(ids.data).rechunk(answer.data.chunks[2:])
     arrays = []
     for step in steps:
         mapped = answer.data[step]
         true = _on_the_map(layers[step], answer, covers, options).rechunk((-1, *mapped.chunks[1:]))
         arrays.append(
             da.map_blocks(
-                _subtract, mapped, true, covers, years[step], job, meta=np.empty((0,) * 3, "f4"),
+                _subtract, mapped, true, segments, covers, years[step], job,
+                meta=np.empty((0,) * 3, "f4"),
                 chunks=(1 if labels else len(covers), *mapped.chunks[1:]),
             )
         )  # fmt: skip
@@ -102,19 +105,21 @@ def _on_the_map(
 
 
 def _subtract(
-    mapped: np.ndarray, true: np.ndarray, covers: list[str], year: float, job: tuple,
-    block_info: Any = None,
+    mapped: np.ndarray, true: np.ndarray, segments: np.ndarray | None, covers: list[str],
+    year: float, job: tuple, block_info: Any = None,
 ) -> np.ndarray:  # fmt: skip
-    kind, names, grid, training = job
+    kind, names, ground = job
     rows, columns = np.nonzero(np.isfinite(true).all(axis=0))
     values, true = mapped[:, rows, columns].T, true[:, rows, columns].T
     if kind == "label":
         values = np.vstack([np.eye(len(names)), np.full(len(names), np.nan)])[values[:, 0]]
     shown = pd.DataFrame(values, columns=names)
-    if training is not None and rows.size:
-        (top, _), (left, _) = block_info[0]["array-location"][1:]
-        places = grid.x[left + columns], grid.y[top + rows], np.full(rows.size, year)
-        shown, _ = training.unflattered(grid, *places, kind, shown, neighbours=True)
+    if ground is not None and rows.size:
+        grid, ((top, _), (left, _)) = ground.grid, block_info[0]["array-location"][1:]
+        pixels = (top + rows) * grid.shape[1] + left + columns
+        units = pixels if segments is None else segments[rows, columns]
+        near = ground.near(grid.x[left + columns], grid.y[top + rows])
+        shown, _ = ground.unflattered(shown, units, np.full(rows.size, year), near)
     values = shown.reindex(columns=covers, fill_value=0).to_numpy()
     if kind == "label":
         out = np.zeros(mapped.shape, np.float32)

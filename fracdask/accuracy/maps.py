@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import dask.array as da
@@ -17,15 +18,20 @@ from fracdask.cube.images import make_image
 from fracdask.cube.legend import Legend, declared_nodata
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
 from fracdask.errors import InputError
-from fracdask.io.raster import PathLike
+from fracdask.io.raster import PathLike, inspected, locate
 from fracdask.io.reference_files import is_raster, open_reference
+from fracdask.scoring.training_places import ATTRIBUTE
 
 
 def open_map(path: PathLike, **reading: Any) -> Raster:
     """Open a store, or a raster of fractions or classes, keeping its partly labelled pixels."""
     if not is_raster(path):
         raise InputError(f"{path} is no map. Give a store, or a raster of fractions or classes.")
-    return open_reference(path, min_coverage=0, **reading)
+    map = open_reference(path, min_coverage=0, **reading)
+    if Path(path).suffix.lower() in (".tif", ".tiff"):
+        with inspected(locate(path)) as file:
+            map.attrs.update({key: text for key, text in file.tags().items() if key == ATTRIBUTE})
+    return map
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +59,9 @@ class Answer:
     source: str
 
     @classmethod
-    def of(cls, map: Raster) -> Answer:
-        """Take a map, its answer alone, or a class map."""
-        map = with_yx(map)
+    def of(cls, map: Raster | PathLike) -> Answer:
+        """Take a map, its answer alone, a class map, or the path of one."""
+        map = with_yx(open_map(map) if isinstance(map, str | Path) else map)
         source = source_of(map, "The map")
         if isinstance(map, xr.DataArray):
             kinds = [

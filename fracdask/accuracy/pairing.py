@@ -10,13 +10,13 @@ import pandas as pd
 import xarray as xr
 
 from fracdask.accuracy.maps import Answer
+from fracdask.accuracy.trained_ground import TrainedGround, units_at
 from fracdask.cube.grid import source_of
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
 from fracdask.errors import InputError, listing, notify
 from fracdask.reference.sources import reference_samples
 from fracdask.reference.timing import steps_of
 from fracdask.scoring.places import years_of
-from fracdask.scoring.training_places import TrainingPlaces
 
 MOST_PAIRED = 1_000_000
 
@@ -71,13 +71,11 @@ class Pairs:
         With ``neighbours``, places that may share a native pixel with one are left out too.
         Weights grow so that each stratum keeps its area.
         """
-        if (training := TrainingPlaces.of(answer.map)) is None:
+        if (ground := TrainedGround.of(answer)) is None:
             return self
         x, y = self.places["x"].values, self.places["y"].values
-        shown, known = training.unflattered(
-            answer.grid, x, y, self.years, answer.kind, self.mapped[answer.names],
-            neighbours=neighbours,
-        )  # fmt: skip
+        units, near = units_at(answer, x, y), ground.near(x, y) if neighbours else None
+        shown, known = ground.unflattered(self.mapped[answer.names], units, self.years, near)
         keep = shown.notna().all(axis=1).to_numpy()
         if not keep.any():
             raise InputError(

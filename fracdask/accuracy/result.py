@@ -193,8 +193,8 @@ class Accuracy:
 
     def to_dict(self) -> dict[str, Any]:
         """Give the content of ``accuracy.json``; an undefined figure is None."""
-        count = self.predictions.sizes["sample"]
-        content = {"folds": self.folds, "n": count, "metrics": _plain(self.metrics)}
+        content: dict[str, Any] = {"folds": self.folds, "n": self.predictions.sizes["sample"]}
+        content["metrics"] = _plain(self.metrics)
         if self._caveat:
             content["optimistic"] = True
         if self.matrix is not None:

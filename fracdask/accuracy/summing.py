@@ -60,7 +60,7 @@ def _sum(
         km2 = areas.within(window)
     labels = block.dtype.kind == "u"
     valid = block[:, 0] < count if labels else np.isfinite(block).all(axis=1)
-    always, sums = valid.all(axis=0), {}
+    always, sums = np.logical_and.reduce(valid), {}
     for zone, part, shares in pieces(laid, window):
         ground, rows = km2[part] if shares is None else km2[part] * shares, []
         for step, seen in zip(block[..., *part], valid[:, *part], strict=True):

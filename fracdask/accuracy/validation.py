@@ -1,8 +1,9 @@
 """Cross-validation."""
 
+import functools
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from fracdask.accuracy.result import Accuracy
 from fracdask.cube.maps import answer_of
 from fracdask.cube.samples import usable_samples
 from fracdask.errors import InputError, notify
+from fracdask.models import tuning
+from fracdask.models.learners import learner_name
 from fracdask.models.training import fit_model
 from fracdask.scoring.cross_validation import each_fold, pooled
 from fracdask.scoring.folds import Fold, repeated_folds, resolve_kind
@@ -103,7 +106,7 @@ def plan_folds(
     places, distance = Places.of(samples), leak_distance(samples)
     if any(places.apart(train, test, distance).size < train.size for train, test in splits[0]):
         notify("The given folds have a place, polygon or native pixel on both sides: optimistic.")
-        return samples, "leaky given", splits
+        return samples, "leaky", splits
     return samples, "given", splits
 
 
@@ -137,57 +140,47 @@ def score(
     params: dict[str, Any],
 ) -> Accuracy:  # fmt: skip
     """Fit a learner afresh in each fold, and pool each repeat's predictions."""
-    return Trial(learner, seed, tune, params).score(samples, kind, splits)
+    fit = functools.partial(_fit_predict, learner=learner, seed=seed, tune=tune, params=params)
+    flat = [fold for split in splits for fold in split]
+    results = each_fold(samples, flat, fit, label="Validating")
+    remaining = iter(results)
+    runs = [_predictions(samples, split, [next(remaining) for _ in split]) for split in splits]
+    tuned = pd.DataFrame([result.tuned for result in results]).rename_axis("fold")
+    return Accuracy(runs, kind, learner_name(learner), tuned=tuned if tune else None)
 
 
-@dataclass(frozen=True)
-class Trial:
-    """A learner and its settings, to be fitted afresh in each fold."""
+class _Tested(NamedTuple):
+    """What one fold's model made of its test samples."""
 
-    learner: Any
-    seed: int
-    tune: int
-    params: dict[str, Any]
-
-    def score(self, samples: xr.Dataset, kind: str, splits: list[list[Fold]]) -> Accuracy:
-        """Fit the folds of all repeats together, and pool each repeat's predictions."""
-        flat = [fold for split in splits for fold in split]
-        results = each_fold(samples, flat, self._fit_predict, label="Validating")
-        tables, runs = (table for table, _ in results), []
-        for split in splits:
-            runs.append(_predictions(samples, split, [next(tables) for _ in split]))
-        tuned = pd.DataFrame([chosen for _, chosen in results]).rename_axis("fold")
-        return Accuracy(runs, kind, tuned=tuned if self.tune else None)
-
-    def _fit_predict(self, train: xr.Dataset, test: xr.Dataset) -> tuple[pd.DataFrame, dict]:
-        chosen = {}
-        if self.tune:
-            from fracdask.models.tuning import random_search
-
-            chosen = random_search(train, self.learner, self.tune, self.seed, self.params)
-        model = fit_model(train, self.learner, self.seed, self.params | chosen)
-        values = model.apply(np.ascontiguousarray(test["features"].values.T))
-        return pd.DataFrame(values.T, columns=model.names), chosen
+    values: pd.DataFrame
+    agreement: np.ndarray | None
+    tuned: dict[str, Any]
 
 
-def _predictions(samples: xr.Dataset, split: list[Fold], tables: list[pd.DataFrame]) -> xr.Dataset:
-    observed = samples[answer_of(samples)]
-    if observed.ndim == 2:
-        values, fold_of = pooled(len(observed), split, [table.to_numpy() for table in tables])
-        layers = {"predicted": observed.copy(data=values)}
-    else:
+def _fit_predict(
+    train: xr.Dataset, test: xr.Dataset, learner: Any, seed: int, tune: int, params: dict[str, Any]
+) -> _Tested:
+    settings = tuning.random_search(train, learner, tune, seed, params) if tune else params
+    model = fit_model(train, learner, seed, settings)
+    values = model.apply_to(test)
+    tuned = {name: value for name, value in settings.items() if name not in params}
+    return _Tested(pd.DataFrame(values, columns=model.names), model.agreement(values.T), tuned)
+
+
+def _predictions(samples: xr.Dataset, split: list[Fold], results: list[_Tested]) -> xr.Dataset:
+    observed = samples[answer := answer_of(samples)]
+    if answer == "label":
         observed = observed.astype(str)
-        classes = np.unique(observed.values)
-        # A class that a fold never saw ranks below all that it did.
-        parts = [
-            t.reindex(columns=classes, fill_value=min(t.min(axis=None), 1) - 1) for t in tables
-        ]
-        values, fold_of = pooled(len(observed), split, [part.to_numpy() for part in parts])
-        if min(table.min(axis=None) for table in tables) >= 0:
-            values = values.clip(0)
-        layers = {
-            "predicted": observed.copy(data=classes[values.argmax(axis=1)]),
-            "probability": xr.DataArray(values, {"class": classes}, ("sample", "class")),
-        }
-    run = xr.Dataset({"observed": observed, **layers, "fold": ("sample", fold_of)})
+    names = np.unique(observed) if answer == "label" else observed[observed.dims[1]].values
+    parts = [own.values.reindex(columns=names.astype(str), fill_value=0.0) for own in results]
+    values, fold_of = pooled(len(observed), split, [part.to_numpy() for part in parts])
+    run = xr.Dataset({"observed": observed, "fold": ("sample", fold_of)})
+    if answer == "label":
+        run["predicted"] = ("sample", names[values.argmax(axis=1)])
+        run["probability"] = xr.DataArray(values, {"class": names}, ("sample", "class"))
+    else:
+        run["predicted"] = (observed.dims, values)
+    if votes := [own.agreement[:, None] for own in results if own.agreement is not None]:
+        codes = np.nan_to_num(pooled(len(observed), split, votes)[0][:, 0]).astype(np.int64)
+        run["agreement"] = ("sample", np.array(["", "none", "partial", "complete"])[codes])
     return run.isel(sample=fold_of >= 0)

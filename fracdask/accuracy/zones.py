@@ -13,9 +13,9 @@ import pandas as pd
 import shapely
 import xarray as xr
 
-from fracdask.accuracy.maps import Answer, open_map
+from fracdask.accuracy.maps import Answer
 from fracdask.cube.chunks import Window
-from fracdask.cube.grid import Grid, Raster, crs_of, same_crs, source_of
+from fracdask.cube.grid import Grid, crs_of, same_crs, source_of
 from fracdask.cube.placing import reproject
 from fracdask.cube.polygons import Polygons, single_parts
 from fracdask.errors import InputError, listing
@@ -34,7 +34,7 @@ Laid = Callable[[tuple[int, int], Window], Any]
 def as_zones(zones: Any, field: str | None = None) -> Zones:
     """Take polygons, a class map, or the path of either."""
     if is_raster(zones):
-        return RasterZones(Answer.of(zones if isinstance(zones, Raster) else open_map(zones)))
+        return RasterZones(Answer.of(zones))
     return PolygonZones.of(open_vectors(zones), field)
 
 

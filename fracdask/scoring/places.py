@@ -16,7 +16,7 @@ from fracdask.cube.grid import crs_of, source_of
 from fracdask.cube.ground import to_metres
 from fracdask.errors import InputError
 
-# Interpolation spreads a native pixel over its neighbours; the excess absorbs a projection's scale.
+# Interpolation spreads a native pixel over its neighbours; the excess absorbs rounding.
 _NATIVE_PIXELS = 2.01
 
 
@@ -29,7 +29,19 @@ def leak_distance(samples: xr.Dataset) -> float:
     """Give the metres within which two samples may share a native pixel; 0 where unknown."""
     if "band" not in samples.dims:
         return 0.0
-    return _NATIVE_PIXELS * float(np.nanmax(Bands.of(samples).resolution, initial=0))
+    pixel = float(np.nanmax(Bands.of(samples).resolution, initial=0))
+    return _NATIVE_PIXELS * pixel * _stretch(samples)
+
+
+def _stretch(samples: xr.Dataset) -> float:
+    """Give the most ground metres in a metre of the samples' projection, 1 at least."""
+    crs = crs_of(samples)
+    if crs is None or not crs.is_projected or not has_coordinates(samples):
+        return 1.0
+    step, metre = 1 + samples.sizes["sample"] // 100, 1 / crs.axis_info[0].unit_conversion_factor
+    x, y = (samples[axis].values[::step, None].astype(np.float64) for axis in "xy")
+    points = to_metres(x + metre * np.array([0, 1, 0]), y + metre * np.array([0, 0, 1]), crs)
+    return float(np.nanmax(np.linalg.norm(points[:, 1:] - points[:, :1], axis=-1), initial=1))
 
 
 def within(points: np.ndarray, others: np.ndarray, distance: float) -> np.ndarray:

@@ -10,16 +10,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from fracdask.cube.grid import Grid, as_crs, crs_of, source_of
-from fracdask.cube.ground import to_metres
+from fracdask.cube.grid import crs_of, source_of
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
-from fracdask.cube.placing import reproject
 from fracdask.errors import InputError
-from fracdask.reference.picking import pixels_of
-from fracdask.scoring.places import has_coordinates, leak_distance, within, years_of
+from fracdask.scoring.places import has_coordinates, leak_distance, years_of
 
 ATTRIBUTE = "training_places"
 
@@ -89,7 +85,7 @@ class TrainingPlaces:
             answer,
             [str(name) for name in names],
             held_out,
-            _signature(fitted),
+            signature(fitted),
         )
 
     @classmethod
@@ -114,37 +110,6 @@ class TrainingPlaces:
         np.savez_compressed(packed, **{f.name: getattr(self, f.name) for f in fields(self)})
         return {ATTRIBUTE: base64.b64encode(packed.getvalue()).decode()}
 
-    def unflattered(
-        self, grid: Grid, x: np.ndarray, y: np.ndarray, year: np.ndarray, answer: str,
-        mapped: pd.DataFrame, *, neighbours: bool,
-    ) -> tuple[pd.DataFrame, np.ndarray]:  # fmt: skip
-        """Replace a map's (point, name) values where they would flatter it.
-
-        A pixel that was trained on gets the prediction held out for that pixel, year and image,
-        and is marked in the second result; without one it is NaN. With ``neighbours``, so is any
-        other point that may share a native pixel with training.
-        """
-        own_x, own_y = reproject(self.x, self.y, as_crs(self.crs or None), grid.crs)
-        asked = _pixels(grid, x, y).reset_index(names="point")
-        pairs = asked.merge(_pixels(grid, own_x, own_y).reset_index(names="sample"))
-        point, sample = pairs["point"].to_numpy(), pairs["sample"].to_numpy()
-        values, replaced = mapped.to_numpy(np.float64, copy=True), np.zeros(len(x), bool)
-        if neighbours:
-            trained = to_metres(own_x, own_y, grid.crs)
-            trained = trained[np.isfinite(trained).all(axis=1)]
-            values[within(to_metres(x, y, grid.crs), trained, self.reach)] = np.nan
-        values[point] = np.nan
-        if answer == self.answer and set(mapped.columns) <= set(self.names):
-            own = self.signature[sample]
-            shown = _signature(mapped.reindex(columns=self.names).to_numpy())[point]
-            differs = np.abs(own - shown) > 1e-3 * np.fmax(np.abs(own), 1)
-            differs |= np.abs(self.year[sample] - year[point]) > 0
-            usable = ~differs & ~np.isnan(self.held_out[sample]).any(axis=1)
-            columns = [self.names.index(name) for name in mapped.columns]
-            values[point[usable]] = self.held_out[np.ix_(sample[usable], columns)]
-            replaced[point[usable]] = True
-        return pd.DataFrame(values, mapped.index, mapped.columns), replaced
-
 
 def _as_mapped(values: np.ndarray | None, answer: str, shape: tuple[int, int]) -> np.ndarray:
     if values is None:
@@ -155,10 +120,6 @@ def _as_mapped(values: np.ndarray | None, answer: str, shape: tuple[int, int]) -
     return values.astype(np.float32)
 
 
-def _signature(values: np.ndarray) -> np.ndarray:
+def signature(values: np.ndarray) -> np.ndarray:
+    """Reduce (sample, name) values to one number a sample."""
     return (values @ np.sqrt(np.arange(1, values.shape[1] + 1))).astype(np.float32)
-
-
-def _pixels(grid: Grid, x: np.ndarray, y: np.ndarray) -> pd.DataFrame:
-    rows, columns = pixels_of(xr.Dataset(coords={"x": ("sample", x), "y": ("sample", y)}), grid)
-    return pd.DataFrame({"row": rows, "column": columns})

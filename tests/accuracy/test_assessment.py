@@ -120,3 +120,18 @@ def test_command(tmp_path):
     assert_allclose(json.loads(result.stdout)["metrics"]["tree"]["bias"], ROOF.mean() / 2, 1e-5)
     assert_allclose(fd.open_image(tmp_path / "errors.tif")[0], -ROOF / 2, atol=1e-6)
     assert "Accuracy on 400 samples" in run(*arguments).stdout
+
+
+def test_every_pixel_of_a_training_object_is_a_training_place():
+    ids = 1 + np.arange(25).reshape(5, 5).repeat(4, 0).repeat(4, 1)
+    segments = cube(ids, 1000, crs=EQUAL_AREA, left=0, top=0)
+    objects = fd.object_features(segments, noise_image(1))
+    codes = np.random.default_rng(0).choice([1, 2], 25)
+    objects["label"] = ("sample", np.array(["", "roof", "tree"])[codes])
+    validation = fd.validate(objects, "knn", n_neighbors=1)
+    model = fd.train(objects, "knn", n_neighbors=1, validated=validation)
+    mapped = fd.paint(segments, model.predict(objects))
+    result = fd.assess(mapped, label_map(codes[ids - 1], ["roof", "tree"]))
+    assert result.out_of_fold == 400
+    assert result.matrix.overall == pytest.approx(validation.matrix.overall)
+    assert (result.difference.difference == 1).mean() == pytest.approx(result.matrix.overall)

@@ -1,0 +1,78 @@
+"""The ground on which a map was trained, and would be flattered."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fracdask.accuracy.maps import Answer
+from fracdask.cube.grid import Grid, as_crs
+from fracdask.cube.ground import to_metres
+from fracdask.cube.placing import reproject
+from fracdask.objects.painting import ids_at
+from fracdask.reference.picking import pixels_of
+from fracdask.scoring.places import within
+from fracdask.scoring.training_places import TrainingPlaces, signature
+
+
+def units_at(answer: Answer, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Number what each point lies in: its segment in a map of objects, else its pixel; or −1."""
+    points = xr.Dataset(coords={"x": ("sample", x), "y": ("sample", y)})
+    rows, columns = pixels_of(points, answer.grid)
+    if "segment" in answer.map:
+        return ids_at(answer.map["segment"], rows, columns)
+    return np.where(rows < 0, -1, rows * answer.grid.shape[1] + columns)
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedGround:
+    """A map's training samples, with the `units_at` them and their positions in metres."""
+
+    training: TrainingPlaces
+    units: np.ndarray
+    points: np.ndarray
+    grid: Grid
+    answer: str
+
+    @classmethod
+    def of(cls, answer: Answer) -> TrainedGround | None:
+        """Place a map's record of its training on the map, if it has one."""
+        if (training := TrainingPlaces.of(answer.map)) is None:
+            return None
+        x, y = reproject(training.x, training.y, as_crs(training.crs or None), answer.grid.crs)
+        points = to_metres(x, y, answer.grid.crs)
+        points = points[np.isfinite(points).all(axis=1)]
+        return cls(training, units_at(answer, x, y), points, answer.grid, answer.kind)
+
+    def near(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Mark the points that may share a native pixel with a training sample."""
+        return within(to_metres(x, y, self.grid.crs), self.points, self.training.reach)
+
+    def unflattered(
+        self, mapped: pd.DataFrame, units: np.ndarray, years: np.ndarray, near: np.ndarray | None
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        """Replace the map's (point, name) values where they would flatter it.
+
+        A unit that was trained on gets the prediction held out for that unit, year and image, and
+        is marked in the second result; without one it is NaN. So are the other points ``near``.
+        """
+        training = self.training
+        asked, own = (pd.DataFrame({"unit": ids}).reset_index() for ids in (units, self.units))
+        point, sample = asked.merge(own, on="unit")[["index_x", "index_y"]].to_numpy().T
+        values, replaced = mapped.to_numpy(np.float64, copy=True), np.zeros(len(units), bool)
+        values[point] = np.nan
+        if near is not None:
+            values[near] = np.nan
+        if self.answer == training.answer and set(mapped.columns) <= set(training.names):
+            fitted = training.signature[sample]
+            shown = signature(mapped.reindex(columns=training.names).to_numpy())[point]
+            differs = np.abs(fitted - shown) > 1e-3 * np.fmax(np.abs(fitted), 1)
+            differs |= np.abs(training.year[sample] - years[point]) > 0
+            usable = ~differs & ~np.isnan(training.held_out[sample]).any(axis=1)
+            columns = [training.names.index(name) for name in mapped.columns]
+            values[point[usable]] = training.held_out[np.ix_(sample[usable], columns)]
+            replaced[point[usable]] = True
+        return pd.DataFrame(values, mapped.index, mapped.columns), replaced
