@@ -19,6 +19,7 @@ Classes = Mapping[Any, str] | None
 
 COVER = "fracdask cover"  # the column of a source whose cover was given with it
 _CLASS_COLUMNS = ("label", "class", "cover", "class name", "classname", "landcover", "land cover")
+_MOST_EVIDENT_CLASSES = 30
 _TIME_COLUMNS = (
     ("time", "time end"), ("time",), ("year",), ("date",), ("from", "to"),
     ("start date", "end date"), ("start", "end"),
@@ -62,6 +63,8 @@ def _class_column(table: pd.DataFrame, sole_text: bool = True) -> str | None:
     found = [column for column in columns if column_key(column) in _CLASS_COLUMNS]
     if not found and sole_text:
         found = [column for column in columns if _is_text(table[column])]
+        if found and table[found[0]].nunique() > _MOST_EVIDENT_CLASSES:  # names or identifiers
+            return None
     if len(found) != 1:
         return None
     notify(f"{name_of(table)}: the reference is the column '{found[0]}'. Choose with field=.")

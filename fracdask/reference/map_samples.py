@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from fracdask.cube.chunks import as_dask
+from fracdask.cube.execution import compute
 from fracdask.cube.grid import Grid, Raster, require_comparable, source_of, with_yx
 from fracdask.cube.legend import Legend
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
@@ -40,10 +41,9 @@ def sample_map(
     names = [] if legend else layer[ANSWER_DIMS[answer]].values.tolist()
     layers = [reference[name] for name in (answer, "group") if name in reference]
     arrays = [as_dask(own.transpose(..., "y", "x").data) for own in layers]
-    doubt = None
+    polygons = "group" in reference and "coverage" in reference
+    coverage, doubt = as_dask(reference["coverage"].data) if polygons else None, None
     if UNDECLARED.items() <= reference.attrs.items():
-        polygons = "group" in reference and "coverage" in reference
-        coverage = as_dask(reference["coverage"].data) if polygons else None
         doubt = footprint_doubt(source, legend.covers if legend else names, coverage)
 
     def candidates(wanted: int) -> tuple[int, xr.Dataset]:
@@ -61,6 +61,13 @@ def sample_map(
         return drawn.total, make_samples(None, None, answer, values, names, crs=grid.crs, **places)
 
     samples = in_reading_order(with_features(image, candidates, source, time, n, "labelled pixels"))
+    if coverage is not None:
+        (touched,) = compute((coverage > 0).sum())
+        if partly := touched - samples.attrs["labelled_pixels"]:
+            notify(
+                f"Left out {partly} pixels that {source} covers only in part. To keep more, lower "
+                "min_coverage (--min-coverage)."
+            )
     return samples.assign_attrs({"unfit_for_training": doubt} if doubt else {})
 
 
@@ -94,7 +101,7 @@ def _on_pixels_of(image: xr.DataArray, reference: xr.Dataset) -> xr.Dataset:
     if nesting is not None and all(abs(step) == 1 for _, step in nesting):
         return reference
     if "label" in reference:
-        return most_common(aggregate(reference, like=image))
+        return _most_common(aggregate(reference, like=image))
     sizes = (own.resolution, grid.resolution) if grid.crs else (own.transform.a, grid.transform.a)
     if abs(sizes[0]) > _MOST_COARSER * abs(sizes[1]):
         raise InputError(
@@ -105,7 +112,7 @@ def _on_pixels_of(image: xr.DataArray, reference: xr.Dataset) -> xr.Dataset:
     return aggregate(reference, like=image)
 
 
-def most_common(fractions: xr.Dataset) -> xr.Dataset:
+def _most_common(fractions: xr.Dataset) -> xr.Dataset:
     """Label each cell with its largest cover."""
     shares, covers = fractions["fraction"], fractions["cover"].values.tolist()
     codes = (shares.fillna(0).argmax("cover") + 1).where(shares.notnull().all("cover"), 0)

@@ -15,9 +15,10 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask.tokenize import tokenize
 
 from fracdask.cube.chunks import Window, windows
+from fracdask.cube.class_maps import MOST_CLASSES
 from fracdask.cube.grid import Grid
 from fracdask.cube.maps import Layer, fraction_layer, make_map
-from fracdask.cube.polygons import Polygons
+from fracdask.cube.polygons import Polygons, whole
 from fracdask.errors import InputError, listing, notify, require_choice
 from fracdask.io.fraction_maps import COVERAGE
 from fracdask.io.tables import find_column
@@ -83,12 +84,20 @@ def polygon_fractions(
         raise InputError(
             f"No feature of {source} has a cover. Fill in the column, or name another."
         )
+    if found.size > MOST_CLASSES:
+        raise InputError(
+            f"{source} has {found.size} covers; fracdask takes up to {MOST_CLASSES}. Check that "
+            "field= (--field) names a column of classes."
+        )
     if unnamed := np.sum(codes < 0):
         notify(f"{source}: {unnamed} features have no cover, and stay unlabelled.")
     covers = _ordered(found.tolist(), classes, background)
     if background is not None and within is None:
         within = open_vectors(shapely.box(*grid.bounds), crs=grid.crs)
     polygons = place(areas, grid, owner, within).stacked(_ranks(found, precedence)[codes])
+    present = polygons.features[polygons.touching(whole(grid))]
+    if beyond := codes.size - np.unique(present[present >= 0]).size:
+        notify(f"Left out {beyond} of {codes.size} polygons of {source}, which are not on {owner}.")
     outside = -1 if background is None else covers.index(background)
     layer_of = np.array([*map(covers.index, found), -1])[codes]
     layers = np.append(layer_of, outside)[polygons.features]

@@ -142,8 +142,9 @@ class Router:
         for frame in frames:
             require_placeable(frame, Grid.of(self.image), source_of(self.image))
             frame, _ = split_dissolved(as_areas(frame, self.width), frame[COVER].to_numpy())
-            parts.append(frame.to_crs(frames[0].crs) if frame.crs else frame)
-        whole = pd.concat(parts, ignore_index=True)
+            frame = frame.to_crs(frames[0].crs) if frame.crs else frame
+            parts.append(frame.rename(columns={frame.active_geometry_name: "geometry"}))
+        whole = pd.concat(parts, ignore_index=True).set_geometry("geometry")
         whole.attrs["source"] = listing(map(name_of, frames))
         return whole
 

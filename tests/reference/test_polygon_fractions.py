@@ -117,6 +117,8 @@ def test_classes_merge_the_values_of_a_field():
         (vectors([BOW_TIE], label=["a"]).set_crs(None, allow_override=True), "no CRS"),
         (vectors([BOW_TIE], label=["a"]).set_crs(4326, allow_override=True), "degrees"),
         (vectors([BOW_TIE], one=["a"], two=["b"]), "field="),
+        (vectors([BOW_TIE] * 31, name=[f"tree {i}" for i in range(31)]), "field="),
+        (vectors([BOW_TIE] * 1001, label=range(1001)), "up to 1000"),
         (vectors([BOW_TIE], cover=[0.4]), "no class codes"),
     ],
 )

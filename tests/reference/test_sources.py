@@ -50,6 +50,15 @@ def test_background_stays_near_footprints_that_span_a_corner_of_the_image():
     assert_allclose(samples["fraction"].sum("sample"), [3, 6])
 
 
+def test_polygons_off_the_image_and_partly_covered_pixels_are_counted():
+    frame = vectors([box(0, 0, 2.5, 1), box(0, 2, 1, 3), box(50, 0, 51, 1)], label=list("aba"))
+    with pytest.warns(fd.Notice) as notices:
+        assert reference_samples(IMAGE, frame).sizes["sample"] == 3
+    said = " ".join(str(notice.message) for notice in notices)
+    assert "1 of 3 polygons" in said
+    assert "1 pixels" in said
+
+
 def test_one_file_a_class_is_no_footprints():
     files = {"water": vectors([box(0, 0, 2, 2)]), "tree": vectors([box(4, 4, 6, 5)], "EPSG:3035")}
     for answer in ("fraction", "label"):
