@@ -1,4 +1,4 @@
-"""The area of applicability (Meyer and Pebesma 2021): is a pixel like what the model has seen?"""
+"""The area of applicability (Meyer and Pebesma 2021): pixels like those a model has seen."""
 
 from __future__ import annotations
 
@@ -11,22 +11,31 @@ from fracdask.models.predictors import Predictor, Standardise, in_slabs
 
 MOST_REFERENCE = 1_500
 _MOST_AXES = 32
-_TRIAL_PIXELS = 256
+_TRIAL_PIXELS = 20_000
 
 
-def sensitivity(predictor: Predictor, pixels: np.ndarray, bands: int, seed: int) -> np.ndarray:
-    """Measure how far shuffling each band moves the predictions, as a share of the most."""
-    rng = np.random.default_rng(seed)
-    pixels = pixels[:, rng.permutation(pixels.shape[1])[:_TRIAL_PIXELS]]
-    usual = predictor(pixels)
-    spread = np.ones((len(usual), 1)) if np.ptp(usual) <= 1 else usual.std(axis=1)[:, None] + 1e-12
-    moved = []
-    for group in np.array_split(np.arange(bands), -(-bands // 32)):
+def with_each_band_shuffled(predictor: Predictor, pixels: np.ndarray, bands: int) -> np.ndarray:
+    """Predict (output, band, pixel) for pixels in random order, one band taken from the next."""
+    parts = []
+    for group in np.array_split(np.arange(bands), -(-bands * pixels.size // 2**21)):
         shuffled = np.repeat(pixels[:, None], group.size, axis=1)
         shuffled[group, np.arange(group.size)] = np.roll(pixels[group], 1, axis=1)
-        values = predictor(shuffled.reshape(len(pixels), -1)).reshape(len(usual), group.size, -1)
-        moved.append((((values - usual[:, None]) / spread[:, None]) ** 2).mean(axis=(0, 2)))
-    change = np.sqrt(np.concatenate(moved))
+        values = predictor(shuffled.reshape(len(pixels), group.size * pixels.shape[1]))
+        parts.append(values.reshape(len(values), *shuffled.shape[1:]))
+    return np.concatenate(parts, axis=1)
+
+
+def sensitivity(
+    predictor: Predictor, pixels: np.ndarray, bands: int, seed: int, *, same_units: bool
+) -> np.ndarray:
+    """Measure how far shuffling each band moves the predictions, as a share of the most."""
+    chosen = np.random.default_rng(seed).permutation(pixels.shape[1])
+    pixels = pixels[:, chosen[: np.clip(_TRIAL_PIXELS // bands, 32, 512)]]
+    usual = predictor(pixels)
+    moved = ((with_each_band_shuffled(predictor, pixels, bands) - usual[:, None]) ** 2).mean(axis=2)
+    if not same_units:
+        moved /= Standardise.fit(usual.T).spread[:, None] ** 2
+    change = np.sqrt(moved.mean(axis=0))
     return change / change.max() if change.max() > 0 else np.ones(bands)
 
 

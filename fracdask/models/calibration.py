@@ -50,13 +50,16 @@ class HeldOut(NamedTuple):
                 "Pass fd.validate the same as fd.train, or leave validated= out."
             )
         values = run["probability" if task.answer == "label" else "predicted"].values
+        if task.samples.attrs.get("synthetic"):
+            return cls(None, run["fold"].values, "none")
         return cls(values, run["fold"].values, accuracy.folds)
 
 
 def calibrated(model: Model, task: Task, held_out: HeldOut, seed: int) -> Model:
     """Add intervals, applicability and the training places to a model of ``task``."""
     pixels = pixels_of_table(task.samples, model.bands, model.regions)
-    importance = sensitivity(model.predictor, pixels, len(model.bands), seed)
+    shares = task.answer != "quantity"
+    importance = sensitivity(model.predictor, pixels, len(model.bands), seed, same_units=shares)
     domain, dissimilarity = _domain(model, task, importance, held_out.fold_of, seed)
     fitted = None if held_out.values is None else model.predictor(pixels).T
     return dataclasses.replace(

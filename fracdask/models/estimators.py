@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,20 +18,13 @@ from fracdask.cube.execution import worker_count
 from fracdask.errors import InputError, require_choice
 from fracdask.models.conversion import to_predictor
 from fracdask.models.least_squares import LeastSquares
-from fracdask.models.machines import Neighbours, OneAgainstOne, couple
+from fracdask.models.machines import OneAgainstOne, couple
 from fracdask.models.predictors import Predictor
-from fracdask.models.problem import Problem
+from fracdask.models.problem import Problem, with_defaults
 from fracdask.scoring.cross_validation import inside_fold
 
 TREE_SAMPLES = 25_000
 _thread_pools = functools.cache(ThreadpoolController)
-
-
-def with_defaults(params: dict[str, Any], **defaults: Any) -> Iterable[Any]:
-    """Give the value of each parameter of a learner that takes only those in ``defaults``."""
-    for name in params:
-        require_choice("parameter", name, defaults)
-    return (defaults | params).values()
 
 
 def fitted(estimator: Any, problem: Problem, params: dict[str, Any]) -> Any:
@@ -93,8 +85,7 @@ def linear(problem: Problem, params: dict[str, Any]) -> Predictor:
     if problem.labels:
         estimator = linear_model.LogisticRegression(C=100, max_iter=500)
         return problem.standardised(functools.partial(_unwarned, estimator), params)
-    if params:
-        raise InputError(f"The learner 'linear' takes no parameters, but got {params}.")
+    with_defaults(params)
     return LeastSquares.fit(problem.features, problem.targets)
 
 
@@ -155,16 +146,6 @@ def support_vectors(problem: Problem, params: dict[str, Any]) -> Predictor:
         return any_estimator(svm.SVC(C=10, gamma=gamma, coef0=1), problem, params)
     estimator = svm.SVR(C=3, gamma=gamma / 4, coef0=1, epsilon=0.1 * problem.targets.std())
     return any_estimator(estimator, problem, params)
-
-
-def neighbours(problem: Problem, params: dict[str, Any]) -> Predictor:
-    """Keep the samples, for the mean of the nearest."""
-    count, weights = with_defaults(params, n_neighbors=5, weights="distance")
-    require_choice("weights", weights, ("distance", "uniform"))
-    if not isinstance(count, int | np.integer) or count < 1:
-        raise InputError(f"n_neighbors is a whole number from 1, not {count!r}.")
-    centres, values = problem.features.astype(np.float32), problem.targets.astype(np.float32)
-    return Neighbours(centres, values, int(count), weights == "distance")
 
 
 def network(problem: Problem, params: dict[str, Any]) -> Predictor:

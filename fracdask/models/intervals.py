@@ -34,7 +34,7 @@ class Errors:
 
     @classmethod
     def fit(cls, observed: np.ndarray, predicted: np.ndarray, dissimilarity: np.ndarray) -> Errors:
-        """Fit a gamma regression of the absolute errors, held near a constant where data are few."""
+        """Fit a gamma regression of the absolute errors, shrunk towards a constant."""
         step = 1 + len(observed) // _MOST_SCORES
         errors, predicted = np.abs(observed - predicted)[::step], predicted[::step]
         remote, unit = _remoteness(dissimilarity[::step]), errors.mean() + 1e-30
@@ -92,9 +92,10 @@ class Intervals:
             raise InputError(f"interval is a level between 0 and 1, such as 0.9, not {level!r}.")
         count = min(errors.scores.size for errors in self.errors)
         if level > count / (count + 1) + 1e-9:
+            most = math.floor(1000 * count / (count + 1)) / 1000
             raise InputError(
                 f"The model was calibrated on {count} values, too few for a level of {level:g}. "
-                f"Ask for {math.floor(1000 * count / (count + 1)) / 1000:g} at most, or add reference."
+                f"Ask for {most:g} at most, or add reference."
             )
 
     def around(

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from fracdask.errors import InputError, require_choice
-from fracdask.models.estimators import with_defaults
 from fracdask.models.machines import KernelMachine
 from fracdask.models.predictors import Predictor
-from fracdask.models.problem import Problem
+from fracdask.models.problem import Problem, with_defaults
 from fracdask.models.task import thin
 
 _SLAB = 2048

@@ -1,6 +1,7 @@
 """The learners that go by name, and fitting any learner to a task."""
 
 import functools
+import pkgutil
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,32 +9,35 @@ import numpy as np
 
 from fracdask.cube.execution import serial_blas
 from fracdask.errors import InputError, require_choice
-from fracdask.models import estimators
-from fracdask.models.kernel_ridge import kernel_ridge
 from fracdask.models.predictors import Chain, Predictor, Shares
-from fracdask.models.problem import Fit, Problem
+from fracdask.models.problem import Fit, Problem, refusing_bad_settings, with_defaults
 from fracdask.models.task import Task
 
 
 @dataclass(frozen=True)
 class _Recipe:
-    """How to fit: whether on standardised features, and on how many samples at most."""
+    """Where a learner's `Fit` is, so that scikit-learn is imported only by those that need it."""
 
-    fit: Fit
+    function: str
     standardise: bool = True
     most_samples: int | None = None
 
+    def fit(self, problem: Problem, params: dict[str, Any]) -> Predictor:
+        own: Fit = pkgutil.resolve_name(f"fracdask.models.{self.function}")
+        return problem.standardised(own, params) if self.standardise else own(problem, params)
+
 
 _RECIPES = {
-    "forest": _Recipe(estimators.forest, standardise=False),
-    "linear": _Recipe(estimators.linear, standardise=False),
-    "ridge": _Recipe(estimators.ridge),
-    "pls": _Recipe(estimators.pls),
-    "boosting": _Recipe(estimators.boosting, standardise=False),
-    "svm": _Recipe(estimators.support_vectors, most_samples=5_000),
-    "kernel_ridge": _Recipe(kernel_ridge),
-    "knn": _Recipe(estimators.neighbours, most_samples=20_000),
-    "mlp": _Recipe(estimators.network),
+    "forest": _Recipe("estimators:forest", standardise=False),
+    "binned_forest": _Recipe("binned_forest:binned_forest", standardise=False),
+    "linear": _Recipe("estimators:linear", standardise=False),
+    "ridge": _Recipe("estimators:ridge"),
+    "pls": _Recipe("estimators:pls"),
+    "boosting": _Recipe("estimators:boosting", standardise=False),
+    "svm": _Recipe("estimators:support_vectors", most_samples=5_000),
+    "kernel_ridge": _Recipe("kernel_ridge:kernel_ridge"),
+    "knn": _Recipe("neighbours:neighbours", most_samples=20_000),
+    "mlp": _Recipe("estimators:network"),
 }
 LEARNERS = (*_RECIPES, "auto", "vote")
 
@@ -65,7 +69,9 @@ def learner_name(learner: Any) -> str:
 
 def sample_limit(learner: Any, params: dict[str, Any]) -> int | None:
     """Give the number of samples that a learner is thinned to, if its cost outgrows them."""
-    most = _RECIPES[learner].most_samples if learner in LEARNERS[:-2] else None
+    most = (
+        _RECIPES[learner].most_samples if isinstance(learner, str) and learner in _RECIPES else None
+    )
     if most is not None and not isinstance(most := params.get("max_samples", most), int):
         raise InputError(f"max_samples of '{learner}' is a number of samples, not {most!r}.")
     return most
@@ -75,23 +81,14 @@ def fit(learner: Any, task: Task, seed: int, params: dict[str, Any]) -> Predicto
     """Fit any learner. Fractions and class probabilities come out within their bounds."""
     name = learner_name(learner)
     if ensemble := _as_ensemble(learner):
-        if params:
-            raise InputError(f"The learner '{name}' takes no parameters, but got {params}.")
+        with_defaults(params)
         return ensemble.fit(task, seed)
     if most := sample_limit(learner, params):
         task = task.thinned(most, seed)
         params = {key: value for key, value in params.items() if key != "max_samples"}
     problem = Problem(task.features, task.targets, task.answer == "label", seed)
-    try:
-        with serial_blas():
-            predictor = _solve(learner, problem, params, task.answer == "quantity")
-    except InputError:
-        raise
-    except (TypeError, ValueError) as error:
-        given = f" with {params}" if params else ""
-        raise InputError(
-            f"'{name}' cannot be fitted to {len(task)} samples{given}: {error}"
-        ) from error
+    with serial_blas(), refusing_bad_settings(name, len(task), params):
+        predictor = _solve(learner, problem, params, task.answer == "quantity")
     if task.answer == "quantity":
         return predictor
     return Chain([predictor, Shares(task.sums_to_one, np.any(task.targets > 0, axis=0))])
@@ -108,17 +105,12 @@ def _as_ensemble(learner: Any) -> Ensemble | None:
 
 def _solve(learner: Any, problem: Problem, params: dict[str, Any], quantities: bool) -> Predictor:
     if not isinstance(learner, str):
-        own = functools.partial(estimators.any_estimator, learner)
-        return problem.solve(own, params, unitless=False)
+        from fracdask.models.estimators import any_estimator
+
+        return problem.solve(functools.partial(any_estimator, learner), params, unitless=False)
     recipe = _RECIPES[learner]
     if learner == "linear" and not problem.labels:  # its summary speaks of every output as given
         return recipe.fit(problem, params)
-
-    def fit_scaled(problem: Problem, params: dict[str, Any]) -> Predictor:
-        return problem.standardised(recipe.fit, params)
-
     # Else a quantity in large units would drown the others, or dwarf a learner's constants.
     unitless = quantities and (recipe.standardise or problem.targets.shape[1] > 1)
-    return problem.solve(
-        fit_scaled if recipe.standardise else recipe.fit, params, unitless=unitless
-    )
+    return problem.solve(recipe.fit, params, unitless=unitless)

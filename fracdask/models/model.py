@@ -153,6 +153,7 @@ class Model:
             result.insert(0, "label", pd.Series(np.take(self.names, scores.argmax(axis=0)), rows))
             if (codes := self.agreement(scores)) is not None:
                 result["agreement"] = pd.Series(codes, rows).map(AGREEMENT.names)
+        result.attrs = self.places.attrs() if self.places else {}
         return result.set_axis(table.index) if isinstance(table, pd.DataFrame) else result
 
     def _least_squares(self, name: str | None) -> tuple[LeastSquares, int]:

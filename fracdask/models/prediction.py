@@ -65,8 +65,8 @@ def predict(
     job = _Job(lean, interval, bool(applicability))
     token = f"{model.token}-{interval}-{job.applicability}"
     result = map_pixels(image, _predict, job, _layers(job), token=token)
-    places = model.places.attrs() if model.places else {}
-    return result.assign_attrs(learner=model.learner, model=model.token, **places)
+    result[model.answer].attrs.update(model.places.attrs() if model.places else {})
+    return result.assign_attrs(learner=model.learner, model=model.token)
 
 
 def _wrap(estimator: Any) -> Model:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from fracdask.errors import InputError, require_choice
 from fracdask.models.predictors import Chain, Linear, Predictor, Standardise
 
 Fit = Callable[["Problem", dict[str, Any]], Predictor]
@@ -54,3 +56,24 @@ class Problem:
         targets = (reduced.targets - centre[varies]) / spread[varies]
         inner = fit(dataclasses.replace(self, targets=targets), params)
         return Chain([inner, Linear(np.diag(spread)[:, varies], centre)])
+
+
+def with_defaults(params: dict[str, Any], **defaults: Any) -> Iterable[Any]:
+    """Give the value of each parameter of a learner that takes only those in ``defaults``."""
+    if params and not defaults:
+        raise InputError(f"This learner takes no parameters, but got {params}.")
+    for name in params:
+        require_choice("parameter", name, defaults)
+    return (defaults | params).values()
+
+
+@contextlib.contextmanager
+def refusing_bad_settings(learner: str, count: int, params: dict[str, Any]) -> Iterator[None]:
+    """Pass on a learner's complaint about its parameters or its samples as an `InputError`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        given = f" with {params}" if params else ""
+        raise InputError(f"'{learner}' cannot fit {count} samples{given}: {error}") from error

@@ -1,10 +1,10 @@
 """Training a model on samples."""
 
 import dataclasses
+import importlib.metadata
 from typing import Any
 
 import numpy as np
-import sklearn
 import xarray as xr
 
 import fracdask
@@ -47,8 +47,8 @@ def train(
     samples : xarray.Dataset
         As from `sample`.
     learner : str, scikit-learn estimator or `vote`, default "forest"
-        "forest", "linear", "ridge", "pls", "boosting", "svm", "kernel_ridge", "knn", "mlp",
-        "auto" or "vote". An estimator is cloned, never changed.
+        "forest", "binned_forest", "linear", "ridge", "pls", "boosting", "svm", "kernel_ridge",
+        "knn", "mlp", "auto" or "vote". An estimator is cloned, never changed.
     regions : class map, polygons or path, optional
         Fit one model a region. The model keeps the regions, and maps nothing outside them.
     region_field : str, optional
@@ -105,7 +105,7 @@ def train(
         "seed": int(seed),
         "folds": held_out.kind,
         "fracdask": fracdask.__version__,
-        "scikit-learn": sklearn.__version__,
+        "scikit-learn": importlib.metadata.version("scikit-learn"),
     }
     if not isinstance(learner, str):
         provenance["estimator"] = repr(learner)
@@ -168,14 +168,14 @@ def fit_model(samples: xr.Dataset, learner: Any, seed: int, params: dict[str, An
     task, params = Task.of(samples), dict(params)
     source, field = params.pop("regions", None), params.pop("region_field", None)
     regions: Regions | None = None if source is None else as_regions(source, field)
-    select = params.pop("select", False)
+    selecting = params.pop("select", False)
 
     def fit(part: Task) -> Predictor:
-        if not select:
+        if not selecting or not np.ptp(part.targets, axis=0).any():
             return learners.fit(learner, part, seed, params)
-        from fracdask.models.selection import selected_bands
+        from fracdask.models.selection import select
 
-        kept = selected_bands(part, seed)
+        kept = part.samples.get_index("band").astype(str).get_indexer(select(part, seed, {}).bands)
         fewer = part.on(part.samples.isel(band=kept))
         return Chain([Take(kept), learners.fit(learner, fewer, seed, params)])
 

@@ -36,8 +36,10 @@ def _spaces(task: Task, params: dict[str, Any]) -> dict[str, dict[str, Draw]]:
     # A polynomial's values grow with gamma without bound, and libsvm then takes minutes.
     widest = 2**4 if params.get("kernel", "rbf") == "rbf" else 2**-1
     gamma = _log(2**-8 / bands, widest / bands)
+    forest = {"max_features": _whole(1, bands), "min_samples_leaf": _whole(1, 20)}
     return {
-        "forest": {"max_features": _whole(1, bands), "min_samples_leaf": _whole(1, 20)},
+        "forest": forest,
+        "binned_forest": forest,
         "boosting": {
             "learning_rate": _log(0.02, 0.3),
             "max_leaf_nodes": _whole(4, 63),

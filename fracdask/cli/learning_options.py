@@ -1,0 +1,66 @@
+"""The options that say what is learned and how, for every command that trains."""
+
+import ast
+import contextlib
+import functools
+from typing import Any
+
+import click
+
+from fracdask.cli.options import Command, bundled
+
+
+class Setting(click.ParamType):
+    """A parameter and its value, as in ``C=10``. What is no Python literal is text."""
+
+    name = "NAME=VALUE"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        name, _, text = (part.strip() for part in value.partition("="))
+        if not name or not text:
+            self.fail(f"'{value}' is not NAME=VALUE, as in n_estimators=500.", param, ctx)
+        with contextlib.suppress(ValueError, SyntaxError):
+            return name, ast.literal_eval(text)
+        return name, text
+
+
+_bundle = bundled(
+    "learning",
+    param={"type": Setting(), "multiple": True, "help": "Set a parameter of the learner."},
+    tune={"type": click.IntRange(0), "help": "Try this many random settings, on spatial folds."},
+    select={"is_flag": True, "default": None, "help": "Use only the bands that help a forest."},
+    regions={"metavar": "FILE", "help": "Polygons or a class map: one model for each region."},
+    region_field={"metavar": "COLUMN", "help": "The column that names the regions."},
+)
+_OPTIONS = {
+    "samples",
+    "learner",
+    "seed",
+    "validated",
+    "folds",
+    "k",
+    "repeats",
+    "buffer",
+    "optimism",
+}
+
+learner_option = click.option(
+    "--learner",
+    default="forest",
+    show_default=True,
+    help="forest, binned_forest, auto, linear, ridge, pls, boosting, svm, kernel_ridge, knn, mlp "
+    "or vote.",
+)
+
+
+def learning_options(command: Command) -> Command:
+    """Add the options that `train` and `validate` share, and pass them as one dict, ``learning``."""
+
+    @functools.wraps(command)
+    def wrapper(learning: dict[str, Any], **given: Any) -> Any:
+        params = dict(learning.pop("param", ()))
+        if taken := sorted(_OPTIONS & params.keys()):
+            raise click.BadParameter(f"{taken[0]} is no learner's parameter.", param_hint="--param")
+        return command(learning=params | learning, **given)
+
+    return _bundle(wrapper)
