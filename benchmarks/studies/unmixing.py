@@ -21,21 +21,24 @@ Method = Callable[[xr.DataArray, xr.DataArray], xr.Dataset]
 
 
 def usual_recipe(image: xr.DataArray, library: xr.DataArray) -> xr.Dataset:
-    """Map as Okujeni et al. (2013): a forest a cover, on 1,000 mixtures of two or three spectra."""
+    """Map with a forest, on pure spectra and 1,000 mixtures a cover of two or three spectra."""
     rng, (covers, membership) = np.random.default_rng(0), covers_of(library)
-    spectra = fd.resample_spectra(library, image).values
-    pixels, fractions = image.values.reshape(len(image), -1).T, []
-    for cover in range(len(covers)):
-        drawn = rng.integers(len(spectra), size=(1000, 3))
-        drawn[:, 0] = rng.choice(np.flatnonzero(membership == cover), 1000)
-        first = rng.uniform(size=1000)
-        second = (1 - first) * np.where(rng.uniform(size=1000) < 0.5, 1, rng.uniform(size=1000))
-        weights = np.column_stack([first, second, 1 - first - second])
-        features = np.vstack([np.einsum("ms,msb->mb", weights, spectra[drawn]), spectra])
-        shares = np.append((weights * (membership[drawn] == cover)).sum(1), membership == cover)
-        forest = RandomForestRegressor(max_features="sqrt", random_state=0).fit(features, shares)
-        fractions.append(forest.predict(pixels).reshape(image.shape[1:]))
-    return xr.Dataset({"fraction": (("cover", "y", "x"), fractions)}, {"cover": covers})
+    spectra, count = fd.resample_spectra(library, image).values, 1000 * len(covers)
+    drawn = rng.integers(len(spectra), size=(count, 3))
+    for cover, own in enumerate(np.split(drawn, len(covers))):
+        own[:, 0] = rng.choice(np.flatnonzero(membership == cover), len(own))
+    first = rng.uniform(size=count)
+    second = (1 - first) * np.where(rng.uniform(size=count) < 0.5, 1, rng.uniform(size=count))
+    weights = np.column_stack([first, second, 1 - first - second])
+    pure = np.hstack([spectra, np.eye(len(covers))[membership]])
+    table = np.vstack([np.einsum("ms,msb->mb", weights, pure[drawn]), pure])
+    forest = RandomForestRegressor(max_features="sqrt", random_state=0)
+    forest.fit(table[:, : len(image)], table[:, len(image) :])
+    fractions = forest.predict(image.values.reshape(len(image), -1).T).T
+    return xr.Dataset(
+        {"fraction": (("cover", "y", "x"), fractions.reshape(-1, *image.shape[1:]))},
+        {"cover": covers},
+    )
 
 
 def by_hand(image: xr.DataArray, library: xr.DataArray) -> xr.Dataset:

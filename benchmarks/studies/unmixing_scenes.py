@@ -91,12 +91,19 @@ def unseen_materials(library: xr.DataArray, seed: int, side: int = 40) -> Scene:
     members = [rng.permutation(np.flatnonzero(membership == i)) for i in range(len(covers))]
     shares = rng.dirichlet(1 + 10 * np.bincount(membership) / membership.size)
     truth = rng.dirichlet(1.5 * shares, side * side).T
+    # Water lies in bodies: it is in few pixels, and fills most of those.
+    water = np.clip(rng.uniform(0, 2, side * side), 0, 1) * (rng.uniform(size=side * side) < 0.05)
+    truth[covers.index("water")] = 0
+    truth *= (1 - water) / truth.sum(axis=0)
+    truth[covers.index("water")] = water
     pixels = np.zeros((library.sizes["band"], side * side))
     for own, fraction in zip(members, truth, strict=True):
         for weight in rng.dirichlet([0.7] * 3, side * side).T:
             spectra = library.values[rng.choice(own[::2], side * side)].T
             pixels += spectra * fraction * weight * rng.lognormal(0, 0.15, side * side)
-    pixels = pixels * (1 - rng.beta(1.5, 6, side * side)) + rng.normal(0, 0.003, pixels.shape)
+    shade, blue = rng.beta(2, 5, side * side), (500 / library["wavelength"].values[:, None]) ** 2
+    sky = blue * (rng.uniform(0.15, 0.35) * pixels + rng.uniform(0, 0.02))  # lights the shadows
+    pixels += shade * (sky - pixels) + rng.normal(0, 0.003, pixels.shape)
     kept = np.concatenate([own[1::2] for own in members])
     return _scene(pixels.reshape(-1, side, side), library[kept], truth.reshape(-1, side, side))
 

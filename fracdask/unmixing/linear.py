@@ -69,8 +69,7 @@ def unmix(
     nonnegative, sum_to_one = _CONSTRAINTS[constraint]
     spectra, (covers, membership) = library.values, covers_of(library)
     if shade and sum_to_one:
-        spectra = np.pad(spectra, ((0, 1), (0, 0)))
-        membership = np.append(membership, len(covers))
+        spectra, membership = with_shade(spectra, membership)
     if not nonnegative and least_squares.condition(spectra, sum_to_one) > _WORST_CONDITION:
         raise InputError(
             f"The {len(library)} spectra of {source_of(library)} are not independent in "
@@ -87,6 +86,11 @@ def unmix(
         layers.append(residual_layer(image))
     result = map_pixels(image, _unmix, unmixer, layers, partial=True)
     return result.assign_coords(Bands.of(image).coords()) if residuals else result
+
+
+def with_shade(spectra: np.ndarray, membership: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Add a spectrum of zeros, as the last cover."""
+    return np.pad(spectra, ((0, 1), (0, 0))), np.append(membership, membership.max() + 1)
 
 
 def residual_layer(image: xr.DataArray) -> Layer:

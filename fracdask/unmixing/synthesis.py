@@ -21,7 +21,8 @@ def synthesize(
     most: int = 4,
     shares: Mapping[str, float] | str = "library",
     brightness: float = 0.2,
-    shade: float = 0.4,
+    shade: float = 0.5,
+    skylight: float = 0.4,
     tilt: float = 0.06,
     noise: float = 0.03,
 ) -> xr.Dataset:
@@ -42,8 +43,11 @@ def synthesize(
         that you expect in the scene.
     brightness : float, default 0.2
         The standard deviation of the logarithm of each spectrum's brightness.
-    shade : float, default 0.4
+    shade : float, default 0.5
         The largest share of a mixture that is in shade. Fractions are of the lit part.
+    skylight : float, default 0.4
+        The most light that reaches shadows at 500 nm, relative to sunlit ground. It falls with
+        the square of the wavelength; bands with no wavelength have black shadows.
     tilt : float, default 0.06
         The relative standard deviation of a smooth gain and offset along the spectrum, such as
         another sensor and atmosphere bring.
@@ -55,10 +59,10 @@ def synthesize(
     xarray.Dataset
         Samples with ``features`` and ``fraction``, and the attribute ``synthetic``.
     """
-    if min(n, most) < 1 or min(brightness, shade, tilt, noise) < 0 or shade >= 1:
+    if min(n, most) < 1 or min(brightness, shade, skylight, tilt, noise) < 0 or shade >= 1:
         raise InputError(
-            "n and most are at least 1, brightness, tilt and noise are not negative, and shade "
-            "is in [0, 1)."
+            "n and most are at least 1, brightness, skylight, tilt and noise are not negative, "
+            "and shade is in [0, 1)."
         )
     library = as_library(library)
     library = library.isel(band=complete_bands(library))
@@ -69,13 +73,16 @@ def synthesize(
     drawn = rng.choice(len(spectra), (n, most), p=_odds(shares, covers, membership))
     weights = rng.exponential(size=(n, most)) * (np.arange(most) <= rng.integers(most, size=(n, 1)))
     weights /= weights.sum(axis=1, keepdims=True)
-    lit = weights * rng.lognormal(0, brightness, (n, most)) * (1 - rng.uniform(0, shade, (n, 1)))
+    lit = weights * rng.lognormal(0, brightness, (n, most))
     features, fractions = np.zeros((n, len(bands))), np.zeros((n, len(covers)))
     for place in range(most):
         features += lit[:, place, None] * spectra[drawn[:, place]]
         fractions[np.arange(n), membership[drawn[:, place]]] += weights[:, place]
 
     typical = np.abs(spectra).mean(axis=0)
+    blue = np.nan_to_num((500 / bands.wavelength) ** 2)
+    sky = rng.uniform(0, skylight, (n, 1)) * blue * (features + typical / 2)
+    features += rng.uniform(0, shade, (n, 1)) * (sky - features)
     features *= 1 + tilt * _smooth_curves(rng, n, bands)
     features += typical * (tilt / 2 * _smooth_curves(rng, n, bands))
     features += typical * rng.normal(0, noise, features.shape)

@@ -12,7 +12,7 @@ from fracdask.errors import InputError
 from fracdask.kernels import least_squares
 from fracdask.models.model import Model
 from fracdask.models.training import train
-from fracdask.unmixing.linear import RMSE, share_of_lit
+from fracdask.unmixing.linear import RMSE, share_of_lit, with_shade
 from fracdask.unmixing.matching import match_library
 from fracdask.unmixing.synthesis import synthesize
 
@@ -34,15 +34,15 @@ def unmix_synthetic(
     *,
     learner: Any = None,
     blend: float = 0.5,
-    n: int = 2000,
+    n: int = 8000,
     seed: int = 0,
     **mixing: Any,
 ) -> xr.Dataset:
     """Train a regressor on mixtures of a library, and map its average with unmixing, lazily.
 
-    The regressor sees each spectrum divided by its brightness. The unmixing is non-negative, with
-    shade. It cannot tell shade from a dark cover such as water, so those covers take their
-    fractions from the regressor alone.
+    The regressor sees each spectrum divided by its brightness. The unmixing is that of `unmix`,
+    with shade. It cannot tell shade from a dark cover such as water, so those covers take
+    their fractions from the regressor alone.
 
     Parameters
     ----------
@@ -77,11 +77,11 @@ def unmix_synthetic(
     mixtures = synthesize(library, n=n, seed=seed, **mixing)
     shapes = _shapes(mixtures["features"].values.T, floor).T
     mixtures["features"] = mixtures["features"].copy(data=shapes)
-    params = {"gamma": 1 / library.sizes["band"], "alpha": n / 40_000} if learner is None else {}
+    params = {"gamma": 1 / library.sizes["band"], "alpha": 0.05} if learner is None else {}
     model = train(mixtures, "kernel_ridge" if learner is None else learner, seed=seed, **params)
 
     of_cover = np.bincount(membership, brightness) / np.bincount(membership)
-    problem = least_squares.prepare(library.values, membership, True, False)
+    problem = least_squares.prepare(*with_shade(library.values, membership), True, True)
     ensemble = _Ensemble(model, floor, problem, of_cover < _DARK * np.median(of_cover), blend)
     return map_pixels(image, _unmix_synthetic, ensemble, [fraction_layer(covers), RMSE])
 
@@ -96,6 +96,6 @@ def _unmix_synthetic(pixels: np.ndarray, ensemble: _Ensemble) -> list[np.ndarray
     regressed, dark = ensemble.model.predictor(_shapes(pixels, ensemble.floor)), ensemble.dark
     unmixed, rmse = least_squares.solve(pixels, ensemble.problem)
     lit = regressed[~dark]
-    shared = share_of_lit(unmixed[~dark])[0] * lit.sum(axis=0)
+    shared = share_of_lit(unmixed[:-1][~dark])[0] * lit.sum(axis=0)
     regressed[~dark] = np.where(np.isnan(shared), lit, lit + ensemble.blend * (shared - lit))
     return [np.clip(regressed, 0, 1), rmse]

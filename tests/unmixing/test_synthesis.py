@@ -8,7 +8,7 @@ from fracdask.cube.samples import make_samples
 from tests.unmixing.mixtures import materials
 
 LIBRARY = materials()
-PLAIN = {"brightness": 0, "shade": 0, "tilt": 0, "noise": 0}
+PLAIN = {"brightness": 0, "shade": 0, "skylight": 0, "tilt": 0, "noise": 0}
 
 
 def test_undisturbed_mixtures_are_exactly_their_fractions():
@@ -60,3 +60,10 @@ def test_labelled_and_pure_samples_stand_for_a_library():
 def test_bad_options_are_refused(options):
     with pytest.raises(fd.InputError):
         fd.synthesize(LIBRARY, **options)
+
+
+def test_skylit_shadows_are_blue():
+    samples = fd.synthesize(LIBRARY[:1], **{**PLAIN, "shade": 0.5, "skylight": 0.4})
+    kept = samples["features"].values.mean(axis=0) / LIBRARY.values[0]
+    expected = 0.75 + 0.25 * 0.2 * 1.5 * (500 / LIBRARY["wavelength"]) ** 2
+    np.testing.assert_allclose(kept, expected, atol=0.01)
