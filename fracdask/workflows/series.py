@@ -85,7 +85,7 @@ def map_series(
         The cover that ``thresholds`` and ``never_shrink`` are about. By default the only one,
         or else "impervious", or else the first.
     thresholds : sequence of float, default (0.25, 0.5, 0.75)
-        A classifier is trained for more than each of these shares of the cover.
+        A classifier is trained for at least each of these shares of the cover.
     never_shrink : bool, default False
         Apply `never_shrink` to the maps.
     design : {"random"}, optional

@@ -78,7 +78,7 @@ class Study:
     classifiers : dict of str to Comparison
         The same for each threshold of cover.
     areas, trends : pandas.DataFrame or None
-        Of each cover, followed by the ground above each threshold.
+        Of each cover, followed by the ground that reaches each threshold.
     """
 
     folder: Path
@@ -174,10 +174,10 @@ def _even(samples: xr.Dataset) -> bool:
 def _classify(
     image: xr.DataArray, samples: xr.Dataset, plan: Plan
 ) -> tuple[dict[str, Comparison], xr.Dataset]:
-    """Map, as fractions of 0 or 1, where classifiers put more than each threshold of the cover."""
+    """Map, as fractions of 0 or 1, where classifiers put at least each threshold of the cover."""
     results, layers = {}, {}
     for threshold in plan.thresholds:
-        name = f"{plan.cover} over {threshold * 100:g}%"
+        name = f"{plan.cover} {threshold * 100:g}% or more"
         labelled = harden(samples, threshold=threshold, cover=plan.cover)
         if np.unique(labelled["label"]).size < 2:
             notify(f"All samples lie on one side of '{name}', so it has no classifier.")
@@ -190,7 +190,7 @@ def _classify(
         (code,) = (code for code, own in legend.names.items() if own == plan.cover)
         layers[name] = (label == code).astype(np.float32).where(label != legend.nodata[0]).data
     data = da.stack(list(layers.values()), axis=1).rechunk({1: -1})
-    layer = fraction_layer(list(layers), long_name="classed as over the threshold")
+    layer = fraction_layer(list(layers), long_name="classed as reaching the threshold")
     return results, make_map(Grid.of(image), [layer], [data], image["time"].variable)
 
 

@@ -61,6 +61,7 @@ def _named(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
     "params",
     regions={"metavar": "FILE", "help": "Polygons that each get a model of their own."},
     region_field={"metavar": "COLUMN", "help": "The column that names those regions."},
+    select={"is_flag": True, "default": None, "help": "Select features, inside each fold."},
 )
 @options.seed_option
 @image_options
