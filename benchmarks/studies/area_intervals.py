@@ -4,7 +4,6 @@ Run as ``python -m benchmarks.studies.area_intervals``.
 """
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from affine import Affine
 
@@ -36,12 +35,13 @@ def main() -> None:
     fractions = make_map(GRID, [fraction_layer(["roof"])], [shown[None]])
     legend, classes = Legend.for_classes(["roof", "other"]), np.where(true > 0.5, "roof", "other")
     labels = make_map(GRID, [legend.layer()], [np.where(shown > 0.5, 1, 2).astype(np.uint8)])
-    results = {
-        "difference": coverage(fractions, fractions, true, true.sum()),
-        "stratified by class": coverage(labels, labels, classes, np.sum(true > 0.5)),
-        "other strata": coverage(labels, fractions, classes, np.sum(true > 0.5)),
+    cases = {
+        "difference": (fractions, fractions, true, true.sum()),
+        "stratified by class": (labels, labels, classes, np.sum(true > 0.5)),
+        "other strata": (labels, fractions, classes, np.sum(true > 0.5)),
     }
-    print(pd.Series(results).to_string())
+    for name, case in cases.items():
+        print(f"{name}: {coverage(*case):.1%}", flush=True)
 
 
 if __name__ == "__main__":

@@ -81,6 +81,7 @@ def compare(
     tune: int = 0,
     seed: int = 0,
     buffer: float | None = None,
+    **params: Any,
 ) -> Comparison:
     """Validate several learners or feature sets on the same folds.
 
@@ -94,6 +95,8 @@ def compare(
         Named sets of bands. Each is tried with each learner.
     folds, k, repeats, tune, seed, buffer : optional
         As in `validate`. The folds are made once, to suit the coarsest band of all.
+    **params
+        As in `validate`, for every learner.
 
     Returns
     -------
@@ -103,7 +106,7 @@ def compare(
     if not isinstance(samples, xr.Dataset):
         return Comparison(_comparable(samples))
     named = _named(learners)
-    samples, kind, splits = plan_folds(samples, folds, k, repeats, seed, buffer)
+    samples, params, kind, splits = plan_folds(samples, params, folds, k, repeats, seed, buffer)
     bands = Bands.of(samples)
     sets = {name: bands.select(own, "the samples") for name, own in (features or {}).items()}
     if not named or not all(sets.values()):
@@ -112,7 +115,9 @@ def compare(
     for set_name, chosen in (sets or {"": list(range(len(bands)))}).items():
         for name, learner in named.items():
             title = f"{name}, {set_name}" if sets and len(named) > 1 else set_name or name
-            results[title] = score(samples.isel(band=chosen), kind, splits, learner, seed, tune, {})
+            results[title] = score(
+                samples.isel(band=chosen), kind, splits, learner, seed, tune, params
+            )
     return Comparison(results)
 
 

@@ -30,7 +30,8 @@ def open_map(path: PathLike, **reading: Any) -> Raster:
     map = open_reference(path, min_coverage=0, **reading)
     if Path(path).suffix.lower() in (".tif", ".tiff"):
         with inspected(locate(path)) as file:
-            map.attrs.update({key: text for key, text in file.tags().items() if key == ATTRIBUTE})
+            kept = {k: text for k, text in file.tags().items() if k in (ATTRIBUTE, "constraint")}
+        (map if isinstance(map, xr.DataArray) else map[answer_of(map)]).attrs.update(kept)
     return map
 
 

@@ -11,14 +11,13 @@ import xarray as xr
 
 from fracdask.accuracy.result import Accuracy
 from fracdask.cube.maps import answer_of
-from fracdask.cube.samples import usable_samples
 from fracdask.errors import InputError, notify
 from fracdask.models import tuning
 from fracdask.models.learners import learner_name
-from fracdask.models.training import fit_model
+from fracdask.models.training import fit_model, prepare
 from fracdask.scoring.cross_validation import each_fold, pooled
 from fracdask.scoring.folds import Fold, repeated_folds, resolve_kind
-from fracdask.scoring.places import Places, has_coordinates, leak_distance
+from fracdask.scoring.places import Places, leak_distance
 
 _POSITION = "_position"
 
@@ -60,7 +59,8 @@ def validate(
         Also score random folds, to show how much they flatter. This is always done for a
         probability sample, along with folds by place, since spatial folds are pessimistic there.
     **params
-        The learner's parameters.
+        The learner's parameters, and `train`'s ``select`` and ``regions``. Like tuning, selection
+        is repeated inside each fold.
 
     Returns
     -------
@@ -69,7 +69,7 @@ def validate(
     """
     if not isinstance(tune, int | np.integer) or tune < 0:
         raise InputError(f"tune is the number of settings to try, not {tune}.")
-    samples, kind, splits = plan_folds(samples, folds, k, repeats, seed, buffer)
+    samples, params, kind, splits = plan_folds(samples, params, folds, k, repeats, seed, buffer)
     result = score(samples, kind, splits, learner, seed, tune, params)
 
     def also(other: str) -> Accuracy:
@@ -85,29 +85,30 @@ def validate(
 
 
 def plan_folds(
-    samples: xr.Dataset, folds: str | Iterable[Fold], k: int, repeats: int, seed: int,
-    buffer: float | None = None,
-) -> tuple[xr.Dataset, str, list[list[Fold]]]:  # fmt: skip
-    """Give the usable samples, the name of their folds, and the folds of each repeat."""
+    samples: xr.Dataset, params: dict[str, Any], folds: str | Iterable[Fold], k: int, repeats: int,
+    seed: int, buffer: float | None,
+) -> tuple[xr.Dataset, dict[str, Any], str, list[list[Fold]]]:  # fmt: skip
+    """Give the usable samples and parameters, the kind of folds, and the folds of each repeat."""
     if isinstance(folds, str):
-        samples = usable_samples(samples)
+        samples, params = prepare(samples, params)
         splits = repeated_folds(samples, folds, k, seed, repeats, buffer)
         kind = resolve_kind(samples, folds)
-        unplaced = not has_coordinates(samples) and "group" not in samples.coords
-        return samples, "random" if kind == "holdout" and unplaced else kind, splits
+        unplaced = resolve_kind(samples, "spatial") == "random"
+        return samples, params, "random" if kind == "holdout" and unplaced else kind, splits
     if repeats != 1 or buffer is not None:
         raise InputError("With given folds, pass repeats= and buffer= to fd.folds instead.")
     answer_of(samples)
     count = samples.sizes.get("sample", 0)
-    samples = usable_samples(samples.assign_coords({_POSITION: ("sample", np.arange(count))}))
+    numbered = samples.assign_coords({_POSITION: ("sample", np.arange(count))})
+    samples, params = prepare(numbered, params)
     renumbered = np.full(count, -1)
     renumbered[samples[_POSITION].values] = np.arange(samples.sizes["sample"])
     samples, splits = samples.drop_vars(_POSITION), _given(folds, renumbered)
     places, distance = Places.of(samples), leak_distance(samples)
-    if any(places.apart(train, test, distance).size < train.size for train, test in splits[0]):
+    if any(places.apart(a, b, distance).size < a.size for split in splits for a, b in split):
         notify("The given folds have a place, polygon or native pixel on both sides: optimistic.")
-        return samples, "leaky", splits
-    return samples, "given", splits
+        return samples, params, "leaky", splits
+    return samples, params, "given", splits
 
 
 def _given(folds: Iterable[Fold], renumbered: np.ndarray) -> list[list[Fold]]:
@@ -160,10 +161,9 @@ class _Tested(NamedTuple):
 def _fit_predict(
     train: xr.Dataset, test: xr.Dataset, learner: Any, seed: int, tune: int, params: dict[str, Any]
 ) -> _Tested:
-    settings = tuning.random_search(train, learner, tune, seed, params) if tune else params
-    model = fit_model(train, learner, seed, settings)
+    tuned = tuning.random_search(train, learner, tune, seed, params) if tune else {}
+    model = fit_model(train, learner, seed, params | tuned)
     values = model.apply_to(test)
-    tuned = {name: value for name, value in settings.items() if name not in params}
     return _Tested(pd.DataFrame(values, columns=model.names), model.agreement(values.T), tuned)
 
 

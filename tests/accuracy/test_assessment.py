@@ -74,10 +74,12 @@ def test_training_places_give_the_out_of_fold_figure(memorised, tmp_path):
     assert_allclose(abs(result.difference.difference).mean(), result.metrics.mae, 1e-5)
 
 
-def test_the_answer_alone_still_knows_its_training_places(memorised):
+def test_the_answer_alone_still_knows_its_training_places(memorised, tmp_path):
     model, samples, validation = memorised
     alone = fd.predict(noise_image(1), model).fraction
-    assert_allclose(fd.assess(alone, samples).metrics.mae, validation.metrics.mae, 1e-5)
+    fd.write(alone.to_dataset(), tmp_path / "map.tif")
+    for mapped in (alone, tmp_path / "map.tif"):
+        assert_allclose(fd.assess(mapped, samples).metrics.mae, validation.metrics.mae, 1e-5)
 
 
 def test_training_places_are_left_out_of_another_image_or_a_hardened_map(memorised):

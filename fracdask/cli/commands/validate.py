@@ -7,6 +7,7 @@ import click
 import fracdask as fd
 from fracdask.cli import options
 from fracdask.cli.computing import computing
+from fracdask.cli.learning_options import learning_options
 from fracdask.cli.scoring import by_options, echo_accuracy
 from fracdask.cli.table_options import samples_argument
 
@@ -29,17 +30,17 @@ from fracdask.cli.table_options import samples_argument
 )
 @click.option("-k", "--k", default=5, show_default=True, help="The number of folds.")
 @click.option("--repeats", default=1, show_default=True, help="Splits to average over.")
-@click.option("--tune", default=0, show_default=True, help="Settings to try inside each fold.")
 @click.option("--buffer", type=float, help="Metres between training and test samples.")
 @click.option("--optimism", is_flag=True, help="Also show the figures of random folds.")
+@learning_options
 @by_options
 @click.option("-o", "--output", metavar="PATH", help="Write the held-out predictions here.")
 @options.seed_option
 @computing
 @options.json_option
 def command(
-    samples: Any, learners: list[str], optimism: bool, by: dict[str, Any], output: str | None,
-    overwrite: bool, as_json: bool, **settings: Any,
+    samples: Any, learners: list[str], learning: dict[str, Any], optimism: bool, by: dict[str, Any],
+    output: str | None, overwrite: bool, as_json: bool, **settings: Any,
 ) -> None:  # fmt: skip
     """Estimate a learner's error on places that it was not trained on.
 
@@ -50,9 +51,9 @@ def command(
     if len(learners) != 1:
         if optimism or output:
             raise click.UsageError("--optimism and -o take one learner.")
-        echo_accuracy(fd.compare(samples, learners, **settings), by, as_json)
+        echo_accuracy(fd.compare(samples, learners, **settings, **learning), by, as_json)
         return
-    accuracy = fd.validate(samples, learners[0], optimism=optimism, **settings)
+    accuracy = fd.validate(samples, learners[0], optimism=optimism, **settings, **learning)
     echo_accuracy(accuracy, by, as_json)
     if output is not None:
         fd.write(accuracy.predictions, output, overwrite=overwrite)
