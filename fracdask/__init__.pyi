@@ -6,7 +6,6 @@ from .errors import InputError as InputError
 from .errors import Notice as Notice
 from .io.class_maps import open_classes as open_classes
 from .io.images import open_image as open_image
-from .io.info import info as info
 from .io.libraries import open_library as open_library
 from .io.writing import write as write
 from .models.model import Model as Model
@@ -18,6 +17,7 @@ from .reference.sampling import sample as sample
 from .scoring.folds import folds as folds
 from .unmixing.linear import unmix as unmix
 from .workflows.fractions import map_fractions as map_fractions
+from .workflows.inspection import info as info
 
 __version__: str
 from . import plot as plot
@@ -31,7 +31,11 @@ from .io.masks import mask as mask
 from .io.samples import open_samples as open_samples
 from .io.store import open_store as open_store
 from .io.vectors import open_vectors as open_vectors
+from .models.forest_tools import importance as importance
+from .models.forest_tools import out_of_bag as out_of_bag
+from .models.forest_tools import tune_max_features as tune_max_features
 from .models.hardening import harden as harden
+from .models.selection import collinearity as collinearity
 from .models.selection import select_features as select_features
 from .models.voting import vote as vote
 from .objects.features import object_features as object_features
@@ -61,9 +65,11 @@ from .unmixing.extraction import endmembers as endmembers
 from .unmixing.multiple_endmembers import mesma as mesma
 from .unmixing.resampling import resample_spectra as resample_spectra
 from .unmixing.synthesis import synthesize as synthesize
+from .view.explorer import explore as explore
 from .view.report import report as report
 from .workflows.batches import map_scenes as map_scenes
 from .workflows.demo import demo as demo
+from .workflows.fractions import map_labels as map_labels
 from .workflows.objects import map_objects as map_objects
 from .workflows.series import map_series as map_series
 from .workflows.unmixing import unmix_synthetic as unmix_synthetic

@@ -12,10 +12,13 @@ _SAFE = (
 _EXPECTED = {
     "water|river|lake": "#88ccee",
     "tree|forest|wood": "#117733",
-    "veg|grass|lawn|pasture": "#999933",
-    "soil|bare|barren|sand": "#ddcc77",
+    "veg|grass|lawn|pasture": "#a9d66e",
+    "soil|bare|barren|sand": "#8c6d31",
     "imperv|roof|built|build|urban|developed|village": "#cc6677",
     "road|pave": "#777777",
+    "not applicable|none$": "#d55e00",
+    "partial$": "#f0c674",
+    "applicable|complete$": "#9ecae1",
 }
 
 

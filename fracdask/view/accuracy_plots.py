@@ -218,6 +218,7 @@ def folds(
     for test, colour in zip(tests.values(), colours.values(), strict=True):
         places = samples["x"].values[test[::step]], samples["y"].values[test[::step]]
         ax.scatter(*places, size, colour, linewidths=0)
+    ax.margins(0.12)
     canvas.frame_map(ax, crs_of(samples))
     canvas.add_legend(ax, colours)
     kind = f"{source.folds} " if isinstance(source, Accuracy) else ""

@@ -29,6 +29,7 @@ from fracdask.workflows import pure_pixels
 from fracdask.workflows.notices import collected_notices
 
 OUTPUTS = ("fractions.zarr", "model.npz", "accuracy.json", "areas.csv", "report.html")
+_NOT_PARAMETERS = {"regions", "region_field", "select", "tune"}
 
 
 @dataclass(frozen=True)
@@ -41,25 +42,7 @@ class Outcome:
     caveat: str = ""
 
 
-def map_fractions(
-    image: Any,
-    reference: Any,
-    folder: PathLike,
-    *,
-    learner: Any = "forest",
-    folds: str = "spatial",
-    k: int = 5,
-    interval: float | None = None,
-    applicability: bool = False,
-    zones: Any = None,
-    zone_field: str | None = None,
-    seed: int = 0,
-    title: str = "Land-cover fractions",
-    reading: Mapping[str, Any] | None = None,
-    writing: Mapping[str, Any] | None = None,
-    overwrite: bool = False,
-    **referencing: Any,
-) -> Outcome:
+def map_fractions(image: Any, reference: Any, folder: PathLike, **options: Any) -> Outcome:
     """Aggregate, sample, validate, train and predict, as ``fracdask map`` does.
 
     Parameters
@@ -72,8 +55,20 @@ def map_fractions(
     folder : path
         Gets ``fractions.zarr``, ``model.npz``, ``accuracy.json``, ``areas.csv`` and
         ``report.html``: all of them or none. An interrupted job resumes when it is repeated.
+    **options
+        The other parameters, and those of `reference_samples`, such as ``classes``, ``field``
+        and ``background``.
+
+    Returns
+    -------
+    Outcome
+
+    Other Parameters
+    ----------------
     learner, folds, k, seed : optional
         As in `validate`.
+    learning : mapping, optional
+        Further options of both `validate` and `train`.
     interval, applicability : optional
         As in `predict`: further layers of the store.
     zones, zone_field : optional
@@ -84,49 +79,86 @@ def map_fractions(
         Options of `open_image`, and of `write` for the store.
     overwrite : bool, default False
         Replace earlier outputs, once the new ones are complete.
-    **referencing
-        Options of `reference_samples`, such as ``classes``, ``field`` and ``background``.
+    """
+    return _run("fraction", image, reference, folder, **options)
+
+
+def map_labels(image: Any, reference: Any, folder: PathLike, **options: Any) -> Outcome:
+    """Map one class a pixel, as ``fracdask classify`` does.
+
+    Parameters
+    ----------
+    image, reference, folder, **options
+        As in `map_fractions`. The store is ``labels.zarr``.
 
     Returns
     -------
     Outcome
     """
+    return _run("label", image, reference, folder, **options)
+
+
+def _run(
+    answer: str,
+    image: Any,
+    reference: Any,
+    folder: PathLike,
+    *,
+    learner: Any = "forest",
+    learning: Mapping[str, Any] | None = None,
+    folds: str = "spatial",
+    k: int = 5,
+    interval: float | None = None,
+    applicability: bool = False,
+    zones: Any = None,
+    zone_field: str | None = None,
+    seed: int = 0,
+    title: str | None = None,
+    reading: Mapping[str, Any] | None = None,
+    writing: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+    **referencing: Any,
+) -> Outcome:
+    outputs, learning = (f"{answer}s.zarr", *OUTPUTS[1:]), dict(learning or {})
+    title = title or {"fraction": "Land-cover fractions", "label": "Land-cover classes"}[answer]
     settings = {
         "image": image, **(reading or {}), "reference": reference,
         **{f"reference {name}": value for name, value in referencing.items()},
         "learner": learner_name(learner), "folds": folds, "k": k, "interval": interval,
-        "zones": zones, "seed": seed,
+        **learning, "zones": zones, "seed": seed,
     }  # fmt: skip
-    with staged_outputs(folder, OUTPUTS, overwrite) as out, collected_notices() as notes:
+    with staged_outputs(folder, outputs, overwrite) as out, collected_notices() as notes:
         if not isinstance(image, xr.DataArray | xr.Dataset):
             image = open_image(image, **(reading or {}))
         if Grid.of(image).crs is None:
             raise InputError(f"{source_of(image)} has no CRS. Give it one with crs= (--crs).")
         if zones is not None:
             as_zones(zones, zone_field)  # so that bad zones fail now, not after the mapping
-        samples = reference_samples(image, reference, answer="fraction", seed=seed, **referencing)
-        if "fraction" not in samples:
+        samples = reference_samples(image, reference, answer=answer, seed=seed, **referencing)
+        if answer not in samples:
             raise InputError(
                 "The reference holds quantities, not covers. Map those with 'fracdask sample', "
                 "'train' and 'predict'."
             )
         if caveat := pure_pixels.CAVEAT * pure_pixels.only_pure(samples):
-            samples, learner = samples.assign_attrs(synthetic=1), pure_pixels.OnMixtures(learner)
+            params = {name: learning.pop(name) for name in learning.keys() - _NOT_PARAMETERS}
+            learner = pure_pixels.OnMixtures(learner, params)
+            samples = samples.assign_attrs(synthetic=1)
 
-        accuracy = validate(samples, learner, folds=folds, k=k, seed=seed)
-        model = train(samples, learner, seed=seed, validated=accuracy)
+        accuracy = validate(samples, learner, folds=folds, k=k, seed=seed, **learning)
+        model = train(samples, learner, seed=seed, validated=accuracy, **learning)
         predicted = predict(image, model, interval=interval, applicability=applicability)
-        write(predicted, out / "fractions.zarr", **(writing or {}))
-        fractions = open_store(out / "fractions.zarr")
+        write(predicted, out / outputs[0], **(writing or {}))
+        mapped = open_store(out / outputs[0])
         drawn = samples if "stratum" in samples.coords else None
-        areas = area(fractions, samples=drawn, zones=zones, zone_field=zone_field)
+        areas = area(mapped, samples=drawn, zones=zones, zone_field=zone_field)
 
         model.save(out / "model.npz")
         write(areas, out / "areas.csv")
         content = accuracy.to_dict() | ({"caveat": caveat} if caveat else {})
         (out / "accuracy.json").write_text(json.dumps(content, indent=2))
         report(
-            out / "report.html", title=title, summary=caveat, image=image, map=fractions,
+            out / "report.html", title=title, summary=caveat, image=image, map=mapped,
             model=model, accuracy=accuracy, areas=areas, settings=settings, notes=notes,
         )  # fmt: skip
     return Outcome(Path(folder), accuracy, areas, caveat)

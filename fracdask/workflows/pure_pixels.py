@@ -30,10 +30,11 @@ class OnMixtures(learners.Ensemble):
     """Mixes the training samples before fitting, so that each fold mixes only its own."""
 
     learner: Any
+    params: dict[str, Any]
 
     def __post_init__(self) -> None:
         self.name = f"{learners.learner_name(self.learner)} on synthetic mixtures"
 
     def fit(self, task: Task, seed: int) -> Predictor:
         mixtures = synthesize(task.samples, seed=seed).reindex(cover=task.names, fill_value=0)
-        return learners.fit(self.learner, task.on(mixtures), seed, {})
+        return learners.fit(self.learner, task.on(mixtures), seed, self.params)

@@ -9,21 +9,23 @@ from fracdask.cli import options
 from fracdask.cli.batches import store_options
 from fracdask.cli.computing import computing
 from fracdask.cli.image_options import image_options, images_argument
+from fracdask.cli.learning_options import learner_option, learning_options
 from fracdask.cli.printing import echo_outcome
 from fracdask.cli.reference_options import reference_options
+from fracdask.cli.scoring import zone_options
 
 
 @click.command("map")
 @images_argument
 @options.output_option("The folder for the results.")
 @reference_options
-@click.option("--learner", default="forest", show_default=True, help="The learner, by name.")
+@learner_option
+@learning_options
 @click.option("--folds", default="spatial", show_default=True, help="The kind of folds.")
 @click.option("-k", default=5, show_default=True, help="The number of folds.")
 @click.option("--interval", type=float, metavar="LEVEL", help="Store intervals, as in 0.9.")
 @click.option("--applicability", is_flag=True, help="Store where the model applies.")
-@click.option("--zones", metavar="FILE", help="Give areas for each of these polygons or classes.")
-@click.option("--zone-field", metavar="COLUMN", help="The column that names the zones.")
+@zone_options
 @options.seed_option
 @store_options
 @image_options
