@@ -47,6 +47,14 @@ def by_hand(image: xr.DataArray, library: xr.DataArray) -> xr.Dataset:
     return fd.predict(image, fd.train(mixtures, "kernel_ridge"))
 
 
+def plain_mixtures(image: xr.DataArray, library: xr.DataArray) -> xr.Dataset:
+    """Map with the recipe that did best in earlier trials, which were scored on Berlin."""
+    mixing = {"most": 5, "shade": 0, "tilt": 0, "noise": 0.01}
+    return fd.unmix_synthetic(
+        image, library, normalize=False, blend=0.5, constraint="nonnegative", **mixing
+    )
+
+
 METHODS: dict[str, Method] = {
     "unmix": lambda image, library: fd.unmix(image, library),
     "unmix, shade": lambda image, library: fd.unmix(image, library, shade=True),
@@ -56,6 +64,7 @@ METHODS: dict[str, Method] = {
     "synthetic, regression alone": lambda image, library: fd.unmix_synthetic(
         image, library, blend=0
     ),
+    "synthetic, plain mixtures": plain_mixtures,
     "synthetic": lambda image, library: fd.unmix_synthetic(image, library),
 }
 
@@ -74,7 +83,11 @@ def main(data: Path, parts: list[str]) -> None:
     """Print the tables of the ``parts`` named."""
     tables = {}
     if "development" in parts:
-        quick = {name: METHODS[name] for name in METHODS if "unmix" in name or "synthetic" in name}
+        quick = {
+            name: METHODS[name]
+            for name in METHODS
+            if name.startswith("unmix") or name.endswith(("mixtures", "synthetic"))
+        }
         means = [scores(scene, quick)["mean"].rename(name) for name, scene in development(data)]
         tables["Development scenes"] = pd.DataFrame(means).groupby(level=0, sort=False).mean()
     if "jasper" in parts:

@@ -85,8 +85,12 @@ def foreign(scene: Scene, seed: int) -> Scene:
     return scene._replace(library=scene.library.copy(data=np.array(moved) * gain + haze))
 
 
-def unseen_materials(library: xr.DataArray, seed: int, side: int = 40) -> Scene:
-    """Mix a shaded scene from half of a library's spectra, and keep the other half as library."""
+def remixed(library: xr.DataArray, seed: int, unseen: bool, side: int = 30) -> Scene:
+    """Mix a scene from a library's spectra, and keep some of them as its library.
+
+    Two thirds are kept, as if taken from the image. With ``unseen``, half are kept, the scene is
+    made of the other half, and it has shadows that the library lacks.
+    """
     rng, (covers, membership) = np.random.default_rng(seed), covers_of(library)
     members = [rng.permutation(np.flatnonzero(membership == i)) for i in range(len(covers))]
     shares = rng.dirichlet(1 + 10 * np.bincount(membership) / membership.size)
@@ -99,12 +103,15 @@ def unseen_materials(library: xr.DataArray, seed: int, side: int = 40) -> Scene:
     pixels = np.zeros((library.sizes["band"], side * side))
     for own, fraction in zip(members, truth, strict=True):
         for weight in rng.dirichlet([0.7] * 3, side * side).T:
-            spectra = library.values[rng.choice(own[::2], side * side)].T
+            spectra = library.values[rng.choice(own[:: 1 + unseen], side * side)].T
             pixels += spectra * fraction * weight * rng.lognormal(0, 0.15, side * side)
-    shade, blue = rng.beta(2, 5, side * side), (500 / library["wavelength"].values[:, None]) ** 2
+    shade, blue = (
+        rng.beta(2, 5 if unseen else 25, side * side),
+        (500 / library["wavelength"].values[:, None]) ** 2,
+    )
     sky = blue * (rng.uniform(0.15, 0.35) * pixels + rng.uniform(0, 0.02))  # lights the shadows
     pixels += shade * (sky - pixels) + rng.normal(0, 0.003, pixels.shape)
-    kept = np.concatenate([own[1::2] for own in members])
+    kept = np.concatenate([own[1::2] if unseen else own[own.size // 3 :] for own in members])
     return _scene(pixels.reshape(-1, side, side), library[kept], truth.reshape(-1, side, side))
 
 
@@ -121,15 +128,17 @@ def city(seed: int, side: int = 60) -> Scene:
 
 def development(data: Path) -> Iterator[tuple[str, Scene]]:
     """Yield the scenes that defaults are chosen on. No pixel of the Berlin image is among them."""
-    ridge = jasper(data, bundles=True)
-    yield "Jasper Ridge", ridge
-    yield "Jasper Ridge, foreign library", foreign(ridge, 0)
-    yield "Jasper Ridge, foreign library, Sentinel-2", foreign(ridge, 1).resampled("sentinel-2")
-    yield "city", city(0)
-    yield "city, foreign library", foreign(city(1), 2)
-    for seed in range(6):
-        scene = foreign(unseen_materials(berlin_library(data), seed), seed + 3)
-        if seed % 2:
-            yield "unseen materials, foreign library, Sentinel-2", scene.resampled("sentinel-2")
-        else:
-            yield "unseen materials, foreign library", scene
+    ridge, spectra = jasper(data, bundles=True), berlin_library(data)
+    for seed in range(2):
+        few = np.random.default_rng(seed).choice(len(ridge.library), 60, replace=False)
+        scenes = {
+            "Jasper Ridge, 60 spectra": ridge._replace(library=ridge.library[np.sort(few)]),
+            "remixed": remixed(spectra, seed, unseen=False),
+            "remixed, unseen materials": remixed(spectra, seed + 2, unseen=True),
+            "city": city(seed),
+        }
+        for number, (name, scene) in enumerate(scenes.items()):
+            for origin, own in {"own": scene, "foreign": foreign(scene, 4 * seed + number)}.items():
+                yield f"{name}, {origin} library", own
+                if name != "city":
+                    yield f"{name}, {origin} library", own.resampled("sentinel-2")
