@@ -4,29 +4,21 @@ import contextlib
 import functools
 import threading
 import time
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import dask
-import dask.array as da
 import dask.threaded
 from dask.base import get_scheduler
 from dask.callbacks import Callback
-from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
-from dask.task_spec import Task, TaskRef
 from threadpoolctl import ThreadpoolController
 
 from fracdask.cube.clusters import active_client, await_futures, on_cluster
+from fracdask.cube.graphs import Consumer, merge_by_chunk, rounds, start_in_order
 from fracdask.cube.progress import progress_bar, shows_progress
 
-# A scheduler holds this many blocks at a time, or this many for each thread if that is more.
-ROUND_BLOCKS = 10_000
-_ROUND_BLOCKS_PER_THREAD = 100
 _THREAD_NAME = "fracdask-task"
-
-Consumer = tuple[Callable[[tuple[int, ...], Any], None], da.Array, Sequence[tuple[int, ...]]]
 
 
 def worker_count() -> int:
@@ -101,44 +93,27 @@ def consume_blocks(work: Sequence[Consumer], *, label: str, total: int) -> None:
     ``work`` holds (function, array, indexes). Only what those blocks need is computed. ``total``
     also counts the blocks that are done already.
     """
-    blocks = [(index, function, data.name) for function, data, indexes in work for index in indexes]
-    if not blocks:
+    if not (missing := sum(len(indexes) for _, _, indexes in work)):
         return
-    blocks.sort(key=lambda block: block[0][-2:])  # layers of one place share their tasks
-    arrays, client = [data for _, data, _ in work], active_client()
-    with progress_bar(label, total, "chunks", total - len(blocks), log_all=True) as bar:
-        if client is None:
+    with progress_bar(label, total, "chunks", total - missing, log_all=True) as bar:
+        if (client := active_client()) is None:
             with _local_scheduler() as scheduler:
-                for graph, keys in _rounds(blocks, arrays, worker_count()):
-                    wanted = frozenset(keys)
-                    count = _callbacks(posttask=lambda k, *_, w=wanted: k in w and bar.update())
-                    scheduler(graph, keys, callbacks=count)
+                for graph, keys in rounds(work, worker_count()):
+                    _run_locally(scheduler, graph, keys, bar.update)
             return
         with on_cluster(client):
-            for graph, keys in _rounds(blocks, arrays, sum(client.nthreads().values())):
+            for graph, keys in rounds(work, sum(client.nthreads().values())):
+                graph, keys = merge_by_chunk(graph, keys)
                 await_futures(client, client.get(graph, keys, sync=False), bar.update)
 
 
-def _rounds(blocks: list, arrays: list[da.Array], threads: int) -> Iterator[tuple[Any, list]]:
-    """Split a large job into graphs of bounded size, unless its blocks share much of their work."""
-    name = f"write-{uuid.uuid4().hex}"
-
-    def graph_of(part: range) -> tuple[HighLevelGraph, list]:
-        tasks = {}
-        for number in part:
-            index, function, source = blocks[number]
-            tasks[name, number] = Task((name, number), function, index, TaskRef((source, *index)))
-        return HighLevelGraph.from_collections(name, tasks, dependencies=arrays), list(tasks)
-
-    numbers, size = range(len(blocks)), max(ROUND_BLOCKS, _ROUND_BLOCKS_PER_THREAD * threads)
-    if len(blocks) > size:
-        graph, keys = graph_of(numbers[: max(1, size // 10)])
-        tasks_per_block = len(graph) / sum(array.npartitions for array in arrays)
-        if len(graph.cull(set(keys))) > 10 * (1 + tasks_per_block) * len(keys):
-            size = len(blocks)  # such as a mean of the whole scene, which each round would repeat
-    for start in numbers[::size]:
-        graph, keys = graph_of(numbers[start : start + size])
-        yield da.optimize(graph, keys), keys
+def _run_locally(scheduler: Any, graph: Any, keys: list, advance: Callable[[], Any]) -> None:
+    wanted = frozenset(keys)
+    callbacks = _callbacks(
+        start_state=lambda _, state: start_in_order(keys, state),
+        posttask=lambda key, *_: key in wanted and advance(),
+    )
+    scheduler(graph, keys, callbacks=callbacks)
 
 
 @functools.cache

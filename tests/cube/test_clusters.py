@@ -27,7 +27,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def client(cluster):
-    with dask.config.set(scheduler=cluster.client), cluster.client.as_current():
+    with dask.config.set(scheduler=cluster.client):
         yield cluster.client
 
 
@@ -92,7 +92,7 @@ def test_a_worker_killed_mid_job_costs_only_its_chunks(cluster, client, tmp_path
     hold.touch()
     with ThreadPoolExecutor(1) as pool:
         job = pool.submit(write_counted, log, tmp_path / "cluster" / "map.zarr")
-        wait_until(lambda: log.exists() and "\n5 " in "\n" + log.read_text())
+        wait_until(lambda: job.done() or (log.exists() and "\n5 " in "\n" + log.read_text()))
         holder = int(("\n" + log.read_text()).split("\n5 ")[1].split()[0])
         assert holder in client.run(os.getpid).values()
         os.kill(holder, signal.SIGKILL)

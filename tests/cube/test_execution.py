@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fracdask as fd
-from fracdask.cube import chunks, execution, progress
+from fracdask.cube import chunks, graphs, progress
 from fracdask.cube.chunks import CHUNK_BYTES, plan_chunks
 from fracdask.cube.execution import compute
 from tests.faults import CHUNKS, computed, counted_map
@@ -57,8 +57,8 @@ def graph_sizes(data, path):
 
 
 def test_a_large_job_runs_in_rounds_that_share_no_work(tmp_path, monkeypatch):
-    monkeypatch.setattr(execution, "ROUND_BLOCKS", 10)
-    monkeypatch.setattr(execution, "_ROUND_BLOCKS_PER_THREAD", 0)
+    monkeypatch.setattr(graphs, "ROUND_BLOCKS", 10)
+    monkeypatch.setattr(graphs, "_ROUND_BLOCKS_PER_THREAD", 0)
     data = counted_map(tmp_path / "log")
     data["roof"] = data["fraction"].isel(cover=0, drop=True)
     assert graph_sizes(data, tmp_path / "a.zarr") == [10, 10, 4]
@@ -67,8 +67,8 @@ def test_a_large_job_runs_in_rounds_that_share_no_work(tmp_path, monkeypatch):
 
 
 def test_a_mean_of_the_whole_scene_is_not_repeated_by_rounds(tmp_path, monkeypatch):
-    monkeypatch.setattr(execution, "ROUND_BLOCKS", 10)
-    monkeypatch.setattr(execution, "_ROUND_BLOCKS_PER_THREAD", 0)
+    monkeypatch.setattr(graphs, "ROUND_BLOCKS", 10)
+    monkeypatch.setattr(graphs, "_ROUND_BLOCKS_PER_THREAD", 0)
     image = cube(np.ones((10, 10))).chunk(1)
     assert graph_sizes(image - image.mean(), tmp_path / "a.zarr") == [100]
 
@@ -97,3 +97,18 @@ def test_a_terminal_gets_a_bar_unasked(capsys, monkeypatch):
     with progress.progress_bar("Writing", 4, "chunks", 1) as bar:
         bar.refresh()
     assert re.search(r"\rWriting: +25%\|.*\| 1/4 \[.*<.* chunks/s", capsys.readouterr().err)
+
+
+def test_a_cluster_gets_one_task_a_chunk_for_all_layers_and_no_more_than_that(tmp_path):
+    def merged(*arrays):
+        seen = []
+        work = [(lambda _, block: seen.append(block.sum()), a, np.ndindex(2, 2)) for a in arrays]
+        ((graph, keys),) = graphs.rounds(work, threads=1)
+        graph, keys = graphs.merge_by_chunk(graph, keys)
+        dask.get(graph, keys)
+        assert (len(keys), sum(seen)) == (4 * len(arrays), sum(a.sum() for a in arrays).compute())
+        return len(graph), len(set(keys))
+
+    read = da.random.default_rng(0).integers(9, size=(4, 4), chunks=2)
+    assert merged(read + 1, read * 2) == (4, 4)
+    assert merged(read - read.max(), read * 2)[1] == 8

@@ -99,7 +99,7 @@ def test_images_class_maps_and_samples_come_back_as_written(tmp_path):
     classes = fd.open_classes(write_raster(tmp_path / "c.tif", values[0] % 2 + 1))
     samples = make_samples(
         np.ones((3, 2), np.float32), Bands.named(["red", "nir"]), "label", np.array(["a", "é", ""]),
-        crs=UTM, x=[1.0, 2, 3], y=[4.0, 5, 6], time=pd.date_range("2020", periods=3), group=[1, 1, 2],
+        crs=UTM, x=[1.0, 2, 3], y=[4.0, 5, 6], time=pd.date_range("2020", periods=3),
     )  # fmt: skip
     for data in (image, classes, samples, samples.chunk(sample=2), samples.isel(sample=[])):
         xr.testing.assert_identical(round_trip(data, tmp_path), data)

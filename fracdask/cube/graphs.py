@@ -1,0 +1,94 @@
+"""Shaping the graph of a write: bounded rounds, a thrifty order, and one task a chunk."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import dask.array as da
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, Task, TaskRef
+from dask.typing import Key
+
+# A scheduler holds this many blocks at a time, or this many for each thread if that is more.
+ROUND_BLOCKS = 10_000
+_ROUND_BLOCKS_PER_THREAD = 100
+_LARGEST_MERGE = 32  # tasks; a chunk that feeds more may have work to share among workers
+
+Index = tuple[int, ...]
+Consumer = tuple[Callable[[Index, Any], None], da.Array, Sequence[Index]]
+
+
+def rounds(work: Sequence[Consumer], threads: int) -> Iterator[tuple[Any, list[Key]]]:
+    """Yield (graph, keys) of bounded size, unless the blocks share much of their work."""
+    name, arrays = f"write-{uuid.uuid4().hex}", [data for _, data, _ in work]
+    blocks = [(index, function, data.name) for function, data, indexes in work for index in indexes]
+    blocks.sort(key=lambda block: block[0][-2:])  # layers of one place share their tasks
+
+    def graph_of(part: range) -> tuple[HighLevelGraph, list[Key]]:
+        tasks: dict[Key, Any] = {}
+        for number in part:
+            index, function, source = blocks[number]
+            tasks[name, number] = Task((name, number), function, index, TaskRef((source, *index)))
+        return HighLevelGraph.from_collections(name, tasks, dependencies=arrays), list(tasks)
+
+    numbers, size = range(len(blocks)), max(ROUND_BLOCKS, _ROUND_BLOCKS_PER_THREAD * threads)
+    if len(blocks) > size:
+        graph, keys = graph_of(numbers[: max(1, size // 10)])
+        tasks_per_block = len(graph) / sum(array.npartitions for array in arrays)
+        if len(graph.cull(set(keys))) > 10 * (1 + tasks_per_block) * len(keys):
+            size = len(blocks)  # such as a mean of the whole scene, which each round would repeat
+    for start in numbers[::size]:
+        graph, keys = graph_of(numbers[start : start + size])
+        yield da.optimize(graph, keys), keys
+
+
+def start_in_order(keys: list[Key], state: dict[str, Any]) -> None:
+    """Make a local scheduler start tasks as ``keys`` need them.
+
+    Where chunks overlap, dask's own order holds a large part of the scene in memory.
+    """
+    rank: dict[Key, int] = {}
+    stack = keys[::-1]
+    while stack:
+        if (key := stack.pop()) not in rank:
+            rank[key] = len(rank)
+            stack += state["dependencies"].get(key, ())
+    state["ready"].sort(key=lambda key: rank.get(key, 0), reverse=True)
+
+
+def merge_by_chunk(graph: Mapping[Key, Any], keys: list[Key]) -> tuple[dict[Key, Any], list[Key]]:
+    """Make one task of all that follows from one read alone, up to the writes among ``keys``.
+
+    A cluster then never moves a chunk between workers, and schedules several times fewer tasks.
+    Gives the graph, and in place of each key that of the task which now does its work.
+    """
+    shared = {
+        key for key, node in graph.items() if isinstance(node, DataNode) or not callable(node)
+    }
+    needs = {key: node.dependencies - shared for key, node in graph.items() if key not in shared}
+    feeds = defaultdict(list)
+    for key, inputs in needs.items():
+        for source in inputs:
+            feeds[source].append(key)
+    merged, owners = dict(graph), {key: key for key in keys}
+    for root in (key for key, inputs in needs.items() if not inputs):
+        family = _descendants(root, feeds)
+        if 1 < len(family) <= _LARGEST_MERGE and all(needs[key] <= family for key in family):
+            writes = sorted(key for key in family if key in owners)  # type: ignore[type-var]
+            last = Task("written", _discard, *map(TaskRef, writes))
+            merged[writes[0]] = Task.fuse(*map(merged.pop, family), last, key=writes[0])
+            owners.update(dict.fromkeys(writes, writes[0]))
+    return merged, list(owners.values())
+
+
+def _descendants(root: Key, feeds: Mapping[Key, list[Key]]) -> set[Key]:
+    family, stack = set(), [root]
+    while stack and len(family) <= _LARGEST_MERGE:
+        family.add(key := stack.pop())
+        stack += (fed for fed in feeds[key] if fed not in family)
+    return family
+
+
+def _discard(*_: Any) -> None:
+    pass
