@@ -1,0 +1,61 @@
+"""Results that print as text in a terminal, and as tables in a notebook."""
+
+import html
+from collections.abc import Iterable, Iterator, Mapping
+
+import pandas as pd
+
+Block = str | pd.DataFrame | Mapping[str, str]
+
+_FIGURE = "{:.3f}".format
+
+
+class Displayed:
+    """Gives a class both displays from one list of parts. Dataclasses need ``repr=False``."""
+
+    def _parts(self) -> Iterable["Block | Displayed | None"]:
+        """Give lines of text, tables, named facts and other results; None is skipped."""
+        raise NotImplementedError
+
+    def _blocks(self) -> Iterator[Block]:
+        for part in self._parts():
+            if isinstance(part, Displayed):
+                yield from part._blocks()
+            elif part is not None:
+                yield part
+
+    def __repr__(self) -> str:
+        # A line of text heads what follows it, and a table is set off from what follows it.
+        spaced = (as_text(b) + "\n" * (1 if isinstance(b, str) else 2) for b in self._blocks())
+        return "".join(spaced).rstrip()
+
+    def _repr_html_(self) -> str:
+        return as_html(self._blocks())
+
+
+def as_text(block: Block) -> str:
+    """Print a table of figures, named facts, or text."""
+    if isinstance(block, pd.DataFrame):
+        return block.to_string(float_format=_FIGURE, na_rep="-")
+    if isinstance(block, str):
+        return block
+    width = max(map(len, block), default=0) + 2
+    return "\n".join(f"{name:<{width}}{value}" for name, value in block.items())
+
+
+def as_html(blocks: Iterable[Block]) -> str:
+    """Lay out blocks with all their text escaped, and hidden from MathJax."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_html, blocks))}</div>'
+
+
+def _html(block: Block) -> str:
+    if isinstance(block, pd.DataFrame):
+        return block.to_html(float_format=_FIGURE, na_rep="–", border=0, max_rows=100)
+    if isinstance(block, str):
+        return f"<p>{html.escape(block)}</p>"
+    left = 'style="text-align: left; padding-right: 1em"'
+    rows = (
+        f"<tr><th {left}>{html.escape(name)}</th><td {left}>{html.escape(value)}</td></tr>"
+        for name, value in block.items()
+    )
+    return f"<table>{''.join(rows)}</table>"
