@@ -35,8 +35,8 @@ def predict(block: np.ndarray, forest: RandomForestRegressor) -> np.ndarray:
     return out.T.reshape(-1, *block.shape[1:])
 
 
-image = rioxarray.open_rasterio(sys.argv[1], chunks=(-1, 512, 512), lock=False)
-classes = rioxarray.open_rasterio(sys.argv[2], chunks=(1, 5120, 5120), lock=False)[0].data
+image = rioxarray.open_rasterio(sys.argv[1], chunks={"band": -1, "y": 512, "x": 512}, lock=False)
+classes = rioxarray.open_rasterio(sys.argv[2], chunks={"y": 5120, "x": 5120}, lock=False)[0].data
 cells = tuple(tuple(size // FACTOR for size in axis) for axis in classes.chunks)
 counts = classes.map_blocks(count, new_axis=0, chunks=(len(CODES), *cells), dtype="u2").compute()
 

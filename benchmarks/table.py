@@ -1,0 +1,53 @@
+"""The table of results, and its place in the manual."""
+
+import dataclasses
+import os
+import platform
+import re
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+
+from benchmarks.harness import Row
+
+PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
+_HEADINGS = ("job", "fracdask", "against", "its time", "result", "target")
+_PACKAGES = (
+    "numba numpy scipy dask xarray zarr rasterio scikit-learn scikit-learn-intelex onnxruntime "
+    "tl2cgen lightgbm spams-bin mesma exactextract whittaker-eilers scikit-image"
+)
+
+
+def markdown(rows: list[Row], narrow: list[Row] | None = None) -> str:
+    """Lay rows out, leaving out empty columns. ``narrow`` are the same rows with AVX2 only."""
+    columns = list(zip(_HEADINGS, *map(dataclasses.astuple, rows), strict=True))
+    if narrow:
+        results = {(row.job, row.against): row.result for row in narrow}
+        by_job = {row.job: row.result for row in reversed(narrow)}  # if another peer was fastest
+        found = (results.get((row.job, row.against), by_job.get(row.job, "")) for row in rows)
+        columns.append(("AVX2 only", *found))
+    head, *body = zip(*(column for column in columns if any(column[1:])), strict=True)
+    return "\n".join(f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *body))
+
+
+def machine() -> str:
+    """Describe the hardware and the versions."""
+    facts = Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else ""
+    model = re.search(r"model name\s*: (.*)", facts)
+    installed = {package.name.lower(): package.version for package in metadata.distributions()}
+    versions = (f"{name} {installed[name]}" for name in _PACKAGES.split() if name in installed)
+    return (
+        f"Measured on {os.cpu_count()} cores of {model[1] if model else platform.processor()}"
+        f"{' with AVX-512' * ('avx512f' in facts)} and "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, under {platform.system()} with "
+        f"Python {platform.python_version()}, {', '.join(versions)}."
+    )
+
+
+def publish(name: str, text: str) -> None:
+    """Replace what stands between ``<!-- name -->`` and ``<!-- end -->`` in the manual."""
+    before, mark, rest = PAGE.read_text("utf-8").partition(f"<!-- {name} -->")
+    if not mark:
+        raise LookupError(f"{PAGE} has no place marked <!-- {name} -->")
+    PAGE.write_text(f"{before}{mark}\n\n{text}\n\n{rest[rest.index('<!-- end -->') :]}", "utf-8")
