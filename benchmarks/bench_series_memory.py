@@ -27,7 +27,8 @@ def _write_strip(folder: Path, shape: tuple[int, int], years: int, layout: dict)
     for name, dates in layers.items():
         for step, values in enumerate(dates.astype(np.int16)):
             first, *others = (
-                folder / f"MOD13Q1.A{2001 + year}{1 + 16 * step:03}.h28v09.061.250m_16_days_{name}.tif"
+                folder
+                / f"MOD13Q1.A{2001 + year}{1 + 16 * step:03}.h28v09.061.250m_16_days_{name}.tif"
                 for year in range(years)
             )
             with rasterio.open(
@@ -47,7 +48,16 @@ def rows(run: Run) -> Iterator[Row]:
         folder, store = run.folder / f"strip{number}", run.folder / "smoothed.zarr"
         _write_strip(folder, (height, width), years, _LAYOUTS[layout])
         seconds, peak = measure_python(
-            "-m", "fracdask", "smooth", folder, "-o", store, "--workers", 2, "--quiet", "--overwrite"
+            "-m",
+            "fracdask",
+            "smooth",
+            folder,
+            "-o",
+            store,
+            "--workers",
+            2,
+            "--quiet",
+            "--overwrite",
         )
         job = f"Smooth {23 * years} dates of {width} × {height} with reliability, in {layout}"
         target = "at most 2 GiB" + ", missed" * (peak > 2048)

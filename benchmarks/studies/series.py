@@ -34,8 +34,9 @@ def smoothers(data: str) -> None:
     ):
         fits = fd.smooth(series.where(~hidden), **options).compute()
         errors = (fits.values - series.values)[hidden]
+        rmse = np.sqrt(np.mean(errors**2))
         fallback = f", fallback {fits['fallback'].mean():.1%}" if "fallback" in fits.coords else ""
-        print(f"{options}: RMSE {np.sqrt(np.mean(errors**2)):.4f}, bias {errors.mean():+.4f}{fallback}")
+        print(f"{options}: RMSE {rmse:.4f}, bias {errors.mean():+.4f}{fallback}")
 
 
 def city() -> None:
@@ -97,5 +98,6 @@ def crops(data: str) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", fd.Notice)
+    pd.set_option("display.max_columns", None, "display.width", 120)
     studies = {study.__name__: study for study in (smoothers, city, coverage, crops)}
     studies[sys.argv[1]](*sys.argv[2:])

@@ -84,3 +84,21 @@ def confine(fits: np.ndarray, limits: np.ndarray) -> None:
         low, high = load(limits, 2 * tile), load(limits, 2 * tile + 1)
         for row in range(tile * dates, (tile + 1) * dates):
             store(fits, row, where(low <= high, clip(load(fits, row), low, high), np.nan))
+
+
+@kernel
+def blank_unobserved(fits: np.ndarray, weights: np.ndarray, days: np.ndarray, reach: float) -> None:
+    """Blank the dates that are more than ``reach`` days from every observation of their pixel."""
+    dates = len(days)
+    since = np.empty((dates, WIDTH), np.float32)
+    for tile in range(len(fits)):
+        day = filled(since, -np.inf)
+        for date in range(dates):
+            day = where(load(weights, tile * dates + date) > 0, days[date], day)
+            store(since, date, days[date] - day)
+        day = filled(since, np.inf)
+        for date in range(dates - 1, -1, -1):
+            row = tile * dates + date
+            day = where(load(weights, row) > 0, days[date], day)
+            far = (load(since, date) > reach) & (day - days[date] > reach)
+            store(fits, row, where(far, np.nan, load(fits, row)))

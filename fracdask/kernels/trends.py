@@ -58,7 +58,7 @@ def pairwise_slopes(
         known = score = 0
         for slope in row:
             known += slope == slope
-            score += np.int64(slope > 0) - np.int64(slope < 0)
+            score += int(slope > 0) - int(slope < 0)
         out[0, pixel], out[1, pixel], out[3, pixel] = known, score, count
         out[2, pixel] = (count * (count - 1) * (2 * count + 5) - ties) / 18
 

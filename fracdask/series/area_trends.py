@@ -33,10 +33,11 @@ def area_trends(table: pd.DataFrame, method: str) -> pd.DataFrame:
             "A trend needs areas of 3 dates, on some ground that is mapped on all of them. Leave "
             "out dates with no data, or compare two dates with fd.change."
         )
-    if (result["basis"] == "mapped").any():
+    if len(flat := result[result["basis"] == "mapped"]):
+        names = listing(flat["cover"].unique()) if "cover" in flat else "the table"
         notify(
-            "A trend of mapped areas is too flat, since models shrink toward the mean, and its "
-            "interval leaves the map's errors out. A probability sample corrects both."
+            f"The trend of {names} is as mapped, with no probability sample to correct it: likely "
+            "too flat, as models shrink toward the mean, and its interval omits the map's errors."
         )
     return result
 

@@ -115,7 +115,7 @@ def _first_days(dates: pd.DatetimeIndex, period: Any, start: YearStart) -> pd.Da
 def _ranking_bands(series: xr.DataArray, by: str | int | None) -> list[int]:
     bands, source = Bands.of(series), source_of(series)
     if by is not None:
-        return bands.select(by, source)
+        return bands.select([by], source)
     if len(bands) == 1:
         return [0]
     for names in (["NDVI"], ["nir", "red"], ["EVI"]):

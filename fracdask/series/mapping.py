@@ -110,7 +110,7 @@ def map_to_cubes(
     image: xr.DataArray,
     function: PixelFunction,
     payload: Any,
-    shape: tuple[int, int],
+    shape: Sequence[int],
     dtypes: Sequence[Any] = (np.float32,),
 ) -> list[da.Array]:
     """Map a function over `as_rows`; each of its results is (date, band, pixel) of ``shape``."""

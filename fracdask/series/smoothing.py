@@ -12,12 +12,13 @@ from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image
 from fracdask.errors import InputError, require_choice
 from fracdask.kernels.lanes import WIDTH
-from fracdask.kernels.tiles import confine, gather, scatter, screen
+from fracdask.kernels.tiles import blank_unobserved, confine, gather, scatter, screen
 from fracdask.series.dates import YEAR, as_dates, dates_of, days_since, usual_step
 from fracdask.series.mapping import Rows, as_rows, derived_image, map_to_cubes, weights_of
 from fracdask.series.smoothers import SMOOTHERS, Smoother, Tiles
 
 _SLAB_VALUES = 2**16  # so that a slab's arrays stay in the cache from one kernel to the next
+_REACH = 366.0  # days from an observation, past which a value would be invention
 _INSTANT = 0.01  # days: scenes with one time stamp are set this far apart
 
 
@@ -45,6 +46,8 @@ def smooth(
     limits: tuple[float, float] | None = None,
 ) -> xr.DataArray:
     """Smooth each band of each pixel by date and fill its gaps, lazily.
+
+    A date with no observation within a year on either side stays NaN.
 
     Parameters
     ----------
@@ -142,6 +145,7 @@ def _smooth(pixels: np.ndarray, job: _Job) -> list[np.ndarray]:
             if job.limits is not None:
                 limits = limits * 0 + np.array(job.limits, np.float32)[:, None]
             confine(answers[0], limits)
+            blank_unobserved(answers[0], weights, job.smoother.days, _REACH)
             for answer, result in zip(answers, results, strict=True):
                 scatter(answer, job.wanted, first, result[band])
     return [result.swapaxes(0, 1) for result in results]

@@ -60,7 +60,7 @@ class Calendar:
         if described:
             fate = "Left out" if incomplete == "drop" else "Kept"
             notify(f"{fate} incomplete years of {source}: {described}.")
-        return whole | (incomplete == "keep")
+        return np.logical_or(whole, incomplete == "keep")
 
 
 def _places(

@@ -38,7 +38,7 @@ def _at(series: xr.DataArray, x: float, y: float, band: str | int) -> xr.DataArr
             f"x={x}, y={y} is outside {source_of(image)}, whose bounds are {grid.bounds}. "
             "Give the place in the image's CRS."
         )
-    (position,) = Bands.of(image).select(band, source_of(image))
+    (position,) = Bands.of(image).select([band], source_of(image))
     return image[:, position, row, column].sortby("time")
 
 
@@ -121,7 +121,7 @@ def area_by_year(
         (line,) = ax.plot(part["time"], part["km2"], "o-", ms=4, c=colour, label=name)
         if "lower" in part and part["lower"].notna().any():
             line.set_label(f"{name}, corrected (95%)")
-            style = {"color": line.get_color(), "alpha": 0.2, "lw": 0}
+            style: dict[str, Any] = {"color": line.get_color(), "alpha": 0.2, "lw": 0}
             ax.fill_between(part["time"], part["lower"], part["upper"], **style)
             if "uncorrected_km2" in part:
                 mapped = part["uncorrected_km2"]

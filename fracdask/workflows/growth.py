@@ -87,7 +87,7 @@ def simulate_growth(side: int = 160, years: int = 13, seed: int = 0, noise: floa
     day = 1 + 16 * day
     shares = special.softmax(1.5 * field(side / 25, 3) + field(0.5, 3), axis=0)
     green = np.einsum("kt,kyx->tyx", _vegetation(day), shares)
-    bare = special.expit(1.5 * field(0.7) + 0.6 * field(side / 15) - 1.3 + field(0.7, years))
+    bare = special.expit(1.5 * field(0.7) + 0.6 * field(side / 15) - 1.8 + field(0.7, years))
     sparse = 1 - (1 - built) * (1 - np.minimum(noise * bare, 1))
     green *= 1 + 0.1 * noise * field(side / 10, years)[year]
     evi = 0.1 * sparse[year] + (1 - sparse[year]) * green + rng.normal(0, 0.03 * noise, green.shape)
@@ -101,8 +101,8 @@ def simulate_growth(side: int = 160, years: int = 13, seed: int = 0, noise: floa
     firsts = (np.arange(years) + FIRST_YEAR - 1970).astype("datetime64[Y]").astype("M8[ns]")
     dates = firsts[year] + (day - 1).astype("timedelta64[D]")
     series = _image(evi, "EVI", grid, dates).assign_coords(weight=(("time", "y", "x"), weight))
-    glow = ndimage.gaussian_filter(built, (0, 3, 3))[:, ::4, ::4]
-    lights = np.minimum(80 * glow * rng.lognormal(0, 0.15, glow.shape), 63)
+    glow = ndimage.gaussian_filter(built * np.exp(0.4 * field(side / 20)), (0, 4, 4))[:, ::4, ::4]
+    lights = np.minimum(80 * glow * rng.lognormal(0, 0.3, glow.shape), 63)
     truth = make_map(grid, [fraction_layer(["impervious"])], [built[:, None]], firsts)
     return Growth(series, truth, _image(lights, "lights", grid.coarsened(4), firsts))
 

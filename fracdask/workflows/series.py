@@ -9,8 +9,9 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from fracdask.accuracy.zones import as_zones
 from fracdask.cube.bands import Bands
-from fracdask.cube.grid import Grid
+from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.images import as_image, make_image
 from fracdask.cube.indices import index as spectral_index
 from fracdask.cube.maps import answer_of
@@ -21,8 +22,10 @@ from fracdask.io.outputs import staged_outputs
 from fracdask.io.raster import PathLike
 from fracdask.io.store import open_store
 from fracdask.io.writing import write
+from fracdask.models.learners import learner_name
 from fracdask.reference.sampling import sample
 from fracdask.reference.sources import reference_samples
+from fracdask.scoring.folds import KINDS as FOLD_KINDS
 from fracdask.workflows.notices import collected_notices
 from fracdask.workflows.series_features import KINDS, yearly_features
 from fracdask.workflows.series_report import write_report
@@ -48,11 +51,14 @@ def map_series(
     zones: Any = None,
     zone_field: str | None = None,
     learner: Any = "forest",
-    params: Mapping[str, Any] | None = None,
+    learning: Mapping[str, Any] | None = None,
+    folds: str = "spatial",
+    k: int = 5,
     seed: int = 0,
     title: str = "Land cover through time",
     overwrite: bool = False,
     reading: Mapping[str, Any] | None = None,
+    writing: Mapping[str, Any] | None = None,
     **referencing: Any,
 ) -> Study:
     """Smooth a series, train one model for all years, and map each, as ``fracdask series`` does.
@@ -93,14 +99,16 @@ def map_series(
         their trend. Reference with ``weight`` does so anyway.
     zones, zone_field : optional
         As in `area`.
-    learner, params, seed : optional
-        As in `train`; ``params={"regions": ...}`` gives one model a region.
+    learner, learning, seed : optional
+        As in `train`, with its other options in ``learning``, such as ``regions``.
+    folds, k : optional
+        As in `validate`. All kinds but "random" keep a place on one side in every year.
     title : str, optional
         The heading of the report.
     overwrite : bool, default False
         Replace earlier outputs, once the new ones are complete.
-    reading : mapping, optional
-        Options of `open_image` for the series.
+    reading, writing : mapping, optional
+        Options of `open_image` for the series, and of `write` for the yearly maps.
     **referencing
         How to read the reference: ``field``, ``fraction``, ``label``, ``time``, ``classes``,
         ``crs`` and the like, as in `sample` and `aggregate`.
@@ -110,12 +118,18 @@ def map_series(
     Study
     """
     require_choice("kind of features", features, KINDS)
+    require_choice("kind of folds", folds, FOLD_KINDS)
     require_choice("design", design, (None, "random"))
     if not all(0 < threshold < 1 for threshold in thresholds):
         raise InputError(f"Thresholds are shares between 0 and 1, as in 0.25, not {thresholds}.")
+    settings: dict[str, Any] = {"learner": learner_name(learner), **(learning or {})}
     with collected_notices() as notes:
         series = _opened(series, **(reading or {}))
         series = series if index is None else spectral_index(series, index)
+        if Grid.of(series).crs is None:
+            raise InputError(f"{source_of(series)} has no CRS. Give it one with crs= (--crs).")
+        if zones is not None:
+            as_zones(zones, zone_field)  # so that bad zones fail now, not after the mapping
         extras = {name: _opened(source) for name, source in (extra or {}).items()}
         options = {"method": method, **(smoothing or {})}
         yearly = yearly_features(series, features, extras, start, options)
@@ -133,7 +147,10 @@ def map_series(
             thresholds=sorted(set(thresholds)),
             never_shrink=never_shrink,
             learner=learner,
-            params=dict(params or {}),
+            learning=dict(learning or {}),
+            writing=dict(writing or {}),
+            folds=folds,
+            k=k,
             seed=seed,
             zoning={"zones": zones, "zone_field": zone_field},
         )
@@ -143,7 +160,7 @@ def map_series(
             samples = sample(image, places, n=places.sizes["sample"])
             study = run_study(image, samples, plan, out, Path(folder))
             (out / "accuracy.json").write_text(json.dumps(study.accuracy_dict(), indent=2))
-            settings = {
+            settings |= {
                 "series": series.attrs.get("source", "in memory"),
                 "smoothing": options["method"] if yearly.smoothed is not None else "none",
                 "features": next(iter(yearly.sets)),

@@ -12,18 +12,20 @@ import xarray as xr
 
 from fracdask.accuracy.areas import area
 from fracdask.accuracy.comparison import Comparison
-from fracdask.accuracy.result import Accuracy, as_text
+from fracdask.accuracy.result import Accuracy
 from fracdask.accuracy.validation import validate
 from fracdask.cube.grid import Grid
 from fracdask.cube.legend import Legend
 from fracdask.cube.maps import fraction_layer, make_map
 from fracdask.cube.samples import usable_samples
+from fracdask.display import Displayed
 from fracdask.errors import notify
 from fracdask.io.store import open_store
 from fracdask.io.writing import write
 from fracdask.models.hardening import harden
 from fracdask.models.prediction import predict
 from fracdask.models.training import train
+from fracdask.scoring.places import leak_distance
 from fracdask.series.monotone import never_shrink
 from fracdask.series.trends import change, trend
 
@@ -41,7 +43,10 @@ class Plan:
     thresholds: list[float]
     never_shrink: bool
     learner: Any
-    params: dict[str, Any]
+    learning: dict[str, Any]
+    writing: dict[str, Any]
+    folds: str
+    k: int
     seed: int
     zoning: dict[str, Any]
 
@@ -65,14 +70,14 @@ class Plan:
 
 
 @dataclass(frozen=True, repr=False)
-class Study:
+class Study(Displayed):
     """Where a yearly study left its files, and its figures.
 
     Attributes
     ----------
     folder : pathlib.Path
     accuracy : Accuracy
-        Of the model that made the maps, on spatial folds.
+        Of the model that made the maps, on the folds that were asked for.
     features : Comparison
         The feature sets, on those folds.
     classifiers : dict of str to Comparison
@@ -102,12 +107,12 @@ class Study:
         tables = {"areas": _records(self.areas), "trends": _records(self.trends)}
         return {**self.accuracy_dict(), **tables, "folder": str(self.folder)}
 
-    def __repr__(self) -> str:
-        parts = [repr(self.accuracy), f"Feature sets\n{as_text(self.features.table)}"]
+    def _parts(self) -> list[Any]:
+        parts = [self.accuracy, "Feature sets", self.features.table]
         if self.trends is not None:
             keys = [key for key in ("zone", "cover") if key in self.trends]
-            parts.append(f"Trends, km² a year\n{as_text(self.trends.set_index(keys))}")
-        return "\n\n".join([*parts, f"See {self.folder / 'report.html'}"])
+            parts += ["Trends, km² a year", self.trends.set_index(keys)]
+        return [*parts, f"See {self.folder / 'report.html'}"]
 
 
 def _records(table: pd.DataFrame | None) -> list[dict[str, Any]]:
@@ -121,16 +126,17 @@ def run_study(
     samples = usable_samples(samples)
     features, model = _fit(samples, plan, optimism=True)
     model.save(out / "model.npz")
-    free = mapped = _stored(
-        predict(image, model), out / ("unconstrained.zarr" if plan.never_shrink else plan.store)
-    )
     if plan.never_shrink:
-        mapped = _stored(never_shrink(free, plan.cover), out / plan.store)
+        free = _stored(predict(image, model), out / "unconstrained.zarr")
+        mapped = _stored(never_shrink(free, plan.cover), out / plan.store, **plan.writing)
+    else:
+        free = mapped = _stored(predict(image, model), out / plan.store, **plan.writing)
     if "change.zarr" in plan.outputs:
         write(change(mapped), out / "change.zarr")
     if "trend.zarr" in plan.outputs:
         write(trend(mapped, "theil_sen"), out / "trend.zarr")
-    tables, classifiers = [], {}
+    tables = []
+    classifiers: dict[str, Comparison] = {}
     if "areas.csv" in plan.outputs and "weight" in samples.coords:
         tables.append(area(free, samples=samples, seed=plan.seed, **plan.zoning))
         if plan.never_shrink:
@@ -151,16 +157,16 @@ def run_study(
 def _fit(samples: xr.Dataset, plan: Plan, optimism: bool = False) -> tuple[Comparison, Any]:
     """Validate each feature set on the same folds, and train on the first."""
     # Folds follow the coarsest band, so all sets get the coarsest of all.
-    coarsest = np.fmax.reduce(samples["resolution"].values) if "resolution" in samples.coords else 0
-    main, options = next(iter(plan.sets)), {"seed": plan.seed, **plan.params}
+    buffer = None if plan.folds == "random" else leak_distance(samples)
+    main, options = next(iter(plan.sets)), {"seed": plan.seed, **plan.learning}
     results = {}
     for name, bands in plan.sets.items():
         own = samples.sel(band=bands)
         if name != main or not optimism:  # a design would add two more kinds of folds
             own = own.drop_vars("weight", errors="ignore") if _even(own) else own
         results[name] = validate(
-            own, plan.learner, buffer=2 * coarsest or None, optimism=optimism and name == main,
-            **options,
+            own, plan.learner, folds=plan.folds, k=plan.k, buffer=buffer,
+            optimism=optimism and name == main, **options,
         )  # fmt: skip
     validated = (results[main].by_place or results[main]) if optimism else False
     model = train(samples.sel(band=plan.sets[main]), plan.learner, validated=validated, **options)
@@ -194,8 +200,8 @@ def _classify(
     return results, make_map(Grid.of(image), [layer], [data], image["time"].variable)
 
 
-def _stored(result: xr.Dataset, path: Path) -> xr.Dataset:
-    write(result, path)
+def _stored(result: xr.Dataset, path: Path, **writing: Any) -> xr.Dataset:
+    write(result, path, **writing)
     return open_store(path)
 
 

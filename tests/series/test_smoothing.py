@@ -120,13 +120,21 @@ def test_too_little_data_is_nan_and_a_constant_stays(method):
     np.testing.assert_allclose(fits[:, 2], 0.3, rtol=1e-6)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_years_without_observations_are_not_invented(method):
+    dates = modis_dates(years=6)
+    values = np.where(dates.year < 2004, seasons(dates, (110, 260)), np.nan)
+    fits = pixels_of(fd.smooth(as_series(values, dates), method))[:, 0]
+    np.testing.assert_array_equal(np.isnan(fits), dates.year > 2004)
+
+
 @given(st.sampled_from(METHODS), st.integers(0, 99), st.floats(0, 0.8), st.sampled_from([1, 1e4]))
 def test_no_fit_leaves_the_plausible_range(method, seed, lost, scale):
     rng = np.random.default_rng(seed)
     values = np.where(rng.random((69, 20)) < lost, np.nan, rng.beta(0.3, 0.3, (69, 20)) * scale)
     fits = pixels_of(fd.smooth(as_series(values, DATES), method, min_observations=3))
-    fits = fits[:, np.isfinite(values).sum(axis=0) >= 3]
-    assert fits.min() >= 0 and fits.max() <= scale
+    assert np.isfinite(fits[np.isfinite(values) & (np.isfinite(values).sum(axis=0) >= 3)]).all()
+    assert np.nanmin(fits) >= 0 and np.nanmax(fits) <= scale
 
 
 @pytest.mark.parametrize("method", METHODS)

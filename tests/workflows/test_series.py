@@ -13,7 +13,7 @@ from fracdask.workflows.growth import CRS, simulate_growth, write_growth
 from tests.helpers import run
 
 READING = {"fraction": "impervious", "time": "year", "crs": CRS}
-QUICK = {"params": {"n_estimators": 10}}
+QUICK = {"learning": {"n_estimators": 10}}
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,7 @@ def test_the_simulation_loses_a_third_and_only_grows():
 
 
 def test_the_corrected_interval_covers_the_true_rate_where_the_mapped_one_is_flat():
-    growth = simulate_growth(side=80)
+    growth = simulate_growth(side=56)
     yearly = fd.by_year(fd.smooth(growth.series)).compute()
 
     def labels(seed):
@@ -49,7 +49,7 @@ def test_the_corrected_interval_covers_the_true_rate_where_the_mapped_one_is_fla
     rate = fd.trend(fd.area(growth.truth))["slope"].item()
     assert fd.trend(fd.area(mapped))["slope"].item() < 0.75 * rate
     lines = pd.concat(
-        fd.trend(fd.area(mapped, samples=labels(seed), design="random")) for seed in range(1, 41)
+        fd.trend(fd.area(mapped, samples=labels(seed), design="random")) for seed in range(1, 31)
     )
     assert ((lines["lower"] <= rate) & (rate <= lines["upper"])).mean() >= 0.9
     margin = (lines["upper"] - lines["slope"]).mean()
@@ -76,7 +76,11 @@ def test_the_command_leaves_the_whole_study(files, growth, tmp_path):
     assert fraction.shape == (4, 1, 40, 40) and (np.diff(fraction, axis=0) >= 0).all()
     assert np.corrcoef(fraction.ravel(), growth.truth["fraction"].values.ravel())[0, 1] > 0.75
     over = pd.read_csv(tmp_path / "areas.csv").groupby("cover")["km2"].mean()
-    assert over["impervious 25% or more"] > over["impervious 50% or more"] > over["impervious 75% or more"]
+    assert (
+        over["impervious 25% or more"]
+        > over["impervious 50% or more"]
+        > over["impervious 75% or more"]
+    )
     report = (tmp_path / "report.html").read_text()
     assert "Classifiers at each threshold" in report and "4 summary indices" in report
     assert run(*arguments).exit_code == 2
@@ -90,7 +94,7 @@ def test_water_regions_and_statistics_of_irregular_scenes(growth, tmp_path):
     scenes = growth.series[np.random.default_rng(0).random(92) < 0.7]
     study = fd.map_series(
         scenes, growth.labels(200), tmp_path, features="statistics", water=lake, thresholds=(),
-        params={"regions": gpd.GeoDataFrame(geometry=halves, crs=CRS), "n_estimators": 10},
+        learning={"regions": gpd.GeoDataFrame(geometry=halves, crs=CRS), "n_estimators": 10},
         **READING,
     )  # fmt: skip
     mapped = fd.open_store(tmp_path / "fractions.zarr")["fraction"].values

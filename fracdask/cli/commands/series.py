@@ -6,10 +6,13 @@ import click
 
 import fracdask as fd
 from fracdask.cli import options, smoothing_options
+from fracdask.cli.batches import store_options
 from fracdask.cli.computing import computing
 from fracdask.cli.image_options import image_options, images_argument
+from fracdask.cli.learning_options import learner_option, learning_options
 from fracdask.cli.printing import echo_json
 from fracdask.cli.reference_options import reference_options
+from fracdask.cli.scoring import zone_options
 
 
 def _named(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
@@ -54,16 +57,13 @@ def _named(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
     help="Shares of the cover to train classifiers at; '' for none.",
 )
 @click.option("--never-shrink", is_flag=True, help="Let the cover not fall from year to year.")
-@click.option("--zones", metavar="FILE", help="Polygons or a class map to give areas by.")
-@click.option("--zone-field", metavar="COLUMN", help="The column that names the zones.")
-@click.option("--learner", default="forest", show_default=True, help="The learner, by name.")
-@options.bundled(
-    "params",
-    regions={"metavar": "FILE", "help": "Polygons that each get a model of their own."},
-    region_field={"metavar": "COLUMN", "help": "The column that names those regions."},
-    select={"is_flag": True, "default": None, "help": "Select features, inside each fold."},
-)
+@zone_options
+@learner_option
+@learning_options
+@click.option("--folds", default="spatial", show_default=True, help="The kind of folds.")
+@click.option("-k", default=5, show_default=True, help="The number of folds.")
 @options.seed_option
+@store_options
 @image_options
 @computing
 @options.json_option
