@@ -6,6 +6,7 @@ python -m benchmarks.studies.unmixing DATA [development] [jasper] [berlin]
 import sys
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,25 +48,15 @@ def by_hand(image: xr.DataArray, library: xr.DataArray) -> xr.Dataset:
     return fd.predict(image, fd.train(mixtures, "kernel_ridge"))
 
 
-def plain_mixtures(image: xr.DataArray, library: xr.DataArray) -> xr.Dataset:
-    """Map with the recipe that did best in earlier trials, which were scored on Berlin."""
-    mixing = {"most": 5, "shade": 0, "tilt": 0, "noise": 0.01}
-    return fd.unmix_synthetic(
-        image, library, normalize=False, blend=0.5, constraint="nonnegative", **mixing
-    )
-
-
 METHODS: dict[str, Method] = {
-    "unmix": lambda image, library: fd.unmix(image, library),
-    "unmix, shade": lambda image, library: fd.unmix(image, library, shade=True),
-    "mesma": lambda image, library: fd.mesma(image, library),
+    "unmix": fd.unmix,
+    "unmix, shade": partial(fd.unmix, shade=True),
+    "mesma": fd.mesma,
     "usual recipe": usual_recipe,
     "synthesize, train": by_hand,
-    "synthetic, regression alone": lambda image, library: fd.unmix_synthetic(
-        image, library, blend=0
-    ),
-    "synthetic, plain mixtures": plain_mixtures,
-    "synthetic": lambda image, library: fd.unmix_synthetic(image, library),
+    "robust, regression alone": partial(fd.unmix_synthetic, blend=0),
+    "robust": partial(fd.unmix_synthetic, recipe="robust"),
+    "plain": partial(fd.unmix_synthetic, recipe="plain"),
 }
 
 
@@ -83,11 +74,7 @@ def main(data: Path, parts: list[str]) -> None:
     """Print the tables of the ``parts`` named."""
     tables = {}
     if "development" in parts:
-        quick = {
-            name: METHODS[name]
-            for name in METHODS
-            if name.startswith("unmix") or name.endswith(("mixtures", "synthetic"))
-        }
+        quick = {name: METHODS[name] for name in ("unmix", "unmix, shade", "robust", "plain")}
         means = [scores(scene, quick)["mean"].rename(name) for name, scene in development(data)]
         tables["Development scenes"] = pd.DataFrame(means).groupby(level=0, sort=False).mean()
     if "jasper" in parts:
@@ -98,9 +85,10 @@ def main(data: Path, parts: list[str]) -> None:
             cover=("spectrum", four.library["cover"].values[likeness.argmax(1)])
         )
         means = bundles._replace(library=fd.class_means(bundles.library))
+        chief = {name: own for name, own in METHODS.items() if "," not in name or "shade" in name}
         linear = {name: METHODS[name] for name in ("unmix", "unmix, shade")}
-        tables["Jasper Ridge, published endmembers"] = scores(four, METHODS)
-        tables["Jasper Ridge, bundles"] = scores(bundles, METHODS)
+        tables["Jasper Ridge, published endmembers"] = scores(four, chief)
+        tables["Jasper Ridge, bundles"] = scores(bundles, chief)
         tables["Jasper Ridge, means of the bundles"] = scores(means, linear)
         tables["Jasper Ridge, N-FINDR"] = scores(four._replace(library=found), linear)
     if "berlin" in parts:

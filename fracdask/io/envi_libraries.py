@@ -66,7 +66,7 @@ def read_envi_library(header_path: Path, data_path: Path, encoding: str) -> Spec
             f"{header_path} is not the header of an ENVI spectral library: {error} is missing or "
             "wrong. Export the library again."
         ) from None
-    lengths = {key: (len(own), values.shape[1]) for key, own in lists.items()}
+    lengths = {str(key): (len(own), values.shape[1]) for key, own in lists.items()}
     lengths |= {key: (len(own), len(values)) for key, own in header.items() if key.endswith(_NAMES)}
     for key, (found, needed) in lengths.items():
         if found != needed:

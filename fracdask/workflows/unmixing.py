@@ -20,6 +20,21 @@ _DARK = 1 / 3  # of the median cover's brightness
 _FLOOR = 0.05  # of the library's brightness; it leaves water darker than land
 
 
+class _Recipe(NamedTuple):
+    mixing: dict[str, Any]  # where it differs from the defaults of `synthesize`
+    normalize: bool  # whether the regressor sees spectra divided by their brightness
+    bounded: bool  # whether the unmixed fractions may sum to at most one
+    blend: float
+
+
+_RECIPES = {
+    "robust": _Recipe({}, normalize=True, bounded=True, blend=1 / 3),
+    "plain": _Recipe(
+        {"most": 5, "shade": 0, "tilt": 0, "noise": 0.01}, normalize=False, bounded=False, blend=0.5
+    ),
+}
+
+
 class _Ensemble(NamedTuple):
     model: Model
     floor: float | None
@@ -32,10 +47,9 @@ def unmix_synthetic(
     image: xr.DataArray | xr.Dataset,
     library: xr.DataArray | xr.Dataset,
     *,
+    recipe: str = "robust",
     learner: Any = None,
-    normalize: bool = True,
-    blend: float = 1 / 3,
-    constraint: str = "full",
+    blend: float | None = None,
     n: int = 8000,
     seed: int = 0,
     **mixing: Any,
@@ -51,14 +65,13 @@ def unmix_synthetic(
         On the same scale as the library.
     library : xarray.DataArray
         It is resampled to the image's bands.
+    recipe : {"robust", "plain"}
+        "robust" trains on mixtures with shadows and calibration errors, divided by their
+        brightness. "plain" trusts the library's brightness and calibration.
     learner : str or scikit-learn estimator, optional
         As in `train`; by default kernel ridge.
-    normalize : bool, default True
-        Give the regressor each spectrum divided by its brightness.
-    blend : float, default 1/3
-        The weight of unmixing in the average.
-    constraint : {"full", "nonnegative"}
-        That of the unmixing.
+    blend : float, optional
+        The weight of unmixing in the average: 1/3 for "robust" and 1/2 for "plain".
     n, seed, **mixing
         As in `synthesize`.
 
@@ -67,7 +80,9 @@ def unmix_synthetic(
     xarray.Dataset
         ``fraction``.
     """
-    require_choice("constraint", constraint, ("full", "nonnegative"))
+    require_choice("recipe", recipe, _RECIPES)
+    chosen = _RECIPES[recipe]
+    blend = chosen.blend if blend is None else blend
     if not 0 <= blend <= 1:
         raise InputError(f"blend={blend} is a weight, from 0 (regression) to 1 (unmixing).")
     image, library = match_library(image, library)
@@ -78,8 +93,8 @@ def unmix_synthetic(
             "mix. Add the scene's other covers, or choose another field= (--field)."
         )
     brightness = np.abs(library.values).mean(axis=1)
-    floor = _FLOOR * float(brightness.mean()) if normalize else None
-    mixtures = synthesize(library, n=n, seed=seed, **mixing)
+    floor = _FLOOR * float(brightness.mean()) if chosen.normalize else None
+    mixtures = synthesize(library, n=n, seed=seed, **(chosen.mixing | mixing))
     features = _features(mixtures["features"].values.T, floor).T
     mixtures["features"] = mixtures["features"].copy(data=features)
     params: dict[str, Any] = {}
@@ -91,8 +106,8 @@ def unmix_synthetic(
     lit = np.flatnonzero(of_cover >= _DARK * np.median(of_cover))
     used = np.isin(membership, lit)
     endmembers = library.values[used], membership[used]
-    full = constraint == "full"
-    problem = least_squares.prepare(*(with_shade(*endmembers) if full else endmembers), True, full)
+    endmembers = with_shade(*endmembers) if chosen.bounded else endmembers
+    problem = least_squares.prepare(*endmembers, nonnegative=True, sum_to_one=chosen.bounded)
     ensemble = _Ensemble(model, floor, problem, lit, blend)
     return map_pixels(image, _unmix_synthetic, ensemble, [fraction_layer(covers)])
 

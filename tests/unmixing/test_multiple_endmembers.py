@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 import fracdask as fd
-from benchmarks.bench_mesma import package_models
+from benchmarks.bench_unmixing import package_models
 from benchmarks.studies.unmixing_scenes import berlin_library
 from fracdask.cube.images import as_image
 from fracdask.cube.probe import remember_probe

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from distributed import Client
 from sklearn.ensemble import RandomForestRegressor
 
 import fracdask as fd
@@ -55,17 +56,33 @@ def test_jasper_ridge_with_a_foreign_library(data):
     assert scene.errors(fd.unmix_synthetic(scene.image, scene.library)["fraction"]).mean() < 0.05
 
 
-def test_berlin_from_the_library_alone(data):
+@pytest.mark.parametrize(
+    ("recipe", "mean", "impervious"), [("robust", 0.09, 0.132), ("plain", 0.087, 0.125)]
+)
+def test_berlin_from_the_library_alone(data, recipe, mean, impervious):
     scene = berlin(data)
     assert scene.truth[0].count() == 597
-    errors = scene.errors(fd.unmix_synthetic(scene.image, scene.library)["fraction"])
-    assert errors.mean() <= 0.087 and errors.sel(cover="impervious") <= 0.125
-    scene = scene.resampled("sentinel-2")
+    errors = scene.errors(fd.unmix_synthetic(scene.image, scene.library, recipe=recipe)["fraction"])
+    assert errors.mean() <= mean and errors.sel(cover="impervious") <= impervious
+
+
+def test_berlin_in_sentinel_2_bands_beats_the_usual_recipe(data):
+    scene = berlin(data).resampled("sentinel-2")
     ours, usual = (
         scene.errors(method(scene.image, scene.library)["fraction"])
         for method in (fd.unmix_synthetic, usual_recipe)
     )
     assert ours.mean() < usual.mean() and ours[0] < usual[0]
+
+
+def test_every_method_runs_on_a_cluster():
+    image = SCENE.image.chunk(y=16)
+    maps = [fd.unmix(image, SCENE.library), fd.mesma(image, SCENE.library)]
+    maps += [fd.unmix_synthetic(image, SCENE.library, n=300), fd.mnf(image, 2)]
+    local = [own.compute() for own in maps]
+    with Client(n_workers=1, threads_per_worker=1, dashboard_address=None, host="127.0.0.1"):
+        for lazy, expected in zip(maps, local, strict=True):
+            xr.testing.assert_identical(lazy.compute(), expected)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ _LIMITS |= {"max_rmse": 0.025, "min_gain": 0.007}
 _METHODS = {
     "linear": ("unmix", ("constraint", "shade", "residuals")),
     "mesma": ("mesma", ("levels", *_LIMITS, "residuals")),
-    "synthetic": ("unmix_synthetic", ("learner", "blend", "constraint", "seed")),
+    "synthetic": ("unmix_synthetic", ("recipe", "learner", "blend", "seed")),
 }
 
 
@@ -36,14 +36,18 @@ _METHODS = {
     "settings",
     constraint={
         "type": click.Choice(["full", "nonnegative", "sum_to_one", "none"]),
-        "help": "linear, synthetic: what fractions must meet.  [default: full]",
+        "help": "linear: what fractions must meet.  [default: full]",
     },
     shade={**_FLAG, "help": "linear: add shade, and give fractions of the lit part."},
     residuals={**_FLAG, "help": "linear, mesma: add each band's residual."},
     levels={"type": Listed(int), "help": "mesma: model sizes, with shade.  [default: 2,3]"},
     **{key: {"type": float, "help": f"mesma.  [default: {own}]"} for key, own in _LIMITS.items()},
+    recipe={
+        "type": click.Choice(["robust", "plain"]),
+        "help": "synthetic: plain trusts the library's calibration.  [default: robust]",
+    },
     learner={"help": "synthetic: the regressor.  [default: kernel_ridge]"},
-    blend={"type": float, "help": "synthetic: the weight of unmixing.  [default: 1/3]"},
+    blend={"type": float, "help": "synthetic: the weight of unmixing in the average."},
     seed={"type": int, "help": "synthetic: seeds the mixtures.  [default: 0]"},
 )
 @over_scenes

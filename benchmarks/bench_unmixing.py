@@ -1,4 +1,4 @@
-"""Constrained unmixing against SPAMS and a loop over scipy.optimize.nnls."""
+"""Unmixing against SPAMS and a loop over scipy.optimize.nnls, and MESMA against its package."""
 
 import functools
 import os
@@ -24,7 +24,7 @@ def _materials(bands: int, chosen: list[int]) -> xr.DataArray:
     return make_library(spectra, described, covers)[chosen]
 
 
-def large_library() -> tuple[xr.DataArray, str]:
+def _large_library() -> tuple[xr.DataArray, str]:
     """Give the 75 Berlin spectra where FRACDASK_TEST_DATA has them, else 75 simulated ones."""
     if (data := Path(os.environ.get("FRACDASK_TEST_DATA", ""))).joinpath("speclib-berlin").is_dir():
         return fd.group_covers(berlin_library(data), "level_3"), "the 75 Berlin spectra"
@@ -33,7 +33,7 @@ def large_library() -> tuple[xr.DataArray, str]:
     return varied.assign_coords(spectrum=[str(i) for i in range(75)]), "75 simulated spectra"
 
 
-def mix(library: xr.DataArray, count: int, coherent: bool) -> np.ndarray:
+def _mix(library: xr.DataArray, count: int, coherent: bool) -> np.ndarray:
     """Mix noisy (band, pixel) of a few spectra each; ``coherent`` ones come in runs of 50."""
     rng, length = np.random.default_rng(0), 50 if coherent else 1
     fractions = rng.dirichlet(np.full(len(library), 2 / len(library)), -(-count // length))
@@ -44,7 +44,7 @@ def mix(library: xr.DataArray, count: int, coherent: bool) -> np.ndarray:
     return pixels
 
 
-def as_scene(pixels: np.ndarray, library: xr.DataArray, side: int) -> xr.DataArray:
+def _as_scene(pixels: np.ndarray, library: xr.DataArray, side: int) -> xr.DataArray:
     """Lay pixels out as an image in memory, as `open_image` would label it."""
     coords = {**Bands.of(library).coords(), "y": -np.arange(side) - 0.5, "x": np.arange(side) + 0.5}
     values = pixels.reshape(-1, side, side)
@@ -74,19 +74,19 @@ def _unmix(image: xr.DataArray, library: xr.DataArray, constraint: str) -> xr.Da
     return fd.unmix(image, library, constraint=constraint).compute()
 
 
-def rows(run: Run) -> Iterator[Row]:
+def _linear_rows(run: Run) -> Iterator[Row]:
     """Time whole images; peers get a part, in their own layout and precision."""
     small, wide = _materials(10, [1, 4, 6, 8]), _materials(200, [0, 1, 2, 3, 4, 6, 8, 9])
     cases = [
         ("10 bands × 4", small, 2000, True, 100, 10),
         ("10 bands × 4", small, 2000, False, 100, 10),
         ("200 bands × 8", wide, 1000, False, None, 8),
-        (*large_library()[::-1], 300, False, None, 1),
+        (*_large_library()[::-1], 300, False, None, 1),
     ]
     for name, library, side, coherent, scipy_target, spams_target in cases:
         library, side = library.drop_vars("cover"), run.size(side, 20)
-        pixels, spectra = mix(library, side**2, coherent), np.asfortranarray(library.values.T)
-        image = as_scene(pixels, library, side)
+        pixels, spectra = _mix(library, side**2, coherent), np.asfortranarray(library.values.T)
+        image = _as_scene(pixels, library, side)
         peers = [("SPAMS", _spams, side**2 // 10, spams_target)]
         if scipy_target:
             peers.append(("SciPy nnls loop", _scipy, side**2 // 100, scipy_target))
@@ -107,3 +107,43 @@ def rows(run: Run) -> Iterator[Row]:
                 kind = "in runs" if coherent else "unrelated"
                 title = f"unmix, {constraint}, {name}, {side**2:,} pixels, {kind}"
                 yield faster(title, ours, peer, theirs, target)
+
+
+def package_models(pixels: np.ndarray, library: xr.DataArray) -> np.ndarray:
+    """Give the (cover, y, x) spectra that the mesma package chooses, by its defaults."""
+    from mesma.core.mesma import MesmaCore, MesmaModels
+
+    models, covers = MesmaModels(), library["cover"].values
+    models.setup(covers)
+    core = MesmaCore(n_cores=1)
+    table, classes = models.return_look_up_table(), models.em_per_class
+    chosen = core.execute(pixels, library.values.T, table, classes, log=lambda *_, **__: None)[0]
+    core.pool.terminate()
+    return chosen[np.searchsorted(models.unique_classes, list(dict.fromkeys(covers)))]
+
+
+def _mesma_rows(run: Run) -> Iterator[Row]:
+    """Use the Berlin image and library where FRACDASK_TEST_DATA has them, else simulated ones."""
+    library, name = _large_library()
+    side, few = run.size(400, 20), run.size(2000, 40)
+    pixels = _mix(library, side * side, coherent=False)
+    path = Path(
+        os.environ.get("FRACDASK_TEST_DATA", ""), "berlin-2017/EnMAP_BerlinUrbanGradient.bsq"
+    )
+    if path.is_file():
+        real = fd.open_image(path, scale=1e-4).values.reshape(len(pixels), -1)
+        pixels = real[:, np.random.default_rng(0).integers(real.shape[1], size=side * side)]
+    image = _as_scene(pixels, library, side)
+    ours = run.time(lambda: fd.mesma(image, library).compute())
+    theirs = run.time(lambda: package_models(pixels[:, None, :few], library), 2, few / side**2)
+    chosen = ours.result["endmember"].values.reshape(-1, 1, side * side)[..., :few]
+    # The package works in float32, which can turn a near tie.
+    assert (chosen == theirs.result).all(axis=0).mean() >= 0.995
+    job = f"MESMA, {name}, {ours.result.attrs['models']:,} models, {side**2:,} shuffled pixels"
+    yield faster(job, ours, "mesma", theirs, 50)
+
+
+def rows(run: Run) -> Iterator[Row]:
+    """Time linear unmixing, then MESMA at levels 2 and 3."""
+    yield from _linear_rows(run)
+    yield from _mesma_rows(run)
