@@ -54,7 +54,7 @@ learner_option = click.option(
 
 
 def learning_options(command: Command) -> Command:
-    """Add the options that `train` and `validate` share, and pass them as one dict, ``learning``."""
+    """Add the options that `train` and `validate` share, as one dict, ``learning``."""
 
     @functools.wraps(command)
     def wrapper(learning: dict[str, Any], **given: Any) -> Any:

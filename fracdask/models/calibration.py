@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from fracdask.errors import InputError
 from fracdask.models.applicability import Domain, sensitivity
@@ -16,7 +16,8 @@ from fracdask.models.predictors import Predictor
 from fracdask.models.regions import ByRegion
 from fracdask.models.tables import pixels_of_table
 from fracdask.models.task import Task
-from fracdask.scoring.folds import Fold, resolve_kind
+from fracdask.scoring.folds import resolve_kind
+from fracdask.scoring.places import has_coordinates
 from fracdask.scoring.training_places import TrainingPlaces
 
 
@@ -28,12 +29,13 @@ class HeldOut(NamedTuple):
     kind: str
 
     @classmethod
-    def without_values(cls, count: int, splits: Sequence[Fold]) -> HeldOut:
-        """Keep only the folds, which is all that applicability needs."""
-        fold_of = np.zeros(count, int)
-        for number, (_, test) in enumerate(splits):
-            fold_of[test] = number
-        return cls(None, fold_of, "none")
+    def without_values(cls, samples: xr.Dataset) -> HeldOut:
+        """Give only folds, for applicability: five strips from west to east, which cost nothing."""
+        count = samples.sizes["sample"]
+        if not has_coordinates(samples):
+            return cls(None, np.arange(count) % 5, "none")
+        x = samples["x"].values
+        return cls(None, np.searchsorted(np.quantile(x, [0.2, 0.4, 0.6, 0.8]), x), "none")
 
     @classmethod
     def reused(cls, accuracy: Any, task: Task, learner: str) -> HeldOut | None:
@@ -50,8 +52,6 @@ class HeldOut(NamedTuple):
                 "Pass fd.validate the same as fd.train, or leave validated= out."
             )
         values = run["probability" if task.answer == "label" else "predicted"].values
-        if task.samples.attrs.get("synthetic"):
-            return cls(None, run["fold"].values, "none")
         return cls(values, run["fold"].values, accuracy.folds)
 
 

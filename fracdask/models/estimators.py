@@ -144,7 +144,7 @@ def support_vectors(problem: Problem, params: dict[str, Any]) -> Predictor:
     gamma = 1 / problem.features.shape[1]
     if problem.labels:
         return any_estimator(svm.SVC(C=10, gamma=gamma, coef0=1), problem, params)
-    estimator = svm.SVR(C=3, gamma=gamma / 4, coef0=1, epsilon=0.1 * problem.targets.std())
+    estimator = svm.SVR(C=10, gamma=0.3 * gamma, coef0=1, epsilon=0.1 * problem.targets.std())
     return any_estimator(estimator, problem, params)
 
 

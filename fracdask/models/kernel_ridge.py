@@ -10,14 +10,15 @@ from fracdask.models.predictors import Predictor
 from fracdask.models.problem import Problem, with_defaults
 from fracdask.models.task import thin
 
-_SLAB = 2048
+_SLAB = 512
+_TOLERANCE = 1e-3  # of rounding, against the range of an output: far under any model's error
 
 
 def kernel_ridge(problem: Problem, params: dict[str, Any]) -> Predictor:
     """Fit standardised features. Beyond ``n_components`` samples, that many are the centres."""
     features, bands = problem.features, problem.features.shape[1]
     alpha, gamma, kernel, degree, coef0, most = with_defaults(
-        params, alpha=0.03, gamma=0.1 / bands, kernel="rbf", degree=3, coef0=1.0, n_components=768
+        params, alpha=0.01, gamma=0.3 / bands, kernel="rbf", degree=3, coef0=1.0, n_components=768
     )
     require_choice("kernel", kernel, ("rbf", "poly", "polynomial"))
     if not (alpha > 0 and gamma > 0 and most >= 1 and degree >= 1):
@@ -47,4 +48,5 @@ def kernel_ridge(problem: Problem, params: dict[str, Any]) -> Predictor:
             gram += block.T @ block
             moments += block.T @ targets[start : start + _SLAB]
         weights = np.linalg.solve(gram, moments)
-    return KernelMachine(centres, weights, mean, float(gamma), degree, float(coef0)).checked()
+    machine = KernelMachine(centres, weights, mean, float(gamma), degree, float(coef0))
+    return machine.checked(_TOLERANCE)

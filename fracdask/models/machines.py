@@ -11,8 +11,6 @@ import numpy as np
 from fracdask.kernels.centres import GROUP, find_nearest, sum_kernels
 from fracdask.models.predictors import Predictor, in_slabs
 
-_TOLERANCE = 5e-5  # of an output's range: what float32 may cost before float64 takes over
-
 
 def _in_groups(rows: np.ndarray, dtype: type) -> np.ndarray:
     return np.ascontiguousarray(np.pad(rows, ((0, -len(rows) % GROUP), (0, 0))), dtype)
@@ -45,12 +43,15 @@ class KernelMachine(Predictor):
     coef0: float = 0.0
     precise: bool = False
 
-    def checked(self) -> KernelMachine:
-        """Turn to float64 if large weights of opposite signs would cancel float32's digits."""
+    def checked(self, tolerance: float = 5e-5) -> KernelMachine:
+        """Turn to float64 if float32 errs by more than ``tolerance`` of an output's range.
+
+        That happens where large weights of opposite signs cancel.
+        """
         trial = self.centres[:: 1 + len(self.centres) // 128].T
         exact = self.evaluate(trial, np.float64)
         error = np.abs(self.evaluate(trial, np.float32) - exact).max(axis=1)
-        precise = not (error <= _TOLERANCE * np.ptp(exact, axis=1)).all()
+        precise = not (error <= tolerance * np.ptp(exact, axis=1)).all()
         return dataclasses.replace(self, precise=precise)
 
     @classmethod

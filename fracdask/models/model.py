@@ -21,7 +21,7 @@ from fracdask.models.intervals import Errors, Intervals
 from fracdask.models.least_squares import LeastSquares, RegressionSummary
 from fracdask.models.predictors import Predictor
 from fracdask.models.summary import ModelSummary
-from fracdask.models.tables import pixels_of_table
+from fracdask.models.tables import categories, index_of, pixels_of_table
 from fracdask.scoring.training_places import TrainingPlaces
 
 
@@ -148,13 +148,12 @@ class Model:
         if applicability:
             result["applicable"] = result["applicable"].astype("boolean")
         if self.answer == "label":
-            known = ~np.isnan(values[0])
-            scores, rows = values[: len(self.names), known], result.index[known]
-            result.insert(0, "label", pd.Series(np.take(self.names, scores.argmax(axis=0)), rows))
+            scores, known = values[: len(self.names)], ~np.isnan(values[0])
+            result.insert(0, "label", categories(scores.argmax(axis=0), self.names, known))
             if (codes := self.agreement(scores)) is not None:
-                result["agreement"] = pd.Series(codes, rows).map(AGREEMENT.names)
-        result.attrs = self.places.attrs() if self.places else {}
-        return result.set_axis(table.index) if isinstance(table, pd.DataFrame) else result
+                result["agreement"] = categories(codes - 1, AGREEMENT.covers, known)
+        result.attrs = {"answer": self.answer, **(self.places.attrs() if self.places else {})}
+        return result.set_axis(index_of(table))
 
     def _least_squares(self, name: str | None) -> tuple[LeastSquares, int]:
         fit = next(self.predictor.walk())

@@ -49,3 +49,17 @@ def _region_numbers(table: xr.Dataset | pd.DataFrame, regions: Regions) -> np.nd
         raise InputError("The model is by region, so the table needs a column 'region' of names.")
     numbers = pd.Index(regions.names).get_indexer(pd.Index(table["region"].astype(str)))
     return np.where(numbers < 0, np.nan, numbers)
+
+
+def index_of(table: Any) -> pd.Index:
+    """Give a table's own index, or for the samples of objects their segments."""
+    if not isinstance(table, xr.Dataset):
+        return pd.DataFrame(table).index
+    if "segment" in table.coords:
+        return pd.Index(table["segment"].values, name="segment")
+    return pd.RangeIndex(table.sizes["sample"])
+
+
+def categories(positions: np.ndarray, names: list[str], known: np.ndarray) -> pd.Categorical:
+    """Make a column of names, missing where a row is not ``known``."""
+    return pd.Categorical.from_codes(np.where(known, positions.astype(int), -1), pd.Index(names))

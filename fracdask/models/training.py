@@ -86,16 +86,16 @@ def train(
         values[:, [task.names.index(name) for name in model.names]] = model.apply_to(test)
         return values
 
-    held_out = None if isinstance(validated, bool) else HeldOut.reused(validated, task, name)
+    held_out = None
+    if samples.attrs.get("synthetic") or validated is False:
+        held_out = HeldOut.without_values(samples)
+    elif validated is not True:
+        held_out = HeldOut.reused(validated, task, name)
     model, chosen = fit_tuned(samples)
-    if held_out is None:
-        splits = inner_folds(samples, 5, seed)
-        if validated is False or samples.attrs.get("synthetic") or not splits:
-            held_out = HeldOut.without_values(len(task), splits)
-        else:
-            held_out = HeldOut(
-                *out_of_fold(samples, splits, fit_predict), resolve_kind(samples, "spatial")
-            )
+    if held_out is None and (splits := inner_folds(samples, 5, seed)):
+        kind = resolve_kind(samples, "spatial")
+        held_out = HeldOut(*out_of_fold(samples, splits, fit_predict), kind)
+    held_out = held_out or HeldOut.without_values(samples)
     with serial_blas():
         model = calibrated(model, task, held_out, seed)
     provenance = {
