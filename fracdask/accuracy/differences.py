@@ -100,6 +100,8 @@ def _on_the_map(
         cells = aggregate(cells, like=answer.as_image(), **chosen)
     layer = cells[kind := answer_of(cells)].transpose(ANSWER_DIMS[kind], "y", "x")
     names, data = np.array(map_spelling(layer[layer.dims[0]].values, answer)), as_dask(layer.data)
+    if answer.kind == "label":  # what the covers leave over, as `reference_samples` calls it
+        names, data = np.append(names, "other"), da.vstack([data, 1 - data.sum(axis=0)[None]])
     nothing = 0 * data.sum(axis=0)
     return da.stack([nothing + data[names == cover].sum(axis=0) for cover in covers])
 

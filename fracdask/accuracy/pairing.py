@@ -68,7 +68,7 @@ class Pairs:
     def unflattered(self, answer: Answer, *, neighbours: bool) -> Pairs:
         """Put out-of-fold predictions at the map's training places, or leave those out.
 
-        With ``neighbours``, places that may share a native pixel with one are left out too.
+        With ``neighbours``, so are places that may share a native pixel or a polygon with one.
         Weights grow so that each stratum keeps its area.
         """
         if (ground := TrainedGround.of(answer)) is None:
@@ -77,6 +77,9 @@ class Pairs:
         units, near = units_at(answer, x, y), ground.near(x, y) if neighbours else None
         shown, known = ground.unflattered(self.mapped[answer.names], units, self.years, near)
         keep = shown.notna().all(axis=1).to_numpy()
+        if neighbours and "group" in self.places.coords:
+            group = pd.Series(self.places["group"].values)
+            keep = keep & (known | ~group.isin(group[np.isin(units, ground.units)].dropna()).values)
         if not keep.any():
             raise InputError(
                 f"All {keep.size} reference samples are at or beside the places that "
@@ -84,11 +87,12 @@ class Pairs:
                 "Use reference from other places, or fd.validate."
             )
         mapped = shown.reindex(columns=self.mapped.columns, fill_value=0.0)
-        if known.any() or not keep.all():
-            notify(
-                f"Of {keep.size} reference samples, {known.sum()} at training places count with "
-                f"their out-of-fold predictions, and {np.sum(~keep)} near them are left out."
-            )
+        counts = {
+            "at training places count with their out-of-fold predictions": known.sum(),
+            "at or near training places are left out": np.sum(~keep),
+        }
+        if told := [f"{count} {what}" for what, count in counts.items() if count]:
+            notify(f"Of {keep.size} reference samples, {' and '.join(told)}.")
         places = self.places
         if "weight" in places.coords:
             weight, keys = pd.Series(places["weight"].values), [self.step, self.stratum]

@@ -15,7 +15,7 @@ import xarray as xr
 
 from fracdask.accuracy.maps import Answer
 from fracdask.cube.chunks import Window
-from fracdask.cube.grid import Grid, crs_of, same_crs, source_of
+from fracdask.cube.grid import Grid, crs_of, source_of
 from fracdask.cube.placing import reproject
 from fracdask.cube.polygons import Polygons, single_parts
 from fracdask.errors import InputError, listing
@@ -29,6 +29,8 @@ from fracdask.scoring.places import has_coordinates
 # A zone's position, the part of a chunk that it touches, and its shares of those pixels.
 Piece = tuple[int, Window, Any]
 Laid = Callable[[tuple[int, int], Window], Any]
+
+_ROUNDING = 1e-4  # by which a zone measured whole may exceed the sum of its pixels
 
 
 def as_zones(zones: Any, field: str | None = None) -> Zones:
@@ -100,16 +102,15 @@ class PolygonZones:
         held[sample, zone] = True
         return held
 
-    def beyond(self, grid: Grid) -> np.ndarray:
-        """Give the km² of each zone that lie outside a grid."""
-        from geopandas import GeoSeries
-
-        own, frame = self.geometries, GeoSeries([shapely.box(*grid.bounds)], crs=grid.crs)
-        if not same_crs(own.crs, grid.crs):
-            frame = frame.segmentize(shapely.length(frame[0]) / 1000).to_crs(own.crs)
-        outside = own.make_valid(method="structure").difference(frame.make_valid()[0])
-        outside = outside.segmentize(np.fmax(shapely.length(outside.to_numpy()) / 1000, 1e-9))
-        return outside.to_crs("+proj=cea +ellps=WGS84").area.fillna(0).to_numpy() / 1e6
+    def beyond(self, grid: Grid, on_map: np.ndarray) -> np.ndarray:
+        """Give the km² of each zone that lie outside a grid, from those that lie on it."""
+        assert grid.crs is not None
+        valid, ellipsoid = self.geometries.make_valid(method="structure"), grid.crs.get_geod()
+        assert ellipsoid is not None
+        steps = np.fmax(shapely.length(valid.to_numpy()) / 1000, 1e-9)
+        outlines = shapely.orient_polygons(valid.segmentize(steps).to_crs(4326).to_numpy())
+        km2 = np.array([ellipsoid.geometry_area_perimeter(own)[0] for own in outlines]) / 1e6
+        return np.where(km2 > on_map * (1 + _ROUNDING), km2 - on_map, 0)
 
 
 def _zone_names(table: Any, field: str | None) -> pd.Index:
@@ -164,7 +165,7 @@ class RasterZones:
         found = values_at(self.classes.data[0], *pixels_of(samples, self.classes.map))
         return found == np.arange(len(self.names))
 
-    def beyond(self, grid: Grid) -> np.ndarray:
+    def beyond(self, grid: Grid, on_map: np.ndarray) -> np.ndarray:
         """Give 0 for each zone: a raster of zones counts only where the map is."""
         return np.zeros(len(self.names))
 

@@ -21,6 +21,7 @@ KINDS = ("spatial", "blocks", "group", "place", "buffered", "year", "holdout", "
 _MOST_LEFT_OUT_ALONE = 1000
 _MOST_CLUSTERED = 20_000
 _CLUMPS = 25
+_CONFINED = 0.8
 
 
 def folds(
@@ -45,8 +46,9 @@ def folds(
     samples : xarray.Dataset
         As from `sample`.
     kind : str, default "spatial"
-        ``"spatial"``: k-means clusters of the places or groups. Samples with no coordinates get
-        ``"group"`` folds, or else random ones.
+        ``"spatial"``: k-means clusters of the places or groups; several smaller ones to a fold
+        where one would hold over 80% of a class. Samples with no coordinates get ``"group"``
+        folds, or else random ones.
         ``"blocks"``: squares, dealt to the folds at random.
         ``"group"``, ``"place"``: whole polygons or places, dealt so that classes are balanced.
         ``"buffered"``: each place or group alone, for up to 1,000 of them.
@@ -170,7 +172,22 @@ class _Splitter:
         centres = self.places.centres()
         distinct = len(pd.DataFrame(centres.round(6)).drop_duplicates())
         _require_enough(distinct, self.places.noun, self.k)
-        return _members(_clusters(centres, self.k, seed)[self.places.unit])
+        clusters, unit = self.k, self.places.unit
+        tests = list(_members(_clusters(centres, clusters, seed)[unit]))
+        # A class that one fold holds nearly alone would be tested on a model that never saw it.
+        while self._confines_a_class(tests) and 2 * clusters <= min(distinct, 8 * self.k):
+            clusters *= 2
+            tests = list(self._dealt(_clusters(centres, clusters, seed)[unit], "clusters", seed))
+        return iter(tests)
+
+    def _confines_a_class(self, tests: list[np.ndarray]) -> bool:
+        """Tell whether most of a class is in one fold, though it has places enough for all."""
+        if "label" not in self.samples:
+            return False
+        codes = pd.factorize(self.samples["label"].values, use_na_sentinel=False)[0]
+        counts = np.array([np.bincount(codes[test], minlength=codes.max() + 1) for test in tests])
+        plentiful = pd.Series(self.places.unit).groupby(codes).nunique().to_numpy() >= self.k
+        return bool((plentiful & (counts.max(axis=0) > _CONFINED * counts.sum(axis=0))).any())
 
     def _blocks(self, seed: int) -> Iterator[np.ndarray]:
         plane = _flattened(self.places)

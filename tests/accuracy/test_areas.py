@@ -46,6 +46,12 @@ def test_edge_pixels_count_by_their_share_and_no_data_is_missing(chunk):
     assert_allclose(table[["km2", "mapped_km2", "missing_km2"]], expected, atol=1e-4)
 
 
+def test_a_local_zone_on_a_global_map():
+    world = fraction_map(np.ones((1, 180, 360)), "a", 1, 4326, left=-180, top=90)
+    zone = gpd.GeoDataFrame(geometry=[shapely.box(4e5, 58e5, 6e5, 60e5)], crs=32633)
+    assert_allclose(fd.area(world, zones=zone)[["km2", "missing_km2"]], [[40_029, 0]], 1e-3, 20)
+
+
 def test_polygons_of_one_name_are_one_zone():
     zones = boxes(a=(0, -2, 2, 0), b=(1, -2, 3, 0)).assign(state="north")
     table = fd.area(label_map(np.ones((4, 4)), ["tree"]), zones=zones, zone_field="state")
@@ -160,6 +166,7 @@ def test_what_has_no_area_is_refused():
         "no CRS": (fraction_map(np.ones((1, 2, 2)), "a", crs=None), {}),
         "normalize=True": (shares.fraction.assign_attrs(constraint="none"), {}),
         "holds a quantity": (shares.rename(fraction="quantity", cover="target"), {}),
+        "outside 0–1": (shares * 40, {}),
         "No zone lies": (shares, {"zones": boxes(far=(50, 0, 52, 2))}),
         "only with samples": (shares, {"field": "roof"}),
     }

@@ -137,3 +137,20 @@ def test_every_pixel_of_a_training_object_is_a_training_place():
     assert result.out_of_fold == 400
     assert result.matrix.overall == pytest.approx(validation.matrix.overall)
     assert (result.difference.difference == 1).mean() == pytest.approx(result.matrix.overall)
+
+
+def test_the_rest_of_a_training_polygon_is_left_out():
+    shapes = [shapely.box(x, y - 9e3, x + 9e3, y) for x in (0, 11e3) for y in (0, -11e3)]
+    polygons = gpd.GeoDataFrame({"cover": list("abba")}, geometry=shapes, crs=EQUAL_AREA)
+    samples = fd.sample(noise_image(1), polygons, field="cover", n=16)
+    model = fd.train(samples, "knn", n_neighbors=1)
+    result = fd.assess(fd.predict(noise_image(1), model), polygons, field="cover")
+    assert (result.out_of_fold, result.left_out) == (16, 4 * 81 - 16)
+
+
+def test_labels_against_a_lone_fraction():
+    result = fd.assess(
+        label_map(np.ones((20, 20)), ["roof", "other"]), fraction_map([ROOF], ["roof"])
+    )
+    assert result.matrix.overall == pytest.approx(np.mean(ROOF > 0.5))
+    assert_allclose(result.difference.difference, 1 + (ROOF < 0.5))

@@ -55,7 +55,9 @@ def test_measures_agree_with_scikit_learn(weighted):
     mapped = np.where(random.random(300) < 0.7, truth, random.choice(list("abc"), 300))
     weights = random.random(300) if weighted else None
     matrix = fd.ErrorMatrix.from_labels(mapped, truth, weights=weights)
-    expected = metrics.precision_recall_fscore_support(truth, mapped, sample_weight=weights)
+    expected = metrics.precision_recall_fscore_support(
+        truth, mapped, average=None, sample_weight=weights
+    )
     assert_allclose([matrix.users, matrix.producers, matrix.f1], expected[:3])
     assert_allclose([1 - matrix.commission, 1 - matrix.omission], expected[:2])
     assert_allclose(matrix.kappa, metrics.cohen_kappa_score(truth, mapped, sample_weight=weights))

@@ -152,3 +152,14 @@ def test_lost_coordinates_are_refused():
     x[3] = np.nan
     with pytest.raises(fd.InputError, match="1 have no valid coordinates"):
         fd.folds(samples_at(x, y))
+
+
+def test_a_class_in_one_corner_is_spread_over_folds():
+    x, y = scattered(400)
+    labels = np.where((x < 15_000) & (y < 15_000), "forest", "crop")
+    samples = samples_at(x, y, labels)
+    shares = [
+        np.sum(labels[b] == "forest") / np.sum(labels == "forest") for _, b in fd.folds(samples)
+    ]
+    assert len(shares) == 5
+    assert max(shares) <= 0.8
