@@ -8,9 +8,8 @@ import xarray as xr
 
 from fracdask.cube.bands import Bands
 from fracdask.cube.grid import Grid, Raster, crs_coordinate, source_of
-from fracdask.cube.probe import drop_empty_bands
 from fracdask.cube.stacking import stack
-from fracdask.errors import InputError, require_choice
+from fracdask.errors import InputError, listing, notify, require_choice
 from fracdask.io.vectors import open_vectors
 from fracdask.kernels.moments import MAXIMUM, MEAN, MINIMUM, SQUARES, WEIGHT
 from fracdask.objects.measures import Measures, measure_polygons, measure_segments
@@ -89,8 +88,8 @@ def object_features(
 
 def _stacked(layers: list[xr.DataArray], given: Sequence[Raster], grid: Grid) -> xr.DataArray:
     if len(layers) == 1 and Grid.of(layers[0]).matches(grid):
-        return drop_empty_bands(layers[0])
-    return drop_empty_bands(single_date(stack(*given, like=grid)))
+        return layers[0]
+    return single_date(stack(*given, like=grid))
 
 
 def _statistic(name: str, moments: np.ndarray) -> np.ndarray:
@@ -105,7 +104,14 @@ def _as_samples(
     measures: Measures, image: xr.DataArray, statistics: list[str], shape: bool, frame: Any = None
 ) -> xr.Dataset:
     grid, bands = Grid.of(image), Bands.of(image)
-    parts = [_statistic(name, measures.values).astype(np.float32) for name in statistics]
+    filled, source = measures.values[..., WEIGHT].any(axis=1), source_of(image)
+    if not filled.any():
+        raise InputError(f"{source} has no data in any object. Check that the two overlap.")
+    if not filled.all():
+        empty = listing(np.compress(~filled, bands.names))
+        notify(f"{source}: left out bands that are empty in every object: {empty}.")
+    bands = bands.take(np.flatnonzero(filled))
+    parts = [_statistic(name, measures.values)[filled].astype(np.float32) for name in statistics]
     names = [f"{band}_{name}" for name in statistics for band in bands.names]
     resolution = np.tile(np.fmax(bands.resolution, grid.resolution), len(statistics))
     if shape:

@@ -99,7 +99,7 @@ def _commonest(hits: pd.DataFrame, source: str) -> pd.DataFrame:
 
 
 def _places(hits: pd.DataFrame, objects: xr.Dataset) -> pd.DataFrame:
-    """Give each object, in order, its main ``group`` and the labelled place nearest its centroid."""
+    """Give each object its main ``group``, and the labelled place nearest its centroid."""
     keys = hits.columns.intersection(["object", "group"]).tolist()
     ranked = hits.assign(
         rarity=-hits.groupby(keys, dropna=False)["x"].transform("size"),

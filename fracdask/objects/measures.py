@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 from dask.tokenize import tokenize
 
 from fracdask.cube.chunks import Window, windows
@@ -53,15 +54,27 @@ class Measures:
 
 def measure_segments(ids: da.Array, data: da.Array) -> Measures:
     """Measure (band, y, x) data in each segment of (y, x) ids."""
-    rimmed = da.overlap.overlap(ids.rechunk(data.chunks[1:]), 1, NO_SEGMENT)
     # Optimising each array alone would read the image twice where the ids come from it.
-    blocks, rims = (array.to_delayed(optimize_graph=False) for array in (data, rimmed))
-    tasks = [
-        dask.delayed(measure_block, pure=True)(rims[index], blocks[0][index], window)
+    blocks, own = (a.to_delayed(optimize_graph=False) for a in (data, ids.rechunk(data.chunks[1:])))
+    tasks = {
+        index: dask.delayed(_measure_with_rims, pure=True)(own[index], blocks[0][index], window)
         for index, window in windows(data.chunks)
-    ]
-    parts = compute(*tasks, label="Measuring objects")
-    return Measures.merged(parts, np.unique(np.concatenate([part.ids for part in parts])))
+    }
+    parts, rims = zip(*compute(*tasks.values(), label="Measuring objects"), strict=True)
+    whole = Measures.merged(parts, np.unique(np.concatenate([part.ids for part in parts])))
+    # Where a segment goes on in the next chunk, both counted the cut as its outline.
+    rims_at = dict(zip(tasks, rims, strict=True))
+    for (i, j), rim in rims_at.items():
+        for axis, following in enumerate(((i + 1, j), (i, j + 1))):
+            if following in rims_at:
+                last, first = rim[axis][1], rims_at[following][axis][0]
+                cut = last[(last == first) & (last != NO_SEGMENT)]
+                np.subtract.at(whole.sides[axis], np.searchsorted(whole.ids, cut), 2)
+    return whole
+
+
+def _measure_with_rims(ids: np.ndarray, block: np.ndarray, window: Window) -> tuple:
+    return measure_block(ids, block, window), (ids[[0, -1]], ids[:, [0, -1]].T)
 
 
 def measure_polygons(polygons: Polygons, count: int, data: da.Array) -> Measures:
@@ -76,16 +89,16 @@ def measure_polygons(polygons: Polygons, count: int, data: da.Array) -> Measures
     return Measures.merged(compute(*tasks, label="Measuring objects"), np.arange(count))
 
 
-def measure_block(rimmed: np.ndarray, block: np.ndarray, window: Window) -> Measures:
-    """Measure the segments of one window, whose ids come with a rim of one pixel."""
-    inner = rimmed[1:-1, 1:-1]
-    starts, lengths = find_runs(inner)
-    rows, columns = np.divmod(starts, inner.shape[1])
-    owners = inner[rows, columns]
-    exposed = (inner != rimmed[:-2, 1:-1]).astype(np.int8) + (inner != rimmed[2:, 1:-1])
-    along_x = np.add.reduceat(exposed.ravel(), starts, dtype=np.int64)
-    along_y = sum(rimmed[rows + 1, end] != owners for end in (columns, columns + lengths + 1))
-    runs = np.column_stack([owners, starts, lengths, along_x, along_y])[owners != NO_SEGMENT]
+def measure_block(ids: np.ndarray, block: np.ndarray, window: Window) -> Measures:
+    """Measure the segments of one window, as if they ended at its edge."""
+    starts, lengths = find_runs(ids)
+    continued = np.zeros(ids.shape, bool)
+    np.equal(ids[1:], ids[:-1], out=continued[1:])
+    # A segment has as many exposed bottoms of pixels as tops.
+    tops = lengths - np.add.reduceat(continued.ravel(), starts, dtype=np.int64)
+    owners = ids.ravel()[starts]
+    runs = np.column_stack(np.broadcast_arrays(owners, starts, lengths, 2 * tops, 2))
+    runs = runs.compress(owners != NO_SEGMENT, axis=0)
     return _measure(runs, np.ones(len(runs)), block, window)
 
 
@@ -103,7 +116,7 @@ def _measure_shares(polygons: Polygons, block: np.ndarray, window: Window) -> Me
 
 def _measure(runs: np.ndarray, weights: np.ndarray, block: np.ndarray, window: Window) -> Measures:
     """Measure runs of (id, first pixel, length, sides along x, sides along y)."""
-    ids, runs[:, 0] = np.unique(runs[:, 0], return_inverse=True)
+    runs[:, 0], ids = pd.factorize(runs[:, 0])
     rows, columns = (np.arange(span.start, span.stop, dtype=np.float32) for span in window)
     places = np.stack(np.broadcast_arrays(rows[:, None], columns, rows[:, None] + columns))
     moments = []

@@ -52,7 +52,7 @@ def object_polygons(segments: xr.DataArray | xr.Dataset, *values: Any) -> "GeoDa
     )  # fmt: skip
     table = pd.DataFrame(index=outlines.index.rename("segment"))
     for number, own in enumerate(tables, 1):
-        table = table.join(own, rsuffix=f"_{number}")
+        table = table.join(own.rename(columns={name: f"{name}_{number}" for name in table}))
     return geopandas.GeoDataFrame(table.reset_index(), geometry=placed, crs=grid.crs)
 
 

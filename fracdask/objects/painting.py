@@ -12,7 +12,7 @@ from dask.tokenize import tokenize
 from fracdask.cube.chunks import plan_chunks
 from fracdask.cube.execution import compute
 from fracdask.cube.legend import Legend
-from fracdask.cube.maps import Layer, fraction_layer, make_map
+from fracdask.cube.maps import ANSWER_DIMS, Layer, answer_of, fraction_layer, make_map
 from fracdask.cube.samples import class_names
 from fracdask.errors import InputError, listing
 from fracdask.objects.rasters import NO_SEGMENT, find_runs, make_segments, segment_ids
@@ -62,10 +62,12 @@ def paint(segments: xr.DataArray | xr.Dataset, values: Any) -> xr.Dataset:
             )
         )
     painted = make_map(grid, layers, arrays)
-    if (places := getattr(values, "attrs", {}).get(_TRAINING_PLACES)) is None:
+    places = getattr(values, "attrs", {}).get(_TRAINING_PLACES)
+    if places is None or ANSWER_DIMS.keys().isdisjoint(names):
         return painted
     own = make_segments(da.where(ids == NO_SEGMENT, 0, ids + (ids == 0) * _ZERO), grid)
-    return painted.assign(segment=own).assign_attrs({_TRAINING_PLACES: places})
+    painted[answer_of(painted)].attrs[_TRAINING_PLACES] = places
+    return painted.assign(segment=own)
 
 
 def ids_at(segments: xr.DataArray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fracdask.cube.execution import compute
 from fracdask.cube.grid import Raster, source_of
+from fracdask.display import Displayed
 from fracdask.errors import InputError, listing, notify
 from fracdask.kernels.moments import MEAN, SQUARES, WEIGHT
 from fracdask.objects.measures import measure_block
@@ -21,7 +22,7 @@ _STEPS = 1.5 ** np.arange(-3, 4)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ScaleChoice:
+class ScaleChoice(Displayed):
     """The candidates of `choose_scale`.
 
     Attributes
@@ -38,9 +39,8 @@ class ScaleChoice:
         """The candidate with the lowest score; of equals, the finest."""
         return float(self.table["score"].idxmin())
 
-    def __repr__(self) -> str:
-        table = self.table.to_string(float_format="{:.3f}".format, na_rep="-")
-        return f"{table}\n\nBest {self.table.index.name}: {self.scale:g}"
+    def _parts(self) -> list[Any]:
+        return [self.table, f"Best {self.table.index.name}: {self.scale:g}"]
 
 
 def choose_scale(
@@ -120,11 +120,11 @@ def _try(values: np.ndarray, labeller: Slic | Multiresolution) -> tuple[Any, ...
 def heterogeneity(labels: np.ndarray, values: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
     """Count segments, and give each band's area-weighted variance in them and Moran's I of them.
 
-    ``labels`` count from 0, with -1 for no data. Segments that share a side are neighbours.
+    ``labels`` count from 0 in reading order, with -1 for no data. Segments that share a side are neighbours.
     """
     ids = np.where(labels < 0, NO_SEGMENT, labels.astype(np.int64))
     whole = (slice(0, ids.shape[0]), slice(0, ids.shape[1]))
-    moments = measure_block(np.pad(ids, 1, constant_values=NO_SEGMENT), values, whole).values
+    moments = measure_block(ids, values, whole).values
     count, keys = moments.shape[1], []
     for a, b in ((ids[1:], ids[:-1]), (ids[:, 1:], ids[:, :-1])):
         meet = (a != b) & (a >= 0) & (b >= 0)

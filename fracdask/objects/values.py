@@ -14,7 +14,7 @@ from fracdask.cube.maps import ANSWER_DIMS
 from fracdask.errors import InputError, listing
 from fracdask.objects.rasters import NO_SEGMENT, find_runs
 
-_PROBABILITY = "probability_"
+_QUALIFIERS = ("probability", "lower", "upper")
 
 
 def by_segment(values: Any, ids: da.Array) -> xr.Dataset:
@@ -60,18 +60,28 @@ def _from_table(table: pd.DataFrame) -> xr.Dataset:
     table = table.rename(columns=str)
     if table.index.name == "segment" or not table.index.equals(pd.RangeIndex(len(table))):
         data.coords["segment"] = ("sample", table.index.to_numpy())
-    if (dim := ANSWER_DIMS.get(str(answer))) is not None:
-        return data.assign({answer: (("sample", dim), table.to_numpy())}).assign_coords(
-            {dim: table.columns.tolist()}
-        )
-    if shares := [name for name in table if name.startswith(_PROBABILITY)]:
-        data["probability"] = (("sample", "cover"), table[shares].to_numpy())
-        data.coords["cover"] = [name.removeprefix(_PROBABILITY) for name in shares]
-    for name, column in table.drop(columns=shares).items():
-        ordered = isinstance(column.dtype, pd.CategoricalDtype)
-        attrs = {"classes": column.cat.categories.tolist()} if ordered else {}
-        data[name] = ("sample", column.to_numpy(object if ordered else None), attrs)
+    dim = ANSWER_DIMS.get(str(answer)) or "cover"
+    for name in _QUALIFIERS if answer else ():
+        if own := [column for column in table if column.startswith(f"{name}_")]:
+            data[name] = (("sample", dim), table[own].to_numpy())
+            data.coords[dim] = [column.removeprefix(f"{name}_") for column in own]
+            table = table.drop(columns=own)
+    if answer in ("fraction", "quantity"):
+        own = table.columns.drop("applicable", errors="ignore").tolist()
+        part = xr.DataArray(table[own].to_numpy(), {dim: own}, ("sample", dim))
+        data, table = xr.merge([part.rename(answer), data], join="left"), table.drop(columns=own)
+    for name, column in table.items():
+        data[name] = _variable(column)
     return data
+
+
+def _variable(column: pd.Series) -> xr.Variable:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        classes = column.cat.categories.tolist()
+        return xr.Variable("sample", column.to_numpy(object), {"classes": classes})
+    if pd.api.types.is_numeric_dtype(column) and column.hasnans:
+        return xr.Variable("sample", column.to_numpy(float, na_value=np.nan))
+    return xr.Variable("sample", column.to_numpy())
 
 
 def _ids_in(block: np.ndarray) -> np.ndarray:

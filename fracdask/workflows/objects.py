@@ -12,9 +12,11 @@ import xarray as xr
 
 from fracdask.accuracy.areas import area
 from fracdask.accuracy.comparison import Comparison
-from fracdask.accuracy.result import Accuracy, as_text
+from fracdask.accuracy.result import Accuracy
 from fracdask.cube.grid import Grid, Raster, source_of
+from fracdask.cube.probe import drop_empty_bands
 from fracdask.cube.stacking import require_shared_ground
+from fracdask.display import Displayed
 from fracdask.errors import Notice, require_choice
 from fracdask.io.images import open_image
 from fracdask.io.outputs import staged_outputs
@@ -41,7 +43,7 @@ OUTPUTS = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ObjectStudy:
+class ObjectStudy(Displayed):
     """Where `map_objects` left its files, and what it found.
 
     Attributes
@@ -85,11 +87,9 @@ class ObjectStudy:
             "pairs": compared["pairs"],
         }
 
-    def __repr__(self) -> str:
-        return (
-            f"{self.accuracy.title}\n{as_text(self.experiments)}\n\n"
-            f"The vote's errors\n{as_text(self.agreement)}\n\nSee {self.folder / 'report.html'}"
-        )
+    def _parts(self) -> list[Any]:
+        report = f"See {self.folder / 'report.html'}"
+        return [self.accuracy.title, self.experiments, "The vote's errors", self.agreement, report]
 
 
 def map_objects(
@@ -176,14 +176,16 @@ def map_objects(
         }
         summary = f"{objects.sizes['sample']:,} objects, {samples.sizes['sample']:,} with a label."
         _report(
-            out / "report.html", study, segments, image, map=classes, model=model, title=title,
+            out / "report.html", study, segments, image, map=classes, title=title,
             summary=summary, settings=repeat, notes=notes,
         )  # fmt: skip
     return study
 
 
 def _opened(source: Any) -> xr.DataArray:
-    return single_date(source if isinstance(source, Raster) else open_image(source))
+    return drop_empty_bands(
+        single_date(source if isinstance(source, Raster) else open_image(source))
+    )
 
 
 def _check_inputs(image: xr.DataArray, height: Any, reference: Any, options: dict) -> None:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import fracdask as fd
@@ -9,7 +10,7 @@ from tests.objects.scenes import fields
 
 def test_variance_and_morans_i_match_their_formulas():
     values, truth = fields(60)
-    labels = np.unique(truth, return_inverse=True)[1].reshape(truth.shape)
+    labels = pd.factorize(truth.ravel())[0].reshape(truth.shape)
     count, variance, morans_i = heterogeneity(labels, values)
     touching = np.zeros((count, count))
     touching[labels[1:], labels[:-1]] = touching[labels[:, 1:], labels[:, :-1]] = 1
