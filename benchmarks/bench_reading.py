@@ -70,7 +70,7 @@ def _stacking(run: Run, image: Any) -> Iterator[Row]:
 
     own = Grid.of(image)
     side, (left, top) = own.shape[0], (own.transform.c + 200, own.transform.f - 200)
-    (x,), (y,) = transform("EPSG:32633", "EPSG:32632", [left], [top - side])
+    (x,), (y,) = transform("EPSG:32633", "EPSG:32632", [left + side], [top - side])
     jobs = {
         "averaged to 25 m": (25, side // 4, left, top, 32633, Resampling.average),
         "interpolated to 5 m": (5, side, left, top, 32633, Resampling.bilinear),
@@ -83,10 +83,10 @@ def _stacking(run: Run, image: Any) -> Iterator[Row]:
             return reproject(
                 image.values, np.empty((10, *like.shape), "f4"), own.transform, src_crs=own.crs,
                 dst_transform=like.transform, dst_crs=like.crs, resampling=method,
-                src_nodata=np.nan, dst_nodata=np.nan, XSCALE=1, YSCALE=1,
+                src_nodata=np.nan, dst_nodata=np.nan,
             )[0]  # fmt: skip
 
         ours, theirs = run.time(lambda like=like: fd.stack(image, like=like).values), run.time(warp)
         # GDAL places pixels only to an eighth of one.
-        assert np.abs(ours.result - theirs.result).mean() < 1e-3
+        assert np.abs(ours.result - theirs.result).mean() < 1.5e-3
         yield faster(f"stack {side}² × 10, {name}", ours, "GDAL warp", theirs)

@@ -115,10 +115,12 @@ class Overlay:
         if self.aligned:
             places = self.exact(*(np.array([span.start, span.stop]) for span in window))
         else:
-            lattice = (np.linspace(span.start, span.stop, 9) for span in window)
-            places = self.exact(*np.meshgrid(*lattice))
-            if np.isnan(places[0]).any():
-                places = self.centres(window, ring=1)
+            for side in (9, 513):  # closely, where the window reaches past the edge of a map
+                places = self.exact(
+                    *np.meshgrid(*(np.linspace(s.start, s.stop, side) for s in window))
+                )
+                if not np.isnan(places[0]).any():
+                    break
             if np.isnan(places[0]).all():
                 return None
         spans = []

@@ -38,7 +38,7 @@ def resample(
             np.copyto(out, np.nan, where=~(in_rows & in_columns))
         return out
     out = np.empty((*block.shape[:-2], *window_shape(window)), np.float32)
-    source = np.require(block, np.float32, "CW").reshape(-1, *block.shape[-2:])
+    source = np.require(block, np.float32, ["C", "W"]).reshape(-1, *block.shape[-2:])
     planes = out.reshape(-1, *out.shape[-2:])
     if overlay.aligned:
         (ys, xs), (height, width) = overlay.centres(window), overlay.steps
@@ -83,13 +83,13 @@ def regrid(
     overlay = Overlay(source, target)
     nesting = target.nesting(source)
     nearest = nearest or (nesting is not None and all(abs(step) == 1 for _, step in nesting))
-    depth = 4 * math.prod(data.chunksize[:-2])
+    depth = 4 * int(math.prod(data.chunksize[:-2]))
     chunk = chunk or plan_chunks(target.shape, depth)
     chunks = da.core.normalize_chunks(chunk, target.shape)
     pieces = _pieces(chunks, overlay.steps, data.chunksize[-2:], depth)
     name = f"regrid-{tokenize(data.name, source, target, nearest, pieces)}"
     edges = [np.cumsum([0, *sizes]) for sizes in data.chunks[-2:]]
-    graph = {}
+    graph: dict[Any, Task] = {}
     for index, window in windows(pieces):
         held = overlay.source_window(window, smooth=not nearest)
         cuts = [_cuts(*axis) for axis in zip(edges, held, strict=True)] if held else []
@@ -101,13 +101,13 @@ def regrid(
                 continue
             blocks = List(*(TaskRef((data.name, *leading, i, j)) for i in cuts[0] for j in cuts[1]))
             graph[key] = Task(key, _regrid_blocks, blocks, cuts, held, overlay, window, nearest)
-    layers = HighLevelGraph.from_collections(name, graph, [data])
+    layers = HighLevelGraph.from_collections(name, graph, [data])  # type: ignore[list-item]
     result = da.Array(layers, name, (*data.chunks[:-2], *pieces), dtype=np.float32)
     return result.rechunk((*data.chunks[:-2], *chunks))
 
 
 def _pieces(
-    chunks: Any, steps: tuple[float, float], source_chunk: tuple[int, int], depth: int
+    chunks: Any, steps: tuple[float, float], source_chunk: Any, depth: int
 ) -> tuple[tuple[int, ...], ...]:
     """Split target chunks until each needs about one chunk's worth of a finer source."""
     reach = [max(sizes) * step for sizes, step in zip(chunks, steps, strict=True)]
@@ -142,8 +142,8 @@ def _regrid_blocks(
     nearest: bool,
 ) -> np.ndarray:
     joined = np.empty((*blocks[0].shape[:-2], *window_shape(held)), np.float32)
-    places = (spans([cut.stop - cut.start for cut in axis.values()]) for axis in cuts)
-    parts = itertools.product(*(axis.values() for axis in cuts))
-    for block, part, place in zip(blocks, parts, itertools.product(*places), strict=True):
-        joined[..., *place] = block[..., *part]
+    places = itertools.product(*(spans([c.stop - c.start for c in axis.values()]) for axis in cuts))
+    parts = itertools.product(cuts[0].values(), cuts[1].values())
+    for block, part, (rows, columns) in zip(blocks, parts, places, strict=True):
+        joined[..., rows, columns] = block[..., *part]
     return resample(joined, held, overlay, window, nearest)

@@ -77,10 +77,9 @@ def stack(
 def require_shared_ground(grid: Grid, target: Grid, name: str, target_name: str) -> None:
     """Refuse a raster that cannot be placed on ``target``, or that lies beside it."""
     require_comparable(grid, target, name, target_name)
-    for source, other in ((grid, target), (target, grid)):
-        whole = (slice(0, other.shape[0]), slice(0, other.shape[1]))
-        if Overlay(source, other).source_window(whole) is None:
-            raise InputError(f"{name} does not overlap {target_name}. Check the CRS of each.")
+    whole = (slice(0, target.shape[0]), slice(0, target.shape[1]))
+    if Overlay(grid, target).source_window(whole) is None:
+        raise InputError(f"{name} does not overlap {target_name}. Check the CRS of each.")
 
 
 def _holds_classes(layer: Raster) -> bool:

@@ -94,13 +94,13 @@ def _same_ground(first: Grid, second: Grid) -> bool:
 
 def _footprints(scenes: Sequence[Scene]) -> list[Any]:
     """Label each scene's place. Those of one Landsat path and row differ a little, and share it."""
-    seen: list[Grid] = []
+    grids = [scene.grid for scene in scenes]
+    corners = np.array([grid.bounds[:2] for grid in grids])
+    reach = max(abs(grid.transform.a) for grid in grids)
     places: list[Any] = []
-    for scene in scenes:
-        found = (i for i, grid in enumerate(seen) if _same_ground(grid, scene.grid))
-        places.append(scene.tile or next(found, len(seen)))
-        if places[-1] == len(seen):
-            seen.append(scene.grid)
+    for scene, corner in zip(scenes, corners, strict=True):
+        near = np.flatnonzero((abs(corners - corner) <= reach).all(axis=1))
+        places.append(scene.tile or next(i for i in near if _same_ground(grids[i], scene.grid)))
     return places
 
 

@@ -76,6 +76,7 @@ def codings_of(dataset: rasterio.DatasetReader) -> list[BandCoding]:
             (*_numbers(tags.get(key, "")), default)[0]
             for key, default in (("valid_min", -HUGE), ("valid_max", HUGE))
         ]
+        fills: tuple[float, ...] | None
         fills = None if nodata is None else () if np.isnan(nodata) else (nodata,)
         scale = scales[position] if scales[position] not in (0, 1) else 1 / divisor
         if modis:  # its scale of 10,000 is a divisor, and its fill often goes undeclared

@@ -159,7 +159,9 @@ def _other_variables(cube: xr.Dataset) -> list[Any]:
     """List the rasters that are not bands: all but a map's answer, or those that lack time."""
     rasters = {name: v for name, v in cube.data_vars.items() if {"y", "x"} <= set(v.dims)}
     answers = [name for name in ANSWER_DIMS if name in rasters]
-    bands = answers[:1] or [name for name, layer in rasters.items() if "time" in layer.dims]
+    bands: list[Any] = answers[:1] or [
+        name for name, layer in rasters.items() if "time" in layer.dims
+    ]
     return [name for name in rasters if bands and name not in bands]
 
 

@@ -148,7 +148,7 @@ def _image(
         )
     image = make_image(data, grid, choice.described(grid), times if dated else None, weight)
     if dated and (np.diff(times) < np.timedelta64(0)).any():
-        image = image.sortby("time").chunk(time=data.chunksize[0])
+        image = image.sortby("time").chunk(time=int(data.chunksize[0]))
     else:
         offer_levels(image, functools.partial(reader.level, dated))
     if not dated and first.tile is not None and len({s.times for s in steps[0]}) == len(times) == 1:

@@ -34,7 +34,7 @@ def mask(image: Raster, where: Any, *, invert: bool = False) -> Any:
     """
     grid, name = Grid.of(image), source_of(image)
     is_map = isinstance(image, xr.Dataset) and any(answer in image for answer in ANSWER_DIMS)
-    if not is_map and "flag_values" not in image.attrs:
+    if not is_map and (isinstance(image, xr.Dataset) or "band" in image.dims):
         image = as_image(image)
     if isinstance(where, np.ndarray) and where.shape == grid.shape:
         where = xr.DataArray(where, grid.coords(), ("y", "x"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ import numpy as np
 
 from fracdask.cube.chunks import ChunkSpec, Window, chunk_bytes, plan_chunks, spans
 from fracdask.cube.grid import Grid, require_comparable
+from fracdask.cube.lineage import declare_pieces
 from fracdask.cube.overlay import Overlay, clip_window, window_over, window_shape
 from fracdask.cube.placing import bounds_in
 from fracdask.cube.probe import as_columns, probe_windows
@@ -136,7 +138,16 @@ class Sequenced:
         """Build the dask array."""
         dates, rows, columns = self._chunk(chunks)
         sizes = da.core.normalize_chunks((dates, -1, rows, columns), self.shape)
-        return lazy_blocks(self, sizes[not dated :], np.float32, (repr(self), self.grid))
+        data = lazy_blocks(self, sizes[not dated :], np.float32, (repr(self), self.grid))
+        pieces = [
+            (repr(scene), extent)
+            for own in self.mosaics
+            for scene, extent in zip(own.scenes, own.extents, strict=True)
+        ]
+        if len(pieces) > 1:
+            order = [(own.dates, [scene.source for scene in own.scenes]) for own in self.mosaics]
+            declare_pieces(data, (self.grid, self.bands, self.weighted, order), pieces)
+        return data
 
     def level(self, dated: bool, step: int) -> da.Array:
         """Build the bands at one pixel in ``step``, from any overviews that the files have."""
@@ -179,10 +190,11 @@ class Sequenced:
             (slice(date, date + 1), slice(None), *window) for date in dates for window in windows
         ]
         size = len(dates) * sum(math.prod(window_shape(window)) for window in windows)
-        reader = dask.delayed(self, name=f"probed-{name}", traverse=False)
-        pixels = dask.delayed(_probe, pure=True)(reader, parts)
-        return da.from_delayed(pixels, (self.bands, size), np.float32)
+        pixels = dask.delayed(functools.partial(_probe, self, parts), name=f"prober-{name}")
+        return da.from_delayed(
+            pixels(dask_key_name=f"probe-{name}"), (self.bands, size), np.float32
+        )
 
 
-def _probe(reader: Sequenced, parts: list[tuple[slice, ...]]) -> np.ndarray:
+def _probe(reader: Sequenced, parts: Sequence[tuple[slice, ...]]) -> np.ndarray:
     return as_columns([read_patiently(reader, part) for part in parts])[: reader.bands]

@@ -18,7 +18,9 @@ import rasterio
 from dask.blockwise import blockwise
 from dask.highlevelgraph import HighLevelGraph
 from dask.layers import ArraySliceDep
+from dask.task_spec import DataNode, TaskRef
 from dask.tokenize import tokenize
+from rasterio.enums import Interleaving
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from fracdask.cube.chunks import Window
@@ -45,10 +47,8 @@ _GDAL_OPTIONS = {
 RETRY_SECONDS = (0.2, 1.0)
 
 
-def _options(path: str, alone: bool) -> dict[str, Any]:
+def _options(path: str) -> dict[str, Any]:
     options = {name: value for name, value in _GDAL_OPTIONS.items() if name not in os.environ}
-    if alone:
-        options["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"
     if not is_remote(path):
         return options
     # GDAL would remember a failure, or a file's earlier content, for the life of the process.
@@ -60,17 +60,31 @@ def _options(path: str, alone: bool) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def opened(path: str, alone: bool = False) -> Iterator[rasterio.DatasetReader]:
+def opened(path: str, **shortcuts: Any) -> Iterator[rasterio.DatasetReader]:
     """Open a raster; any failure to read it becomes an `InputError`.
 
     Each task opens the file anew, which needs no lock and frees GDAL's cache with each chunk.
-    A file that is known to be ``alone`` opens faster, with no search for side files.
     """
     try:
-        with rasterio.Env(**_options(path, alone)), rasterio.open(path) as dataset:
+        with rasterio.Env(**_options(path) | shortcuts), rasterio.open(path) as dataset:
             yield dataset
     except RasterioError as error:
         raise unreadable(path, error.__cause__ or error) from None
+
+
+def shortcuts_for(dataset: rasterio.DatasetReader) -> dict[str, Any]:
+    """Choose the GDAL options that make `opened` faster for this file."""
+    options: dict[str, Any] = {}
+    if dataset.driver == "GTiff" and len(dataset.files) == 1:
+        options["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"  # it has no side files to look for
+    # Bypassing the block cache saves a copy, but reads strips of interleaved pixels once a band.
+    apart = dataset.count == 1 or dataset.interleaving == Interleaving.band
+    if dataset.compression is None and Path(dataset.name).is_file():
+        if dataset.driver == "GTiff" and (apart or dataset.block_shapes[0][1] < dataset.width):
+            options["GTIFF_DIRECT_IO"] = True
+        elif dataset.driver == "ENVI" and apart:
+            options["GDAL_ONE_BIG_READ"] = True
+    return options
 
 
 @contextlib.contextmanager
@@ -83,12 +97,12 @@ def inspected(path: str) -> Iterator[rasterio.DatasetReader]:
                     f"{shown(path)} holds no raster bands of its own. Open one of its parts: "
                     f"{shown(listing(dataset.subdatasets)) or 'it has none'}."
                 )
-            _require_whole(dataset)
+            require_whole(dataset)
             yield dataset
 
 
-def _require_whole(dataset: rasterio.DatasetReader) -> None:
-    """Refuse a truncated file now: GDAL reads a short ENVI file as zeros, and a TIFF fails late."""
+def require_whole(dataset: rasterio.DatasetReader) -> None:
+    """Refuse a truncated file, whose missing part GDAL may read as zeros."""
     if dataset.driver not in ("ENVI", "GTiff") or not (file := Path(dataset.name)).is_file():
         return
     if dataset.driver == "GTiff":
@@ -101,7 +115,7 @@ def _require_whole(dataset: rasterio.DatasetReader) -> None:
     else:
         expected, whole = _envi_size(dataset, file)
     if not whole:
-        raise InputError(
+        raise UnreadableError(
             f"{file} is truncated: its header promises {expected:,} bytes. Fetch it again."
         )
 
@@ -181,9 +195,12 @@ def lazy_blocks(
     """Build a dask array whose chunks come from ``read(slices)``, tried again if it fails."""
     index = tuple(range(len(chunks)))
     name = f"read-{tokenize(identity, chunks)}"
-    task = functools.partial(read_patiently, read)
-    layer = blockwise(task, name, index, ArraySliceDep(chunks), index, numblocks={})
-    return da.Array(HighLevelGraph.from_collections(name, layer), name, chunks, dtype=dtype)
+    key = f"reader-{name}"  # once in the graph, since it may describe thousands of files
+    layer = blockwise(
+        read_patiently, name, index, TaskRef(key), None, ArraySliceDep(chunks), index, numblocks={}
+    )
+    layers = {key: {key: DataNode(key, read)}, name: layer}
+    return da.Array(HighLevelGraph(layers, {key: set(), name: {key}}), name, chunks, dtype=dtype)
 
 
 def read_patiently(read: Callable[[Any], np.ndarray], part: Any) -> np.ndarray:

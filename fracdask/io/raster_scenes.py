@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,11 +27,12 @@ class RasterPart(Part):
     alpha: int | None = None
     masked: bool = False
     dated: bool = False
-    alone: bool = False
+    shortcuts: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def stored(self, dates: slice, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
         indexes = list(range(dates.start + 1, dates.stop + 1) if self.dated else self.indexes)
-        with raster.opened(self.path, self.alone) as dataset:
+        with raster.opened(self.path, **self.shortcuts) as dataset:
+            raster.require_whole(dataset)
             values, hidden = raster.read_window(dataset, indexes, window, self.step), None
             if self.alpha or self.masked:
                 flags = raster.read_window(dataset, self.alpha or 1, window, self.step, self.masked)
@@ -54,7 +55,7 @@ def raster_scene(path: str, crs: Any = None) -> Scene:
             indexes=dataset.indexes,
             codings=tuple(codings_of(dataset)),
             masked=dataset.mask_flag_enums[0] == [MaskFlags.per_dataset],
-            alone=dataset.driver == "GTiff" and len(dataset.files) == 1,
+            shortcuts=raster.shortcuts_for(dataset),
             alpha=alpha,
         )
         # rasterio reads together only bands of one type.

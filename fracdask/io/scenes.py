@@ -52,9 +52,8 @@ class Part:
 
     def take(self, positions: Sequence[int]) -> Part:
         """Select bands by position."""
-        indexes, codings = (
-            tuple(own[i] for i in positions) for own in (self.indexes, self.codings)
-        )
+        indexes = tuple(self.indexes[i] for i in positions)
+        codings = tuple(self.codings[i] for i in positions)
         return replace(self, indexes=indexes, codings=codings)
 
 
@@ -72,7 +71,7 @@ class QualityRule:
 def _weight_table(rule: QualityRule) -> np.ndarray:
     codes = np.arange(2**16)
     if rule.weights:
-        return np.pad(np.float32(rule.weights), (0, codes.size - len(rule.weights)))
+        return np.pad(np.array(rule.weights, np.float32), (0, codes.size - len(rule.weights)))
     return ((codes & rule.bad_bits == 0) & ~np.isin(codes, rule.bad_codes)).astype(np.float32)
 
 

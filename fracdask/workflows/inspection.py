@@ -95,7 +95,11 @@ def _legend_of(path: str) -> dict[int, str]:
 
 def _describe(thing: Any) -> Facts:
     if isinstance(thing, Model):
-        facts = {"learner": thing.learner, "answer": thing.answer, "names": list(thing.names)}
+        facts: Facts = {
+            "learner": thing.learner,
+            "answer": thing.answer,
+            "names": list(thing.names),
+        }
         return {"kind": "model", **facts, **_band_facts(thing.bands)}
     if isinstance(thing, pd.DataFrame):
         return _table_facts(thing)

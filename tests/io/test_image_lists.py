@@ -149,7 +149,7 @@ def test_series_chunks_hold_all_of_time_within_the_budget(tmp_path):
             flat(tmp_path / f"2020-01-{day:02}.tif", day, (128, 128), **layout)
         with dask.config.set({"fracdask.chunk-size": 20 * 32 * 32}):
             image = fd.open_image(tmp_path)
-        assert image.data.chunksize == chunk and len(image.data.dask) == image.data.npartitions
+        assert image.data.chunksize == chunk and len(image.data.dask) == image.data.npartitions + 1
         assert_array_equal(image[:, 0, 5, 5], range(1, 21))
     assert fd.open_image(tmp_path, chunks=50).data.chunksize == (20, 1, 50, 50)
 

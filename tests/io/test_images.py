@@ -52,6 +52,37 @@ def test_any_chunks_give_the_stored_values(tmp_path_factory, rows, columns):
     assert_array_equal(fd.open_image(path, chunks=(rows, columns)), values((4, 9, 30)))
 
 
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"tiled": True, "blockxsize": 16, "blockysize": 16},
+        {"tiled": True, "blockxsize": 16, "blockysize": 16, "sparse_ok": True},
+        {"interleave": "band", "endianness": "big", "blockysize": 4, "sparse_ok": True},
+        {"driver": "ENVI", "interleave": "bsq"},
+        {"driver": "ENVI", "interleave": "bil"},
+        {"driver": "ENVI", "interleave": "bip"},
+    ],
+)
+def test_every_layout_gives_the_stored_values(tmp_path, layout):
+    stored = values((3, 40, 50))
+    stored[:, :16] = -5
+    path = write_raster(tmp_path / "a.dat", stored, nodata=-5, **layout)
+    expected = np.where(stored == -5, np.nan, stored)[[2, 0]]
+    for chunks in (None, 13):
+        assert_array_equal(fd.open_image(path, bands=[3, 1], chunks=chunks), expected)
+    assert offered_level(fd.open_image(path), 2).compute().shape == (3, 20, 25)
+
+
+def test_a_file_cut_short_after_opening_is_not_read_as_zeros(tmp_path, monkeypatch):
+    monkeypatch.setattr(raster, "RETRY_SECONDS", ())
+    for layout in ({"tiled": True}, {"interleave": "band"}, {}, {"driver": "ENVI"}):
+        path = write_raster(tmp_path / "a.dat", values((3, 300, 300)), **layout)
+        image = fd.open_image(path)
+        os.truncate(path, path.stat().st_size // 2)
+        with pytest.raises(fd.InputError, match="a.dat"):
+            image.compute()
+
+
 def test_other_options_or_a_rewritten_file_never_share_dask_keys(tmp_path):
     path = write_raster(tmp_path / "a.tif", values())
     options = ({}, {"scale": 2}, {"nodata": 5}, {"bands": [2, 1, 3, 4]}, {"offset": 1})

@@ -57,6 +57,7 @@ def test_maps_and_class_maps_keep_their_form(tmp_path):
     result = xr.Dataset({"fraction": cube(VALUES).rename(band="cover"), "label": classes})
     masked = fd.mask(result, RING)
     outside = masked["fraction"][0].isnull().values
+    assert fd.mask(result["fraction"], RING).identical(masked["fraction"])
     assert outside.any() and masked["label"].dtype == classes.dtype
     for label in (masked["label"], fd.mask(classes, RING)):
         assert label.attrs["_FillValue"] not in label.attrs["flag_values"]

@@ -65,6 +65,26 @@ def test_landsat_masks_cloud_and_shadow_but_not_snow_or_water(tmp_path):
         assert_allclose(image[:, 1, 0], (8000 + 1000 * np.arange(1, 8)) * 2.75e-5 - 0.2, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("suffix", "group", "entry"),
+    [
+        ("txt", "GROUP = {}\n", "{} = {}\n"),
+        ("json", '"{}": {{', '"{}": "{}", '),
+        ("xml", "<{}>", "<{}>{}<"),
+    ],
+)
+def test_landsat_factors_come_from_the_level_2_group(tmp_path, suffix, group, entry):
+    scene, text = landsat(tmp_path), ""
+    for name, scale in (
+        ("LEVEL1_RADIOMETRIC", "2.0E-05"),
+        ("LEVEL2_SURFACE_REFLECTANCE_PARAMETERS", "3e-05"),
+    ):
+        text += group.format(name) + entry.format("REFLECTANCE_MULT_BAND_4", scale)
+        text += entry.format("REFLECTANCE_ADD_BAND_4", -0.25)
+    (metadata := scene / f"{scene.name}_MTL.{suffix}").write_text(text)
+    assert_allclose(fd.open_image(metadata, bands=["red"])[0, 1], 12_000 * 3e-5 - 0.25, rtol=1e-6)
+
+
 def test_landsat_sensors_share_colours_in_a_series(tmp_path):
     old = landsat(tmp_path, "LT05", "20000601", left=400_030)
     landsat(tmp_path)

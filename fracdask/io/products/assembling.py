@@ -72,9 +72,11 @@ def _as_prescribed(scene: Scene, coding: BandCoding) -> Scene:
 
 def _already_scaled(scene: Scene) -> bool:
     """Tell converted values from a product's whole numbers that were only saved as floats."""
-    part = scene.parts[0]
-    for window in (*probe_windows(part.grid.shape), tuple(slice(0, n) for n in part.grid.shape)):
-        values = part.take([0]).stored(slice(0, 1), (window[0], window[1]))[0]
+    part = scene.parts[0].take([0])
+    coarse = part.coarsened(-(-max(part.grid.shape) // 256))
+    whole = (slice(0, coarse.grid.shape[0]), slice(0, coarse.grid.shape[1]))
+    for own, window in (*((part, w) for w in probe_windows(part.grid.shape)), (coarse, whole)):
+        values = own.stored(slice(0, 1), window)[0]
         values = values[(values != 0) & ~np.isin(values, part.codings[0].fills(values.dtype))]
         if (values := values[abs(values) < 1e30]).size:
             return bool((values != np.round(values)).any())

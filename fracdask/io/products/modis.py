@@ -43,7 +43,7 @@ def find(files: list[str], crs: Any) -> list[Scene]:
         return pair[0][1].upper(), date_in(name), *re.findall(r"h\d\dv\d\d|aid\d{4}", name)
 
     rated = any(is_reliability(path) for path in files)
-    scenes = []
+    scenes: list[Scene] = []
     for group in grouped(matches, granule):
         layers = {match[2].lower(): path for match, path in group}
         if set(layers) != {"reliability"}:

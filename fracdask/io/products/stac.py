@@ -87,7 +87,8 @@ def _band_facts(asset: Item) -> list[Item]:
 
 def _known_assets(assets: dict[str, Item], sensor: str, quality: str) -> dict[str, Item]:
     """Find the finest asset of each of a sensor's bands; of equals, the first."""
-    table, found = Bands.of_sensor(sensor), {}
+    table = Bands.of_sensor(sensor)
+    found: dict[str, Item] = {}
     for key, asset in sorted(assets.items(), key=lambda pair: re.findall(r"_(\d0)m$", pair[0])):
         facts, key = _band_facts(asset), re.sub(r"_\d0m$", "", key)
         names = (key, facts[0].get("name"), facts[0].get("common_name"))
