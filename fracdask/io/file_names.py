@@ -40,7 +40,7 @@ def date_in(text: str, patterns: Sequence[str] = _DAYS) -> np.datetime64 | None:
             except ValueError:  # digits that only look like a date
                 continue
             if 1 <= int(found["count"]) <= 366:
-                return (day + int(found["count"]) - 1).astype("M8[ns]")
+                return (day + np.timedelta64(int(found["count"]) - 1, "D")).astype("M8[ns]")
     return None
 
 

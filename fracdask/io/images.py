@@ -147,7 +147,7 @@ def _image(
             "distinct dates with times= (--times)."
         )
     image = make_image(data, grid, choice.described(grid), times if dated else None, weight)
-    if dated and (np.diff(times) < np.timedelta64(0)).any():
+    if dated and (np.diff(times) < np.timedelta64(0, "ns")).any():
         image = image.sortby("time").chunk(time=int(data.chunksize[0]))
     else:
         offer_levels(image, functools.partial(reader.level, dated))
