@@ -70,6 +70,8 @@ from .view.report import report as report
 from .workflows.batches import map_scenes as map_scenes
 from .workflows.demo import demo as demo
 from .workflows.fractions import map_labels as map_labels
+from .workflows.growth import simulate_growth as simulate_growth
 from .workflows.objects import map_objects as map_objects
 from .workflows.series import map_series as map_series
+from .workflows.suburb import simulate_suburb as simulate_suburb
 from .workflows.unmixing import unmix_synthetic as unmix_synthetic

@@ -8,7 +8,7 @@ import xarray as xr
 
 from fracdask.cube.bands import Bands
 from fracdask.cube.grid import Grid, source_of
-from fracdask.cube.images import as_image, make_image
+from fracdask.cube.images import as_image, make_image, weight_of
 from fracdask.cube.mapper import map_pixels
 from fracdask.cube.maps import Layer
 from fracdask.cube.probe import probe_every_band
@@ -74,7 +74,8 @@ def index(image: xr.DataArray | xr.Dataset, name: str, **bands: str | int) -> xr
         require_reflectance(image, probe_every_band(image), name)
     values = map_pixels(image, _index, name, [Layer("index", "band", [name])])["index"]
     described = Bands.named([name], resolution=np.fmax.reduce(have.resolution[positions]))
-    return make_image(values.data, Grid.of(image), described, image.coords.get("time"))
+    time = image.coords.get("time")
+    return make_image(values.data, Grid.of(image), described, time, weight_of(image))
 
 
 def _index(pixels: np.ndarray, name: str) -> list[np.ndarray]:

@@ -11,6 +11,8 @@ from fracdask.models.predictors import Predictor
 from fracdask.models.task import Task
 from fracdask.unmixing.synthesis import synthesize
 
+# Spectra from the image itself need less variation than a library from elsewhere.
+_SAME_IMAGE: dict[str, Any] = {"shade": 0.2, "tilt": 0.03, "noise": 0.02}
 CAVEAT = (
     "The reference holds only pure pixels, so the model is trained on synthetic mixtures of them. "
     "The error is for pure pixels; that of mixed pixels is unknown."
@@ -36,5 +38,6 @@ class OnMixtures(learners.Ensemble):
         self.name = f"{learners.learner_name(self.learner)} on synthetic mixtures"
 
     def fit(self, task: Task, seed: int) -> Predictor:
-        mixtures = synthesize(task.samples, seed=seed).reindex(cover=task.names, fill_value=0)
+        mixtures = synthesize(task.samples, seed=seed, **_SAME_IMAGE)
+        mixtures = mixtures.reindex(cover=task.names, fill_value=0)
         return learners.fit(self.learner, task.on(mixtures), seed, self.params)
