@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fracdask.accuracy.result import Accuracy, as_text
+from fracdask.accuracy.result import Accuracy
 from fracdask.accuracy.validation import plan_folds, score
 from fracdask.cube.bands import Bands
+from fracdask.display import Displayed
 from fracdask.errors import InputError
 from fracdask.scoring.error_matrix import mcnemar
 from fracdask.scoring.folds import Fold
@@ -20,7 +21,7 @@ from fracdask.scoring.metrics import ratio
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Displayed):
     """Several results on the same samples and folds.
 
     Attributes
@@ -63,11 +64,9 @@ class Comparison:
         pairs = self.pairs.astype(object).where(self.pairs.notna(), None).to_dict("records")
         return {"results": {name: r.to_dict() for name, r in self.results.items()}, "pairs": pairs}
 
-    def __repr__(self) -> str:
-        text = f"{next(iter(self.results.values())).title}\n{as_text(self.table)}"
-        if len(self.results) > 1:
-            text += f"\n\n{as_text(self.pairs.set_index(['first', 'second']))}"
-        return text
+    def _parts(self) -> list[Any]:
+        pairs = self.pairs.set_index(["first", "second"]) if len(self.results) > 1 else None
+        return [next(iter(self.results.values())).title, self.table, pairs]
 
 
 def compare(

@@ -13,6 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from fracdask.accuracy.zones import Zones, as_zones
+from fracdask.display import Displayed
 from fracdask.errors import InputError, require_choice
 from fracdask.scoring.error_matrix import ErrorMatrix
 from fracdask.scoring.metrics import regression_metrics, roc_auc, roc_curve
@@ -20,7 +21,7 @@ from fracdask.scoring.places import years_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Accuracy:
+class Accuracy(Displayed):
     """How predictions compare with reference that the model had not seen.
 
     Attributes
@@ -212,18 +213,8 @@ class Accuracy:
             content["tuned"] = list(_plain(self.tuned).values())
         return content
 
-    def __repr__(self) -> str:
-        parts = [f"{self.title}\n{as_text(self.metrics)}"]
-        if self.matrix is not None:
-            parts.append(repr(self.matrix))
-        if self.optimism is not None:
-            parts.append(as_text(self.optimism))
-        return "\n\n".join(parts)
-
-
-def as_text(table: pd.DataFrame) -> str:
-    """Print a table of figures."""
-    return table.to_string(float_format="{:.3f}".format, na_rep="-")
+    def _parts(self) -> list[Any]:
+        return [self.title, self.metrics, self.matrix, self.optimism]
 
 
 def _plain(table: pd.DataFrame | pd.Series) -> dict[str, Any]:

@@ -54,10 +54,12 @@ def records(table: Any) -> list[dict[str, Any]]:
 
 def echo_accuracy(accuracy: Any, by: dict[str, Any], as_json: bool) -> None:
     """Print an `Accuracy` or a `Comparison`, and its breakdown if one is asked for."""
-    from fracdask.accuracy.result import as_text
+    from fracdask.display import as_text
 
     table = accuracy.by(**by) if by else None
     if as_json:
-        echo_json(accuracy.to_dict() | ({"by": records(table.reset_index())} if by else {}))
+        echo_json(
+            accuracy.to_dict() | ({} if table is None else {"by": records(table.reset_index())})
+        )
     else:
         click.echo(f"{accuracy}\n\n{as_text(table)}" if by else accuracy)

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fracdask.display import Displayed
 from fracdask.errors import InputError, listing, unknown
 from fracdask.scoring.estimators import Design, class_estimates
 from fracdask.scoring.metrics import ratio
 
 
-class ErrorMatrix:
+class ErrorMatrix(Displayed):
     """Counts of samples by mapped and true class. A measure that is undefined is NaN.
 
     Parameters
@@ -211,9 +212,9 @@ class ErrorMatrix:
             )
         return sizes
 
-    def __repr__(self) -> str:
-        totals = ", ".join(f"{name} {value:.3f}" for name, value in self.summary.items())
-        return f"{self.counts.to_string(float_format='{:.1f}'.format)}\n{totals.replace('_', ' ')}"
+    def _parts(self) -> list[Any]:
+        totals = {name.replace("_", " "): f"{value:.3f}" for name, value in self.summary.items()}
+        return [self.counts, totals]
 
 
 def _checked(counts: Any) -> np.ndarray:
