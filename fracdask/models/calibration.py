@@ -93,7 +93,8 @@ def _intervals(task: Task, held_out: HeldOut, dissimilarity: np.ndarray) -> Inte
         return "it predicts labels. See their probability instead"
     if task.samples.attrs.get("synthetic"):
         return "its errors on synthetic mixtures say nothing of real pixels. Train on reference"
-    if held_out.values is None:
+    values, fold_of, _ = held_out
+    if values is None:
         return "it was not cross-validated. Train on several places, without validated=False"
-    fitted = Intervals.fit(task.targets, held_out.values, dissimilarity, task.answer == "fraction")
+    fitted = Intervals.fit(task.targets, values, dissimilarity, fold_of, task.answer == "fraction")
     return fitted or "it was trained on pure pixels only. Train on mixed ones too"

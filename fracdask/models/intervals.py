@@ -11,12 +11,24 @@ from fracdask.errors import InputError
 
 _ENOUGH = 30  # mixed values, for a cover to be calibrated alone
 _MOST_SCORES = 10_000
+_SHRINKAGE = 10  # samples' worth
 _KNOTS = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1)
 _FARTHEST = 4  # dissimilarity beyond which nothing is known, so that widths stop growing
 
 
 def _remoteness(dissimilarity: np.ndarray) -> np.ndarray:
     return np.log(np.minimum(dissimilarity, _FARTHEST) + 0.1)
+
+
+def _gamma_regression(design: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Fit the log of sizes around 1, shrunk towards a constant; the last term is within [0, 1]."""
+    terms = np.zeros(design.shape[1])
+    curvature = np.linalg.inv(design.T @ design + _SHRINKAGE * np.eye(terms.size))
+    for _ in range(20):
+        excess = np.minimum(sizes / np.exp(design @ terms), 10) - 1
+        terms += curvature @ (design.T @ excess - _SHRINKAGE * terms)
+        terms[-1] = min(max(terms[-1], 0), 1)
+    return terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,22 +45,20 @@ class Errors:
     scores: np.ndarray
 
     @classmethod
-    def fit(cls, observed: np.ndarray, predicted: np.ndarray, dissimilarity: np.ndarray) -> Errors:
-        """Fit a gamma regression of the absolute errors, shrunk towards a constant."""
-        step = 1 + len(observed) // _MOST_SCORES
-        errors, predicted = np.abs(observed - predicted)[::step], predicted[::step]
-        remote, unit = _remoteness(dissimilarity[::step]), errors.mean() + 1e-30
-        knots = np.unique(np.quantile(predicted, _KNOTS))
+    def fit(
+        cls, errors: np.ndarray, predicted: np.ndarray, remoteness: np.ndarray, fold_of: np.ndarray
+    ) -> Errors:
+        """Model absolute errors. Each is scored against the sizes that the other folds expect."""
+        knots, unit = np.unique(np.quantile(predicted, _KNOTS)), errors.mean() + 1e-30
         hats = [np.interp(predicted, knots, one) for one in np.eye(knots.size)]
-        design = np.column_stack([*hats, remote - remote.mean()])
-        curvature = np.linalg.inv(design.T @ design + 10 * np.eye(knots.size + 1))
-        terms = np.zeros(knots.size + 1)
-        for _ in range(25):
-            excess = np.minimum(errors / unit / np.exp(design @ terms), 10) - 1
-            terms += curvature @ (design.T @ excess - 10 * terms)
-            terms[-1] = np.clip(terms[-1], 0, 1)
-        scores = np.sort(errors / np.exp(design @ terms)).astype(np.float32)
-        return cls(knots, terms[:-1] - terms[-1] * remote.mean(), float(terms[-1]), scores)
+        design = np.column_stack([*hats, remoteness - remoteness.mean()])
+        scores = np.empty(errors.size, np.float32)
+        for fold in np.unique(fold_of):
+            held = fold_of == fold
+            terms = _gamma_regression(design[~held], errors[~held] / unit)
+            scores[held] = errors[held] / np.exp(design[held] @ terms)
+        *log_sizes, slope = _gamma_regression(design, errors / unit)
+        return cls(knots, np.array(log_sizes) - slope * remoteness.mean(), slope, np.sort(scores))
 
     def reach(self, level: float, predicted: np.ndarray, remoteness: np.ndarray) -> np.ndarray:
         """Give half the width of each interval."""
@@ -65,7 +75,12 @@ class Intervals:
 
     @classmethod
     def fit(
-        cls, observed: np.ndarray, predicted: np.ndarray, dissimilarity: np.ndarray, fractions: bool
+        cls,
+        observed: np.ndarray,
+        predicted: np.ndarray,
+        dissimilarity: np.ndarray,
+        fold_of: np.ndarray,
+        fractions: bool,
     ) -> Intervals | None:
         """Calibrate on (sample, output) values; None if there are no mixed pixels to do it on.
 
@@ -75,11 +90,16 @@ class Intervals:
         usable = (observed > 0) & (observed < 1) if fractions else np.isfinite(observed)
         if not usable.any():
             return None
-        columns = observed, predicted, np.broadcast_to(dissimilarity[:, None], observed.shape)
         errors = []
         for own in np.eye(observed.shape[1], dtype=bool):
             borrows = fractions and np.sum(usable & own) < _ENOUGH
-            errors.append(Errors.fit(*(values[usable & (own | borrows)] for values in columns)))
+            rows, columns = np.nonzero(usable & (own | borrows))
+            at = rows, _ = tuple(axis[:: 1 + rows.size // _MOST_SCORES] for axis in (rows, columns))
+            sizes, remoteness = (
+                np.abs(observed[at] - predicted[at]),
+                _remoteness(dissimilarity[rows]),
+            )
+            errors.append(Errors.fit(sizes, predicted[at], remoteness, fold_of[rows]))
         return cls(errors, fractions)
 
     def require_level(self, level: float) -> None:

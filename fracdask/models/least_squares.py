@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fracdask.display import Displayed
 from fracdask.errors import InputError
 from fracdask.models.predictors import Linear
 
@@ -82,7 +84,7 @@ class LeastSquares(Linear):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class RegressionSummary:
+class RegressionSummary(Displayed):
     """The least-squares regression of one cover or target. It prints as a table.
 
     Attributes
@@ -111,19 +113,18 @@ class RegressionSummary:
     f_df: int
     f_p: float
 
-    def __repr__(self) -> str:
+    def _parts(self) -> list[Any]:
         quartiles = np.quantile(self.residuals, [0, 0.25, 0.5, 0.75, 1])
-        spread = pd.DataFrame([quartiles], columns=["min", "q1", "median", "q3", "max"])
+        spread = pd.DataFrame([quartiles], [""], ["min", "q1", "median", "q3", "max"])
         digits = {"estimate": "{:.8g}", "std_error": "{:.3f}", "t": "{:.3f}", "p": "{:.3g}"}
         if self.coefficients["std_error"].min() < 0.1:
             digits["std_error"] = "{:.4g}"
-        table = self.coefficients.to_string(formatters={k: v.format for k, v in digits.items()})
-        return (
-            f"Least squares for {self.name}, {self.residuals.size} samples\n\n"
-            f"Residuals:\n{spread.to_string(index=False, float_format='{:.3f}'.format)}\n\n"
-            f"Coefficients:\n{table}\n\n"
-            f"Residual standard error: {self.sigma:.4g} on {self.df} degrees of freedom\n"
-            f"R-squared: {self.r2:.4f}, adjusted: {self.adjusted_r2:.4f}\n"
+        table = pd.DataFrame({k: self.coefficients[k].map(v.format) for k, v in digits.items()})
+        return [
+            f"Least squares for {self.name}, {self.residuals.size} samples",
+            *("Residuals:", spread, "Coefficients:", table),
+            f"Residual standard error: {self.sigma:.4g} on {self.df} degrees of freedom",
+            f"R-squared: {self.r2:.4f}, adjusted: {self.adjusted_r2:.4f}",
             f"F statistic: {self.f:.4g} on {self.f_df} and {self.df} degrees of freedom, "
-            f"p = {self.f_p:.4g}"
-        )
+            f"p = {self.f_p:.4g}",
+        ]

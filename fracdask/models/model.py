@@ -13,6 +13,7 @@ import xarray as xr
 
 from fracdask.cube.bands import Bands
 from fracdask.cube.mapper import apply_to_complete
+from fracdask.display import Displayed
 from fracdask.errors import InputError, require_choice
 from fracdask.io.raster import PathLike
 from fracdask.models import applicability, files, machines, predictors, regions, trees
@@ -26,7 +27,7 @@ from fracdask.scoring.training_places import TrainingPlaces
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Displayed):
     """What `train` returns and `predict` maps.
 
     Attributes
@@ -58,6 +59,9 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.learner}: {len(self.bands)} bands to {self.answer} of {self.names}>"
+
+    def _parts(self) -> list[Any]:
+        return [self.summary()]
 
     @functools.cached_property
     def token(self) -> str:

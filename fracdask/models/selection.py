@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from fracdask.cube.samples import usable_samples
+from fracdask.display import Displayed
 from fracdask.models.forest_tools import ForestTrial
 from fracdask.models.predictors import Standardise
 from fracdask.models.task import Task
@@ -18,7 +19,7 @@ _REDUNDANT = 0.05  # of a band's deviation, left once the bands ahead of it have
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection:
+class Selection(Displayed):
     """The bands that `select_features` keeps, and why.
 
     Attributes
@@ -36,10 +37,9 @@ class Selection:
     table: pd.DataFrame
     importance: pd.DataFrame
 
-    def __repr__(self) -> str:
+    def _parts(self) -> list[Any]:
         kept = f"Kept {len(self.bands)} of {len(self.importance)} bands"
-        table = self.table.to_string(float_format="{:.3f}".format)
-        return f"{kept} ({self.importance.attrs['method']}): {', '.join(self.bands)}\n{table}"
+        return [f"{kept} ({self.importance.attrs['method']}): {', '.join(self.bands)}", self.table]
 
 
 def select_features(samples: xr.Dataset, *, seed: int = 0, **params: Any) -> Selection:

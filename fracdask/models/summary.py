@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from fracdask.display import Displayed
 from fracdask.errors import listing
 from fracdask.models.predictors import Blend, Take
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ModelSummary:
+class ModelSummary(Displayed):
     """How a model was trained. It prints as a table.
 
     Attributes
@@ -48,12 +49,10 @@ class ModelSummary:
         importance = pd.Series(model.importance, model.bands.names, np.float64, "importance")
         return cls(facts | model.provenance, importance)
 
-    def __repr__(self) -> str:
+    def _parts(self) -> list[Any]:
         top = self.importance.dropna().nlargest(8).round(2).to_dict()
-        facts = {
-            name: value for name, value in (self.facts | {"leans on": top}).items() if value != {}
-        }
-        return "\n".join(f"{name:<14}{_spelled(value)}" for name, value in facts.items())
+        facts = self.facts | {"leans on": top}
+        return [{name: _spelled(value) for name, value in facts.items() if value != {}}]
 
 
 def _spelled(value: Any) -> str:

@@ -1,0 +1,84 @@
+"""The errors and the coverage of intervals that docs/models.md quotes.
+
+python -m benchmarks.studies.learners DATA [development] [berlin] [intervals] [lsl]
+"""
+
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import fracdask as fd
+from benchmarks.studies.learning_sets import berlin, development_sets
+
+LEARNERS = ("auto", "kernel_ridge", "svm", "mlp", "ridge", "pls", "boosting", "forest")
+LEARNERS += ("binned_forest", "knn", "linear")
+
+
+def coverage(samples: xr.Dataset, learner: str, level: float = 0.9) -> pd.DataFrame:
+    """Score intervals in outer folds that played no part in their calibration."""
+    names, parts = list(samples["cover"].values), []
+    for train, test in fd.folds(samples):
+        model = fd.train(samples.isel(sample=train), learner)
+        table = model.predict(samples.isel(sample=test), interval=level, applicability=True)
+        parts.append(table.set_axis(test))
+    table, truth = pd.concat(parts).sort_index(), samples["fraction"].values
+    lower, upper = (
+        table[[f"{side}_{name}" for name in names]].values for side in ("lower", "upper")
+    )
+    covered, mixed = (lower <= truth) & (truth <= upper), (truth > 0) & (truth < 1)
+    in_mixed_pixel = np.broadcast_to(mixed.any(axis=1, keepdims=True), mixed.shape)
+
+    def mean(values: np.ndarray, where: np.ndarray) -> list[float]:
+        return [*np.mean(values, axis=0, where=where), np.mean(values, where=where)]
+
+    columns = {
+        "mixed values": [*mixed.sum(axis=0), mixed.sum()],
+        "covered": mean(covered, mixed),
+        "width": mean(upper - lower, mixed),
+        "0 or 1 covered": mean(covered, ~mixed),
+        "mixed pixels, covered": mean(covered, in_mixed_pixel),
+        "applicable": table["applicable"].mean(),
+    }
+    return pd.DataFrame(columns, [*names, "all"])
+
+
+def landslides(data: Path) -> xr.Dataset:
+    """Open the landslide points with their five terrain predictors."""
+    return fd.open_samples(data / "lsl/lsl.csv", label="lslpts", x="x", y="y", crs="EPSG:32717")
+
+
+def main(data: Path, parts: list[str]) -> None:
+    """Print the chosen tables."""
+    warnings.simplefilter("ignore")
+    pd.set_option("display.float_format", "{:.4f}".format, "display.width", 120)
+    if "development" in parts:
+        compared = ("auto", "kernel_ridge", "ridge", "binned_forest")
+        errors = {
+            name: {own: fd.validate(samples, own).metrics["mae"].mean() for own in compared}
+            for name, samples in development_sets(data)
+        }
+        print(pd.DataFrame(errors).T.to_string())
+    if "berlin" in parts:
+        samples = berlin(data)
+        table = pd.DataFrame(
+            {own: fd.validate(samples, own).metrics["mae"].iloc[:4] for own in LEARNERS}
+        )
+        print(table.T.assign(mean=table.mean()).to_string())
+    if "intervals" in parts:
+        for learner in ("binned_forest", "auto"):
+            print(learner, coverage(berlin(data), learner).to_string(), sep="\n")
+    if "lsl" in parts:
+        for learner, tune, repeats in (("linear", 0, 20), ("svm", 50, 1)):
+            for folds in ("spatial", "random"):
+                result = fd.validate(
+                    landslides(data), learner, folds=folds, tune=tune, repeats=repeats
+                )
+                print(learner, folds, f"AUC {result.metrics['auc'].iloc[-1]:.3f}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:] or ["development", "berlin", "intervals", "lsl"])
