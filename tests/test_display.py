@@ -1,0 +1,40 @@
+import html
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fracdask as fd
+
+NAME = "<script>&roof"
+
+
+def samples(**answer):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.random(80), "b": rng.random(80)})
+    table[NAME] = table["a"].round(1)
+    table["kind"] = np.where(table["a"] > 0.5, NAME, "tree")
+    return fd.open_samples(table, features=["a", "b"], **answer)
+
+
+RESULTS = {
+    "matrix": lambda: fd.ErrorMatrix([[8, 2], [1, 9]], [NAME, "tree"]),
+    "accuracy": lambda: fd.validate(samples(label="kind"), "knn", folds="random"),
+    "comparison": lambda: fd.compare(samples(label="kind"), {NAME: "knn"}, folds="random"),
+    "regression": lambda: fd.train(samples(quantity=[NAME]), "linear", validated=False).summary(),
+    "model": lambda: fd.train(samples(label="kind"), "knn", validated=False),
+}
+
+
+@pytest.mark.parametrize("kind", RESULTS)
+def test_results_show_as_tables_and_keep_names_as_text(kind):
+    result = RESULTS[kind]()
+    page = result._repr_html_()
+    assert "<table" in page and html.escape(NAME) in page and "<script" not in page
+    assert NAME in repr(result)
+
+
+def test_both_displays_hold_the_figures():
+    matrix = RESULTS["matrix"]()
+    for display in (repr(matrix), matrix._repr_html_()):
+        assert "0.850" in display and "0.700" in display  # 17 of 20, and (0.85 - 0.5) / 0.5
