@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 
 from fracdask.errors import InputError, listing
-from fracdask.io.library_tables import TABLE_SUFFIXES, Spectra, name_column, numbered_bands
+from fracdask.io.library_tables import (
+    TABLE_SUFFIXES,
+    Spectra,
+    name_column,
+    names_bands,
+    numbered_bands,
+)
 from fracdask.io.tables import column_key, read_table
 
 _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
@@ -22,18 +28,27 @@ def _beside(path: Path, *suffixes: str) -> Path | None:
     return next((other for other in paths if other != path and other.is_file()), None)
 
 
-def envi_files(path: Path) -> tuple[Path, Path] | None:
-    """Find the header and the values from either; None where ``path`` is a table."""
-    if path.suffix.lower() in TABLE_SUFFIXES:
+def envi_files(path: Path, encoding: str) -> tuple[Path, Path] | None:
+    """Find a library's header and values from any of its files; None for a table of spectra."""
+    suffix = path.suffix.lower()
+    header = path if suffix == ".hdr" else _beside(path, ".hdr")
+    data = _beside(path, *_DATA_SUFFIXES) if suffix in (".hdr", ".csv", ".json") else path
+    if suffix == ".csv" and header and data and _side_table(path, encoding) is not None:
+        return header, data
+    if suffix in TABLE_SUFFIXES:
         return None
-    is_header = path.suffix.lower() == ".hdr"
-    other = _beside(path, *_DATA_SUFFIXES) if is_header else _beside(path, ".hdr")
-    if other is None:
+    if header is None or data is None:
         raise InputError(
-            f"{path} has no {'.sli' if is_header else '.hdr'} file beside it. A library is an "
-            f"ENVI .sli with its .hdr, or a table ({listing(TABLE_SUFFIXES)})."
+            f"{path} has no {'.sli' if header else '.hdr'} file beside it. A library is an ENVI "
+            f".sli with its .hdr, or a table ({listing(TABLE_SUFFIXES)})."
         )
-    return (path, other) if is_header else (other, path)
+    return header, data
+
+
+def _side_table(path: Path, encoding: str) -> pd.DataFrame | None:
+    """Read a table of classes; None where the file is a second copy of the spectra."""
+    table = read_table(path, encoding=encoding)
+    return None if names_bands(table) else table
 
 
 def read_envi_library(header_path: Path, data_path: Path, encoding: str) -> Spectra:
@@ -78,8 +93,8 @@ def read_envi_library(header_path: Path, data_path: Path, encoding: str) -> Spec
     bands = numbered_bands(values.shape[1], lists.get("wavelength"), lists.get("fwhm"), unit)
     columns = {key: own for key, own in header.items() if key.endswith(_NAMES)}
     fields = pd.DataFrame(columns, index=range(len(values)))
-    if side := _beside(data_path, ".csv"):
-        fields = _joined(fields, read_table(side, encoding=encoding), side)
+    if (side := _beside(data_path, ".csv")) and (table := _side_table(side, encoding)) is not None:
+        fields = _joined(fields, table, side)
     return Spectra(
         values, bands, fields, 1 / divisor, lists["bbl"] != 0 if "bbl" in lists else None
     )

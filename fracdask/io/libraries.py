@@ -54,10 +54,13 @@ def open_library(
     xarray.DataArray
         On (spectrum, band), with the coordinate ``cover`` and one for each other column.
     """
-    name = "the table" if isinstance(source, pd.DataFrame) else str(source)
-    if not isinstance(source, pd.DataFrame) and not Path(source).expanduser().is_file():
-        raise InputError(f"{source} does not exist. Check the path.")
-    if not isinstance(source, pd.DataFrame) and (files := envi_files(Path(source).expanduser())):
+    name, files = "the table", None
+    if not isinstance(source, pd.DataFrame):
+        name, path = str(source), Path(source).expanduser()
+        if not path.is_file():
+            raise InputError(f"{source} does not exist. Check the path.")
+        files = envi_files(path, encoding)
+    if files:
         stored = read_envi_library(*files, encoding)
     else:
         stored = read_library_table(source, name, decimal, encoding)

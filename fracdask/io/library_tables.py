@@ -182,6 +182,11 @@ def _axis(table: pd.DataFrame) -> int | None:
     return 0 if measured and wavelength.is_monotonic_increasing else None
 
 
+def names_bands(table: pd.DataFrame) -> bool:
+    """Tell whether a table has bands, as a table of classes has not."""
+    return _axis(table) is not None or any(map(_is_band, table.columns))
+
+
 def _numbers(table: pd.DataFrame, places: list[int], source: str) -> np.ndarray:
     """Read columns by position, as their names may repeat; gives (column, row)."""
     return np.array([number_column(table.iloc[:, [i]], table.columns[i], source) for i in places])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fracdask.kernels.doubles import LANES, load, store
+from fracdask.kernels.doubles import LANES, load, splat, store
 from fracdask.kernels.jit import inline, kernel
 
 TILE = 512  # pixels that are worked on together
@@ -63,12 +63,11 @@ def _accumulate(
             d = load(pixels, min(first + 3 * stride, last) + i) * weights[group, 0, 3]
             e = load(pixels, min(first + 4 * stride, last) + i) * weights[group, 0, 4]
             at = target + i
-            total = a * a + b * b + c * c + d * d + e * e
-            store(dots, at, total + load(dots, at) if group else total)
+            total = load(dots, at) if group else splat(0.0)
+            store(dots, at, total + a * a + b * b + c * c + d * d + e * e)
             for j in range(1, weights.shape[1]):
                 at += ROW
-                total = (
-                    a * weights[group, j, 0] + b * weights[group, j, 1] + c * weights[group, j, 2]
-                )
-                total = total + d * weights[group, j, 3] + e * weights[group, j, 4]
-                store(dots, at, total + load(dots, at) if group else total)
+                total = load(dots, at) if group else splat(0.0)
+                total = total + a * weights[group, j, 0] + b * weights[group, j, 1]
+                total = total + c * weights[group, j, 2] + d * weights[group, j, 3]
+                store(dots, at, total + e * weights[group, j, 4])

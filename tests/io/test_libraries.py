@@ -171,6 +171,12 @@ def test_bad_envi_files_name_the_cause(tmp_path, entries, message):
         fd.open_library(write_envi(tmp_path, **entries))
 
 
+def test_a_csv_copy_beside_an_envi_library_is_no_side_table(tmp_path):
+    (tmp_path / "lib.csv").write_text(TABLES["columns"])
+    assert_clean(fd.open_library(write_envi(tmp_path, VALUES * 2)), 2)
+    assert_clean(fd.open_library(tmp_path / "lib.csv"))
+
+
 def test_missing_files(tmp_path):
     write_envi(tmp_path).with_suffix(".hdr").unlink()
     with pytest.raises(fd.InputError, match="no .hdr file"):
@@ -189,7 +195,10 @@ def test_the_berlin_libraries_equal_their_bytes_and_each_other(data):
     ]
     database.close()
     stored = np.fromfile(folder / "library_berlin.sli", "<f8").reshape(75, 177)
-    for suffix, values in {"sli": stored, "gpkg": [own["y"] for own in profiles]}.items():
+    for suffix, values in {
+        **dict.fromkeys(("sli", "hdr", "csv", "json"), stored),
+        "gpkg": [own["y"] for own in profiles],
+    }.items():
         library = fd.open_library(folder / f"library_berlin.{suffix}", field="level_3")
         np.testing.assert_array_equal(library, values)
         np.testing.assert_allclose(library["wavelength"] / 1000, profiles[0]["x"])

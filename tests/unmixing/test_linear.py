@@ -75,7 +75,7 @@ def test_any_chunking_gives_the_same_bits(rows, columns, k):
 
 
 def test_building_reads_only_a_probe():
-    image = mixed(FOUR)[0].chunk(x=4)
+    image = mixed(FOUR)[0].chunk(x=4).assign_coords(wavelength=("band", FOUR["wavelength"].values))
     with at_most_computes(1):
         result = fd.unmix(image, FOUR, shade=True, residuals=True)
     assert all(layer.chunks for layer in result.values())

@@ -37,6 +37,7 @@ def test_narrow_bands_are_gaussian():
 def test_an_image_stays_lazy_and_loses_only_bands_made_from_a_gap():
     image = image_of(LIBRARY.values.T, FINE).chunk(y=2)
     image = image.where((image["wavelength"] != 550) | (image["x"] != image["x"][0]))
+    image = image.assign_coords(wavelength=("band", FINE))
     with at_most_computes(1):
         result = fd.resample_spectra(image, "quickbird")
     expected = fd.resample_spectra(LIBRARY, "quickbird").values.T.copy()
