@@ -20,6 +20,7 @@ from fracdask.errors import InputError
 
 NO_DATA = "#e4e4e4"
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#555555"
+_UNITS = {"metre": "m", "meter": "m", "degree": "°"}
 _MOST_COLUMNS = 3
 _MOST_LEGEND_ROWS = 14
 
@@ -83,7 +84,7 @@ def frame_map(ax: Axes, crs: Any) -> None:
     """Label axes in the units of ``crs``, keep ground proportions and add a scale bar."""
     names = ("x", "y")
     if crs is not None:
-        unit = {"metre": "m", "degree": "°"}.get(name := crs.axis_info[0].unit_name, name)
+        unit = _UNITS.get(name := crs.axis_info[0].unit_name.lower(), name)
         words = ("longitude", "latitude") if crs.is_geographic else ("easting", "northing")
         names = (f"{words[0]} ({unit})", f"{words[1]} ({unit})")
     ax.set_xlabel(names[0], fontsize="small")

@@ -91,7 +91,10 @@ def classes(map: xr.DataArray | xr.Dataset, *, time: Any = None, ax: Axes | None
     assert legend is not None
     canvas.show_raster(ax, codes, colouring.class_rgba(codes.values, legend))
     canvas.add_legend(ax, class_colours(legend.covers))
-    ax.set_title(_dated(text(small.name or ""), small), fontsize="medium")
+    ax.set_title(
+        _dated("Classes" if small.name in (None, "label") else text(small.name), small),
+        fontsize="medium",
+    )
     return ax
 
 
