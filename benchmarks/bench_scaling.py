@@ -58,7 +58,7 @@ def _scheduler_cost(
     run: Run, cluster: Cluster, tile: Path, model: fd.Model, chunk_seconds: float
 ) -> Iterator[Row]:
     """Map chunks so small that the scheduler is all the work, and count its CPU time."""
-    image = fd.open_image(virtual_scene(tile, run.size(400, 16)), chunks=(8, run.size(128, 64)))
+    image = fd.open_image(virtual_scene(tile, run.size(250, 16)), chunks=(8, run.size(128, 64)))
     result, scheduler = fd.predict(image, model), psutil.Process(cluster.scheduler.pid)
 
     def task_count() -> int:
@@ -72,7 +72,7 @@ def _scheduler_cost(
     yield Row(
         "the scheduler's CPU time", cost, "the client's", f"{1e3 * own / chunks:.2f} ms a chunk"
     )
-    threads = chunk_seconds / (max(seconds, own) / chunks) / 2
+    threads = chunk_seconds / ((seconds + own) / chunks) / 2
     yield Row(
         "threads that keep one scheduler half busy (a projection)",
         f"{chunk_seconds:.2g} s a chunk",

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from typing import Any
 
@@ -80,16 +80,15 @@ def on_cluster(client: Any) -> Iterator[None]:
         raise
 
 
-def await_futures(client: Any, futures: list[Any], advance: Callable[[int], Any]) -> None:
-    """Wait for tasks while counting them. The first failure, or Ctrl-C, cancels the rest."""
+def finished(client: Any, futures: list[Any]) -> Iterator[Any]:
+    """Yield futures as their tasks end. The first failure, or Ctrl-C, cancels the rest."""
     from distributed import as_completed
 
     try:
-        for batch in as_completed(futures, loop=client.loop).batches():
-            for future in batch:
-                if future.status in ("error", "cancelled"):
-                    future.result()
-            advance(len(batch))
+        for future in as_completed(futures, loop=client.loop):
+            if future.status in ("error", "cancelled"):
+                future.result()
+            yield future
     except BaseException:
         for future in futures:
             future.release()

@@ -14,8 +14,8 @@ from dask.callbacks import Callback
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
-from fracdask.cube.clusters import active_client, await_futures, on_cluster
-from fracdask.cube.graphs import Consumer, merge_by_chunk, rounds, start_in_order
+from fracdask.cube.clusters import active_client, finished, on_cluster
+from fracdask.cube.graphs import Consumer, merge_by_chunk, rounds, shared_data, start_in_order
 from fracdask.cube.progress import progress_bar, shows_progress
 
 _THREAD_NAME = "fracdask-task"
@@ -70,7 +70,8 @@ def compute(*collections: Any, label: str | None = None) -> tuple[Any, ...]:
                 collections = dask.persist(*collections)
                 futures = futures_of(collections)
                 with progress_bar(str(label), len(futures), "chunks") as bar:
-                    await_futures(client, futures, bar.update)
+                    for _ in finished(client, futures):
+                        bar.update()
             return dask.compute(*collections)
     with _local_scheduler() as scheduler:
         if not watched:
@@ -96,15 +97,12 @@ def consume_blocks(work: Sequence[Consumer], *, label: str, total: int) -> None:
     if not (missing := sum(len(indexes) for _, _, indexes in work)):
         return
     with progress_bar(label, total, "chunks", total - missing, log_all=True) as bar:
-        if (client := active_client()) is None:
-            with _local_scheduler() as scheduler:
-                for graph, keys in rounds(work, worker_count()):
-                    _run_locally(scheduler, graph, keys, bar.update)
+        if (client := active_client()) is not None:
+            _consume_on_cluster(client, work, bar.update)
             return
-        with on_cluster(client):
-            for graph, keys in rounds(work, sum(client.nthreads().values())):
-                graph, keys = merge_by_chunk(graph, keys)
-                await_futures(client, client.get(graph, keys, sync=False), bar.update)
+        with _local_scheduler() as scheduler:
+            for graph, keys in rounds(work, worker_count()):
+                _run_locally(scheduler, graph, keys, bar.update)
 
 
 def _run_locally(scheduler: Any, graph: Any, keys: list, advance: Callable[[], Any]) -> None:
@@ -114,6 +112,24 @@ def _run_locally(scheduler: Any, graph: Any, keys: list, advance: Callable[[], A
         posttask=lambda key, *_: key in wanted and advance(),
     )
     scheduler(graph, keys, callbacks=callbacks)
+
+
+def _consume_on_cluster(
+    client: Any, work: Sequence[Consumer], advance: Callable[[int], Any]
+) -> None:
+    with on_cluster(client), contextlib.ExitStack() as stack:
+        sent: list[Any] = []  # the workers keep these from round to round
+        for graph, keys in rounds(work, sum(client.nthreads().values())):
+            graph, writes = merge_by_chunk(graph, keys)
+            for key in sent:
+                graph.pop(key, None)
+            sent += (new := shared_data(graph))
+            data, futures = client.get(graph, [new, list(writes)], sync=False)
+            for future in data:
+                stack.callback(future.release)
+            for future in finished(client, futures):
+                advance(writes[future.key])
+                future.release()  # or the loss of its worker would repeat it
 
 
 @functools.cache

@@ -1,17 +1,18 @@
 """Shaping the graph of a write: bounded rounds, a thrifty order, and one task a chunk."""
 
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import dask
 import dask.array as da
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
 # A scheduler holds this many blocks at a time, or this many for each thread if that is more.
-ROUND_BLOCKS = 10_000
+ROUND_BLOCKS = 2_000
 _ROUND_BLOCKS_PER_THREAD = 100
 _LARGEST_MERGE = 32  # tasks; a chunk that feeds more may have work to share among workers
 
@@ -21,7 +22,8 @@ Consumer = tuple[Callable[[Index, Any], None], da.Array, Sequence[Index]]
 
 def rounds(work: Sequence[Consumer], threads: int) -> Iterator[tuple[Any, list[Key]]]:
     """Yield (graph, keys) of bounded size, unless the blocks share much of their work."""
-    name, arrays = f"write-{uuid.uuid4().hex}", [data for _, data, _ in work]
+    name = f"write-{uuid.uuid4().hex}"
+    arrays: list[Any] = [data for _, data, _ in work]
     blocks = [(index, function, data.name) for function, data, indexes in work for index in indexes]
     blocks.sort(key=lambda block: block[0][-2:])  # layers of one place share their tasks
 
@@ -40,7 +42,9 @@ def rounds(work: Sequence[Consumer], threads: int) -> Iterator[tuple[Any, list[K
             size = len(blocks)  # such as a mean of the whole scene, which each round would repeat
     for start in numbers[::size]:
         graph, keys = graph_of(numbers[start : start + size])
-        yield da.optimize(graph, keys), keys
+        with dask.config.set({"optimization.fuse.active": None}):  # so that it is a plain mapping
+            tasks = da.optimize(graph, keys)
+        yield tasks, keys
 
 
 def start_in_order(keys: list[Key], state: dict[str, Any]) -> None:
@@ -57,15 +61,13 @@ def start_in_order(keys: list[Key], state: dict[str, Any]) -> None:
     state["ready"].sort(key=lambda key: rank.get(key, 0), reverse=True)
 
 
-def merge_by_chunk(graph: Mapping[Key, Any], keys: list[Key]) -> tuple[dict[Key, Any], list[Key]]:
+def merge_by_chunk(graph: Mapping[Key, Any], keys: list[Key]) -> tuple[dict[Key, Any], Counter]:
     """Make one task of all that follows from one read alone, up to the writes among ``keys``.
 
     A cluster then never moves a chunk between workers, and schedules several times fewer tasks.
-    Gives the graph, and in place of each key that of the task which now does its work.
+    Gives the graph, and the number of writes that each of its final tasks now does.
     """
-    shared = {
-        key for key, node in graph.items() if isinstance(node, DataNode) or not callable(node)
-    }
+    shared = {key for key, node in graph.items() if isinstance(node, DataNode)}
     needs = {key: node.dependencies - shared for key, node in graph.items() if key not in shared}
     feeds = defaultdict(list)
     for key, inputs in needs.items():
@@ -79,11 +81,20 @@ def merge_by_chunk(graph: Mapping[Key, Any], keys: list[Key]) -> tuple[dict[Key,
             last = Task("written", _discard, *map(TaskRef, writes))
             merged[writes[0]] = Task.fuse(*map(merged.pop, family), last, key=writes[0])
             owners.update(dict.fromkeys(writes, writes[0]))
-    return merged, list(owners.values())
+    return merged, Counter(owners.values())
+
+
+def shared_data(graph: Mapping[Key, Any]) -> list[Key]:
+    """List the values, such as a model, that several tasks take."""
+    uses = Counter(key for node in graph.values() for key in node.dependencies)
+    return [
+        key for key, count in uses.items() if count > 1 and isinstance(graph.get(key), DataNode)
+    ]
 
 
 def _descendants(root: Key, feeds: Mapping[Key, list[Key]]) -> set[Key]:
-    family, stack = set(), [root]
+    family: set[Key] = set()
+    stack = [root]
     while stack and len(family) <= _LARGEST_MERGE:
         family.add(key := stack.pop())
         stack += (fed for fed in feeds[key] if fed not in family)

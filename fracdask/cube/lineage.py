@@ -52,7 +52,8 @@ def lineage_of(data: da.Array) -> Lineage:
 
     After any other step the recipe is the dask name, which no change of input leaves the same.
     """
-    graph, found = data.dask, {}
+    graph = data.dask
+    found: dict[Any, Lineage] = {}
     for name in toposort(graph.dependencies, dependencies=graph.dependencies):
         layer = graph.layers[name]
         inputs = {key: found[key] for key in graph.dependencies[name] if key in found}
@@ -73,10 +74,12 @@ def joined_pieces(lineages: Iterable[Lineage]) -> frozenset[Piece]:
     )
 
 
-def _keeps_chunks_apart(layer: Any, inputs: dict[str, Lineage]) -> bool:
+def _keeps_chunks_apart(layer: Any, inputs: dict[Any, Lineage]) -> bool:
     if not isinstance(layer, Blockwise):
         return False
-    uses = [(name, axes) for name, axes in layer.indices if axes is not None and name in inputs]
+    uses: Any = [
+        (name, axes) for name, axes in layer.indices if axes is not None and name in inputs
+    ]
     place = layer.output_indices[-2:]
     return {name for name, _ in uses} == inputs.keys() and all(
         axes[-2:] == place and list(layer.numblocks[name][-2:]) == [layer.dims[a] for a in place]
@@ -84,7 +87,7 @@ def _keeps_chunks_apart(layer: Any, inputs: dict[str, Lineage]) -> bool:
     )
 
 
-def _recipe(layer: Blockwise, inputs: dict[str, Lineage]) -> str:
+def _recipe(layer: Blockwise, inputs: dict[Any, Lineage]) -> str:
     arguments = [
         (inputs[name].recipe if axes is not None and name in inputs else _spelled(name), axes)
         for name, axes in layer.indices

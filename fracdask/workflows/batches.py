@@ -33,10 +33,10 @@ class Batch:
             f"{len(self.failed)} failed"
         )
 
-    def fail(self, scene: str, error: InputError) -> None:
+    def fail(self, scene: str, error: Exception) -> None:
         """Record a bad scene, and say so at once."""
-        self.failed[scene] = str(error)
-        notify(f"Left out {scene}: {error}")
+        self.failed[scene] = str(error) if isinstance(error, InputError) else repr(error)
+        notify(f"Left out {scene}: {self.failed[scene]}")
 
 
 def map_scenes(
@@ -93,7 +93,7 @@ def map_scenes(
             else:
                 write_store(result, store, overwrite=overwrite, **writing)
                 batch.written.append(store)
-        except InputError as error:
+        except Exception as error:  # whatever one scene does, the others are still wanted
             batch.fail(path, error)
     return batch
 

@@ -13,6 +13,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 import fracdask as fd
 from benchmarks.clusters import local_cluster, separate_cluster
+from fracdask.cube import graphs
 from fracdask.cube.chunks import CHUNK_BYTES, chunk_bytes
 from tests.faults import CHUNKS, computed, contents, counted_map, wait_until, write_counted
 from tests.helpers import cube, run, write_raster
@@ -65,7 +66,7 @@ def test_a_command_runs_on_the_scheduler_that_it_is_given(city, cluster, tmp_pat
 def test_a_50_mb_forest_travels_once_for_400_chunks(client, tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     features = rng.random((20_000, 3), np.float32)
-    forest = ExtraTreesRegressor(32, max_features=1).fit(features, rng.random((20_000, 16)))
+    forest = ExtraTreesRegressor(20, max_features=1).fit(features, rng.random((20_000, 16)))
     image = cube(features[:1600].T.reshape(3, 40, 40)).chunk(y=2, x=2)
     result, sent, get = fd.predict(image, forest), [], type(client).get
 
@@ -74,10 +75,12 @@ def test_a_50_mb_forest_travels_once_for_400_chunks(client, tmp_path, monkeypatc
         return get(self, graph, *arguments, **options)
 
     monkeypatch.setattr(type(client), "get", weighed)
+    monkeypatch.setattr(graphs, "ROUND_BLOCKS", 200)
     client.run(lambda dask_worker: dask_worker.transfer_incoming_log.clear())
     fd.write(result, tmp_path / "map.zarr")
     one_chunk = len(pickle.dumps(dict(result["quantity"].data.blocks[0, 0, 0].dask)))
     assert result["quantity"].data.npartitions == 400
+    assert len(sent) == 2
     assert 50e6 < sum(sent) < 1.1 * one_chunk
     logs = client.run(lambda dask_worker: [e["total"] for e in dask_worker.transfer_incoming_log])
     assert sum(size > 10e6 for log in logs.values() for size in log) <= len(logs) - 1
@@ -95,6 +98,7 @@ def test_a_worker_killed_mid_job_costs_only_its_chunks(cluster, client, tmp_path
         wait_until(lambda: job.done() or (log.exists() and "\n5 " in "\n" + log.read_text()))
         holder = int(("\n" + log.read_text()).split("\n5 ")[1].split()[0])
         assert holder in client.run(os.getpid).values()
+        wait_until(lambda: not any(client.has_what().values()))
         os.kill(holder, signal.SIGKILL)
         hold.unlink()
         job.result(120)
@@ -167,3 +171,11 @@ def test_chunks_shrink_to_fit_the_tightest_worker(client):
         assert chunk_bytes(1e9) == CHUNK_BYTES / 4
     finally:
         client.run_on_scheduler(limit, size=None)
+
+
+def test_persisted_and_unfused_arrays_are_written_too(client, tmp_path):
+    data = cube(np.arange(16.0).reshape(4, 4)).chunk(2)
+    for number, (source, fuse) in enumerate([(data.persist(), None), (data + 0, False)]):
+        with dask.config.set({"optimization.fuse.active": fuse}):
+            fd.write(source, tmp_path / f"{number}.zarr")
+        np.testing.assert_array_equal(fd.open_store(tmp_path / f"{number}.zarr"), data)

@@ -104,10 +104,13 @@ def test_a_cluster_gets_one_task_a_chunk_for_all_layers_and_no_more_than_that(tm
         seen = []
         work = [(lambda _, block: seen.append(block.sum()), a, np.ndindex(2, 2)) for a in arrays]
         ((graph, keys),) = graphs.rounds(work, threads=1)
-        graph, keys = graphs.merge_by_chunk(graph, keys)
-        dask.get(graph, keys)
-        assert (len(keys), sum(seen)) == (4 * len(arrays), sum(a.sum() for a in arrays).compute())
-        return len(graph), len(set(keys))
+        graph, writes = graphs.merge_by_chunk(graph, keys)
+        dask.get(graph, list(writes))
+        assert (writes.total(), sum(seen)) == (
+            4 * len(arrays),
+            sum(a.sum() for a in arrays).compute(),
+        )
+        return len(graph), len(writes)
 
     read = da.random.default_rng(0).integers(9, size=(4, 4), chunks=2)
     assert merged(read + 1, read * 2) == (4, 4)

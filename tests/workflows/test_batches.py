@@ -102,6 +102,13 @@ def test_a_mosaic_names_the_scene_that_it_lacks(folder):
     np.testing.assert_allclose(some["fraction"], np.dstack(parts), atol=1e-6)
 
 
+def test_intervals_and_applicability_are_options(folder):
+    assert (
+        predict("tiles/a.tif", "-o", "a.zarr", "--interval", 0.9, "--applicability").exit_code == 0
+    )
+    assert set(fd.open_store("a.zarr")) == {"fraction", "lower", "upper", "applicable"}
+
+
 def test_one_missing_scene_is_plain_bad_input(folder):
     result = predict("absent.tif", "-o", "map.zarr")
     assert (result.exit_code, result.stdout) == (2, "")

@@ -77,7 +77,7 @@ def plan_store(data: xr.Dataset | xr.DataArray, compact: bool, overviews: bool) 
         packed=packed,
         declared=declared,
         overviews=factors,
-        array=(data.name or "") if lone else None,
+        array=str(data.name or "") if lone else None,
     )
     return Layout(record, objects, layers, lineage)
 
@@ -150,8 +150,8 @@ def _storable(variable: xr.Variable) -> xr.Variable:
             variable = coder.encode(variable)
     else:
         values = variable.values  # fixed-width text is not in the Zarr specification
-        data = values.astype(object) if values.dtype.kind in "UT" else values
-        variable = xr.Variable(variable.dims, data, variable.attrs)
+        values = values.astype(object) if values.dtype.kind in "UT" else values
+        variable = xr.Variable(variable.dims, values, variable.attrs)
     return xr.Variable(variable.dims, variable.data, _plain(variable.attrs))
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from fracdask.errors import InputError
+from fracdask.io.locations import object_store
 
 PARTIAL = ".fracdask-partial"
 DRAFT = ".draft"  # a file until it is whole
@@ -73,13 +74,8 @@ class Folder:
 
 @functools.lru_cache(maxsize=16)
 def _connect(bucket: str, options: str, _environment: tuple, _process: int) -> Any:
-    from obstore.store import S3Store
-
-    given = json.loads(options)
-    endpoints = (given.get("endpoint"), os.getenv("AWS_ENDPOINT_URL"), os.getenv("AWS_ENDPOINT"))
-    if next(filter(None, endpoints), "").startswith("http://"):
-        given["client_options"] = {"allow_http": True, **given.get("client_options", {})}
-    return S3Store(bucket, **given)
+    patient = {"retry_config": {"max_retries": 10}}  # a long job must outlast a busy server
+    return object_store(f"s3://{bucket}", **patient | json.loads(options))[0]
 
 
 @dataclass(frozen=True)

@@ -122,7 +122,7 @@ def _undecoded(
         keys.append(f"{array.path}/{ROOT}")
         if name not in record.chunked:
             keys.extend(map(array.key, array.indexes()))
-    objects = {k.removeprefix(group): cpu.Buffer.from_bytes(place.get(k) or b"") for k in keys}
+    objects: Any = {k.removeprefix(group): cpu.Buffer.from_bytes(place.get(k) or b"") for k in keys}
     try:
         raw = xr.open_zarr(MemoryStore(objects), chunks=None, consolidated=False, decode_cf=False)
         for name in arrays.keys() - record.chunked:
