@@ -22,14 +22,14 @@ TRAINING_PIXELS = 3000
 
 
 def beside_pixels(
-    image: xr.DataArray, reference: Any, learners: tuple[str, ...], folds: dict, **options: Any
+    image: xr.DataArray, reference: Any, learners: tuple[str, ...], **options: Any
 ) -> pd.DataFrame:
     """Give the overall accuracy of pixels and of objects on the same held-out pixels.
 
     The folds are spatial, and no training object holds a test pixel or shares its polygon.
     """
     pixels = reference_samples(image, reference, answer="label", **options)
-    truth, splits = pixels["label"].values, fd.folds(pixels, **folds)
+    truth, splits = pixels["label"].values, fd.folds(pixels)
     scale = fd.choose_scale(image).scale
     rng, right = np.random.default_rng(0), {}
     for train, test in splits:
@@ -64,7 +64,7 @@ def berlin(data: Path, learners: tuple[str, ...] = LEARNERS) -> pd.DataFrame:
     """Score four HyMap bands at 3.6 m against the land-cover polygons."""
     image = fd.open_image(data / "berlin-2017/HighResolution_BerlinUrbanGradient.bsq").compute()
     polygons = fd.open_vectors(data / "berlin-2017/LandCov_BerlinUrbanGradient.shp")
-    return beside_pixels(image, polygons, learners, {}, label="Level_2_ID")
+    return beside_pixels(image, polygons, learners, label="Level_2_ID")
 
 
 def trento(data: Path, learners: tuple[str, ...] = LEARNERS) -> pd.DataFrame:
@@ -72,15 +72,7 @@ def trento(data: Path, learners: tuple[str, ...] = LEARNERS) -> pd.DataFrame:
     lidar = loadmat(data / "trento-lidar/Italy_lidar.mat")["data"]
     codes = loadmat(data / "trento-lidar/allgrd.mat")["mask_test"]
     image = xr.DataArray(lidar / lidar.std(axis=(0, 1)), dims=("y", "x", "band"))
-    classes = xr.DataArray(codes, dims=("y", "x"))
-    # Most classes lie in one or two fields, which k-means folds hold out whole.
-    kinds = {"k-means": {}, "blocks of 50": {"kind": "blocks", "size": 50}}
-    return pd.concat(
-        {
-            name: beside_pixels(image, classes, learners, own, nodata=0)
-            for name, own in kinds.items()
-        }
-    )
+    return beside_pixels(image, xr.DataArray(codes, dims=("y", "x")), learners, nodata=0)
 
 
 def crowns(data: Path, learners: tuple[str, ...] = LEARNERS) -> Any:
@@ -108,6 +100,7 @@ def suburb(_: Path) -> Any:
 
 
 if __name__ == "__main__":
+    pd.options.display.width = pd.options.display.max_columns = 200
     studies = {study.__name__: study for study in (berlin, trento, crowns, suburb)}
     for name in sys.argv[2:] or studies:
         print(f"{name}\n{studies[name](Path(sys.argv[1]))}\n", flush=True)

@@ -41,7 +41,7 @@ def majority_filter(map: Raster, size: int = 3) -> Raster:
     data = da.stack([own.data for own in codes]) if dates else codes[0].data
     filtered = _over_windows(data, _majority, size, legend=legend)
     result = xr.DataArray(filtered, codes[0].coords, ("time", "y", "x")[-data.ndim :], layer.name)
-    result = result.assign_attrs({**codes[0].attrs, **legend.attrs()})
+    result = result.assign_attrs({**layer.attrs, **codes[0].attrs, **legend.attrs()})
     return _like(
         map, result.assign_coords({"time": layer["time"]} if "time" in layer.coords else {})
     )
@@ -85,7 +85,11 @@ def _answer(map: Raster, answers: tuple[str, ...], other: str) -> xr.DataArray:
 
 
 def _like(map: Raster, layer: xr.DataArray) -> Raster:
-    return layer if isinstance(map, xr.DataArray) else layer.to_dataset().assign_attrs(map.attrs)
+    if isinstance(map, xr.DataArray):
+        return layer
+    # `assess` finds the objects that were trained on by their ids.
+    ids = {name: map[name].variable for name in map.data_vars if name == "segment"}
+    return layer.to_dataset().assign(ids).assign_attrs(map.attrs)
 
 
 def _over_windows(data: da.Array, function: Callable, size: int, **options: Any) -> da.Array:

@@ -120,7 +120,7 @@ def _try(values: np.ndarray, labeller: Slic | Multiresolution) -> tuple[Any, ...
 def heterogeneity(labels: np.ndarray, values: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
     """Count segments, and give each band's area-weighted variance in them and Moran's I of them.
 
-    ``labels`` count from 0 in reading order, with -1 for no data. Segments that share a side are neighbours.
+    ``labels`` count from 0 in reading order, with -1 for no data. Neighbours share a side.
     """
     ids = np.where(labels < 0, NO_SEGMENT, labels.astype(np.int64))
     whole = (slice(0, ids.shape[0]), slice(0, ids.shape[1]))

@@ -52,9 +52,11 @@ def test_a_regression_of_objects_paints_as_fractions():
     samples = objects.assign(fraction=(("sample", "cover"), np.column_stack([share, 1 - share])))
     model = fd.train(samples.assign_coords(cover=["roof", "tree"]), "linear")
     painted = fd.paint(segments, model.predict(objects))
-    assert painted["fraction"].sel(cover="roof").mean() == pytest.approx(
-        image[0].mean() / 3000, 1e-4
-    )
+    roof = painted["fraction"].sel(cover="roof").values
+    assert roof.mean() == pytest.approx(image.values[0].mean() / 3000, rel=1e-4)
+    qualified = fd.paint(segments, model.predict(objects, interval=0.9, applicability=True))
+    assert set(qualified.data_vars) == {"fraction", "lower", "upper", "applicable", "segment"}
+    assert (qualified["lower"] <= qualified["fraction"] + 1e-6).all()
 
 
 def test_polygons_are_whole_valid_and_the_same_for_any_chunks(tmp_path):

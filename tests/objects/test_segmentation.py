@@ -1,6 +1,8 @@
 import dask
+import dask.array as da
 import numpy as np
 import pytest
+from dask.callbacks import Callback
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -247,3 +249,16 @@ def test_a_cluster_gives_the_same_objects():
         processes=False, n_workers=1, threads_per_worker=2, dashboard_address="127.0.0.1:0"
     ):
         assert fd.object_features(fd.segment(image), image).equals(expected)
+
+
+def test_writing_holds_a_few_rows_of_tiles_at_a_time(tmp_path):
+    side, held = 16, []
+    data = da.ones((4, 16 * side, 16 * side), "f4", chunks=(4, 20, 20)).map_blocks(np.copy)
+    ids = segment_in_tiles(data, lambda values, _: np.zeros(values.shape[1:], "i4"), Tiling(16, 2))
+
+    def weigh(key, result, graph, state, worker):
+        held.append(sum(getattr(value, "nbytes", 0) for value in state["cache"].values()))
+
+    with dask.config.set(scheduler="sync"), Callback(posttask=weigh):
+        fd.write(cube(ids).rename("segment"), tmp_path / "ids.zarr")
+    assert 0 < max(held) < 4.5 * data.nbytes / side
