@@ -39,6 +39,7 @@ def main_job(city, folder):
     model = fd.train(fd.sample(image, reference), n_estimators=5)
     fd.write(reference, folder / "reference.zarr")
     fd.write(fd.predict(image, model), folder / "map.zarr", overviews=True)
+    fd.write(fd.unmix(image, fd.endmembers(image, 3)), folder / "unmixed.zarr", compact=True)
     return contents(folder), fd.area(fd.open_store(folder / "map.zarr")).to_csv()
 
 

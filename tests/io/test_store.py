@@ -6,11 +6,11 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-import rioxarray
+import rasterio
+import rioxarray  # noqa: F401  (adds .rio)
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rasterio import __gdal_version__
 
 import fracdask as fd
 from fracdask.cube.bands import Bands
@@ -66,12 +66,14 @@ def test_plain_xarray_reads_each_layer_with_its_place_and_meaning(store, options
 
 
 @pytest.mark.skipif(
-    tuple(map(int, __gdal_version__.split(".")[:2])) < (3, 11), reason="GDAL cannot read Zarr 3"
+    tuple(map(int, rasterio.__gdal_version__.split(".")[:2])) < (3, 12), reason="GDAL is too old"
 )
-def test_gdal_reads_a_layer_with_its_place(store):
-    layer = rioxarray.open_rasterio(f'ZARR:"{store}":/label')
-    assert (layer.rio.crs, layer.rio.transform(), layer.rio.nodata) == (UTM, transform(), 0)
-    np.testing.assert_array_equal(layer[0], small_map()["label"])
+@pytest.mark.parametrize(("name", "nodata"), [("label", 0), ("fraction", np.nan)])
+def test_gdal_reads_a_layer_with_its_place(store, name, nodata):
+    with rasterio.open(f'ZARR:"{store}":/{name}') as file:
+        assert (file.crs, file.transform) == (UTM, transform())
+        np.testing.assert_equal(file.nodata, nodata)
+        np.testing.assert_array_equal(file.read().squeeze(), small_map()[name])
 
 
 def test_a_map_comes_back_as_written_and_lazily(store):

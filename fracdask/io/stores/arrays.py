@@ -22,7 +22,7 @@ from fracdask.io.stores.record import Record
 Index = tuple[int, ...]
 
 
-def zstd_level(dtype: np.dtype) -> int:
+def _zstd_level(dtype: np.dtype) -> int:
     """Choose how hard to compress.
 
     The low bits of floats are noise. Level -1 still folds runs of zeros and NaN, but skips the
@@ -81,7 +81,7 @@ class StoredArray:
             whole = np.full(self.chunk, self.fill, dtype)
             whole[*map(slice, block.shape)] = block
             block = whole
-        place.put(self.key(index), Zstd(zstd_level(dtype), checksum=True).encode(block))
+        place.put(self.key(index), Zstd(_zstd_level(dtype), checksum=True).encode(block))
 
     def get(self, place: Place, record: Record, index: Index) -> np.ndarray:
         """Read one chunk; a missing or altered one is an error, never a fill value."""

@@ -23,7 +23,7 @@ from fracdask.cube.grid import ROUNDING, Grid
 from fracdask.cube.lineage import Lineage, joined_pieces, lineage_of
 from fracdask.errors import InputError
 from fracdask.io.stores import overviews as reduced
-from fracdask.io.stores.arrays import StoredArray, zstd_level
+from fracdask.io.stores.arrays import StoredArray
 from fracdask.io.stores.packing import pack, packable
 from fracdask.io.stores.record import FORMAT_VERSION, OVERVIEW_GROUP, RECORD_GROUP, ROOT, Record
 
@@ -33,6 +33,9 @@ STAMP = {
     "fracdask_version": fracdask.__version__,
 }
 UNNAMED = "image"
+
+# Decoding does not depend on the level, and GDAL refuses an array that declares a negative one.
+_DECLARED_CODEC = ZstdCodec(level=1, checksum=True)
 
 
 @dataclass(frozen=True)
@@ -172,9 +175,7 @@ def _small_objects(dataset: xr.Dataset, factors: list[int]) -> dict[str, bytes]:
 def _write_group(dataset: xr.Dataset, store: MemoryStore, group: str | None) -> None:
     encoding, stand_ins = {}, {}
     for name, part in dataset.variables.items():
-        settings: dict[str, Any] = {
-            "compressors": [ZstdCodec(level=zstd_level(part.dtype), checksum=True)]
-        }
+        settings: dict[str, Any] = {"compressors": [_DECLARED_CODEC]}
         if "_FillValue" in part.attrs:
             settings["fill_value"] = part.attrs["_FillValue"]
         elif name in dataset.xindexes:
