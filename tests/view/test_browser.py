@@ -21,6 +21,7 @@ MARKUP = "<img src=x onerror=alert(1)> & <b>$roof$</b>"
 QUIET = [
     "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
     "--disable-component-update", "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]  # fmt: skip
 
 
@@ -34,13 +35,12 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A page that lists its `errors` and `requests`, and sends none beyond this machine."""
+    """A page that lists its `errors` and `requests`."""
     page = browser.new_page(viewport={"width": 1100, "height": 720})
     page.errors, page.requests = [], []
     page.on("console", lambda line: line.type == "error" and page.errors.append(line.text))
     page.on("pageerror", lambda error: page.errors.append(str(error)))
     page.on("request", lambda request: page.requests.append(request.url))
-    page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
     yield page
     page.close()
 
@@ -81,6 +81,10 @@ library = xr.DataArray(
 fd.explore(image, fd.unmix(image, library), height=512)
 """
 
+# Voilà's own page links an icon font on the web.
+OFFLINE = """{% extends "voila/templates/lab/index.html.j2" %}
+{% block notebook_css %}{{ super() | replace("https://", "data:text/css,") }}{% endblock %}"""
+
 
 @pytest.fixture
 def notebook_address(tmp_path):
@@ -93,12 +97,17 @@ def notebook_address(tmp_path):
     (tmp_path / "explore.ipynb").write_text(
         json.dumps({**content, "nbformat": 4, "nbformat_minor": 4})
     )
+    (template := tmp_path / "voila/templates/offline").mkdir(parents=True)
+    (template / "conf.json").write_text('{"base_template": "lab"}')
+    (template / "index.html.j2").write_text(OFFLINE)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [sys.executable, "-m", "voila", "explore.ipynb", "--no-browser", f"--port={port}"]
     folders = {f"JUPYTER_{kind}_DIR": str(tmp_path) for kind in ("CONFIG", "DATA", "RUNTIME")}
     with subprocess.Popen(
-        [*command, "--Voila.ip=127.0.0.1"], cwd=tmp_path, env=os.environ | folders
+        [*command, "--Voila.ip=127.0.0.1", "--template=offline"],
+        cwd=tmp_path,
+        env=os.environ | folders,
     ) as server:
         try:
             while not listening(port):
