@@ -92,11 +92,12 @@ def crowns(data: Path, learners: tuple[str, ...] = LEARNERS) -> Any:
     return fd.compare(found, list(learners), features=sets)
 
 
-def suburb(_: Path) -> Any:
+def suburb(_: Path) -> str:
     """Run the ten experiments on the simulated suburb."""
     made = fd.simulate_suburb(side=360)
     with tempfile.TemporaryDirectory() as folder:
-        return fd.map_objects(made.image, made.reference, folder, height=made.height)
+        study = fd.map_objects(made.image, made.reference, folder, height=made.height)
+    return f"{study.accuracy.title}\n{study.experiments}\n{study.agreement}"
 
 
 if __name__ == "__main__":

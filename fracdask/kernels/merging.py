@@ -9,6 +9,8 @@ A region is a row of floats: the fields below, each band's mean, each band's squ
 A border is two links, ``2 * border`` and ``2 * border + 1``, one in each region's linked list.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fracdask.kernels.jit import fast_kernel, inline
@@ -48,7 +50,7 @@ def _merged_heterogeneity(
 @inline
 def _rank(
     regions: np.ndarray, a: int, b: int, shared: int, weights: tuple, limit: float, lot: int
-) -> int:
+) -> Any:
     """Order a border by its cost, then the smaller merge, then its lot; from `_NEVER` if dear."""
     parts = regions[a, _HETEROGENEITY] + regions[b, _HETEROGENEITY]
     cost = np.float32(_merged_heterogeneity(regions, a, b, shared, weights) - parts)
@@ -114,7 +116,7 @@ def _cheapest(links: np.ndarray, ranks: np.ndarray, lengths: np.ndarray, link: i
 
 
 @inline
-def _lot(place: int) -> int:
+def _lot(place: int) -> np.uint32:
     mixed = np.uint32(place * 0x9E3779B1)
     return np.uint32((mixed ^ mixed >> 15) * 0x85EBCA6B) >> 5
 
@@ -134,7 +136,14 @@ def merge_regions(values: np.ndarray, limit: float, weights: tuple, corner: tupl
         np.zeros(2 * count, np.int32),
         np.empty(2 * count, np.int64),
     )
-    _merge(values, float(limit), tuple(np.float32(weights)), corner, labels.reshape(-1), graph)
+    _merge(
+        values,
+        float(limit),
+        tuple(np.array(weights, np.float32)),
+        corner,
+        labels.reshape(-1),
+        graph,
+    )
     return labels
 
 

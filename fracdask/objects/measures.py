@@ -122,7 +122,7 @@ def _measure(runs: np.ndarray, weights: np.ndarray, block: np.ndarray, window: W
     moments = []
     for layers in (block, places):
         moments.append(no_moments(len(layers), ids.size))
-        pixels = np.require(layers, requirements="CW").reshape(len(layers), -1)
+        pixels = np.require(layers, requirements=("C", "W")).reshape(len(layers), -1)
         measure_runs(pixels, runs, weights, moments[-1])
     sides = np.array([np.bincount(runs[:, 0], runs[:, column], ids.size) for column in (3, 4)])
     return Measures(ids, moments[0], moments[1], sides)

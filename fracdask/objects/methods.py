@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,7 +26,9 @@ _PHOTOGRAPH_SPREAD = 150
 
 def checked_number(name: str, value: Any, low: float, high: float = np.inf) -> float:
     """Give a setting as a float, refusing what is no finite number from ``low`` to ``high``."""
-    if not (isinstance(value, numbers.Real) and np.isfinite(value) and low <= float(value) <= high):
+    if not (
+        isinstance(value, numbers.Real) and math.isfinite(value) and low <= float(value) <= high
+    ):
         limits = f"from {low:g} to {high:g}" if high < np.inf else f"of {low:g} or more"
         raise InputError(f"{name} is {value}. Give a number {limits}.")
     return float(value)
@@ -41,7 +44,7 @@ def _checked_scale(scale: Any) -> float:
 
 def _weighted(values: np.ndarray, weights: tuple[float, ...]) -> np.ndarray:
     if all(weight == 1 for weight in weights):
-        return np.require(values, requirements="CW")
+        return np.require(values, requirements=("C", "W"))
     return np.ascontiguousarray((values.T * np.array(weights, np.float32)).T)
 
 

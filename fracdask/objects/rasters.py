@@ -59,6 +59,8 @@ def make_segments(ids: Any, grid: Grid, **attrs: Any) -> xr.DataArray:
 
 def is_raster(segments: Any) -> bool:
     """Tell segments from polygons."""
+    if isinstance(segments, np.ndarray):
+        raise InputError("Segments need coordinates. Use image[0].copy(data=ids).drop_attrs().")
     return isinstance(segments, xr.DataArray | xr.Dataset)
 
 

@@ -68,6 +68,7 @@ def segment(
         Integer ids on (y, x), unique over the scene but not consecutive; 0 where a band has no
         data. They do not depend on the image's chunks. The attributes hold the settings used.
     """
+    scale = getattr(scale, "scale", scale)  # all of what choose_scale gives
     method = method or ("slic" if scale is None else "multiresolution")
     image, labeller = prepare(
         image, method, weights, size=size, scale=scale, compactness=compactness, shape=shape,

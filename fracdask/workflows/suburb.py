@@ -74,7 +74,8 @@ class _Ground:
 
     def garden(self, top: int, left: int, street_above: bool) -> None:
         """Lay a lawn with a house, a drive to the street, trees, and sometimes a pool."""
-        draw, uniform = self.rng.integers, self.rng.uniform
+        draw: Any = self.rng.integers
+        uniform = self.rng.uniform
 
         def at(setback: int, depth: int) -> int:
             return top + (setback if street_above else _LOT - setback - depth)

@@ -25,7 +25,7 @@ def test_variance_and_morans_i_match_their_formulas():
 def test_the_chosen_scale_finds_the_true_fields():
     values, truth = fields(160)
     choice = fd.choose_scale(cube(values), [5, 10, 20, 80, 800, 1500, 1e6])
-    assert choice.scale == 80
+    assert choice.scale == 80 == fd.segment(cube(values), scale=choice).attrs["scale"]
     assert choice.table.loc[80, "segments"] == pytest.approx(np.unique(truth).size, rel=0.1)
     assert np.isnan(choice.table.loc[1e6, "score"]) and "Best scale: 80" in repr(choice)
 
