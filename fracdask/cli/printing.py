@@ -17,9 +17,5 @@ def echo_outcome(outcome: Any, as_json: bool) -> None:
         areas = json.loads(outcome.areas.to_json(orient="records", date_format="iso"))
         facts = {"folder": outcome.folder, "caveat": outcome.caveat or None}
         echo_json({**outcome.accuracy.to_dict(), "areas": areas, **facts})
-        return
-    areas = outcome.areas.to_string(index=False, float_format="{:.3f}".format)
-    caveat = f"\n{outcome.caveat}" if outcome.caveat else ""
-    click.echo(
-        f"{outcome.accuracy}{caveat}\n\nAreas\n{areas}\n\nSee {outcome.folder / 'report.html'}"
-    )
+    else:
+        click.echo(outcome)

@@ -14,6 +14,7 @@ from fracdask.accuracy.result import Accuracy
 from fracdask.accuracy.validation import validate
 from fracdask.accuracy.zones import as_zones
 from fracdask.cube.grid import Grid, source_of
+from fracdask.display import Displayed
 from fracdask.errors import InputError
 from fracdask.io.images import open_image
 from fracdask.io.outputs import staged_outputs
@@ -32,14 +33,21 @@ OUTPUTS = ("fractions.zarr", "model.npz", "accuracy.json", "areas.csv", "report.
 _NOT_PARAMETERS = {"regions", "region_field", "select", "tune"}
 
 
-@dataclass(frozen=True)
-class Outcome:
+@dataclass(frozen=True, repr=False)
+class Outcome(Displayed):
     """Where a job left its files, with its accuracy, its areas, and any limit on reading them."""
 
     folder: Path
     accuracy: Accuracy
     areas: pd.DataFrame
     caveat: str = ""
+
+    def _parts(self) -> list[Any]:
+        areas = self.areas.set_index(
+            [key for key in ("zone", "time", "cover") if key in self.areas]
+        )
+        where = f"See {self.folder / 'report.html'}"
+        return [self.accuracy, self.caveat or None, "Areas", areas, where]
 
 
 def map_fractions(image: Any, reference: Any, folder: PathLike, **options: Any) -> Outcome:
