@@ -2,11 +2,11 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import rasterio.features
 from dask.callbacks import Callback
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
-from skimage.measure import label as connected
 
 import fracdask as fd
 from benchmarks.bench_objects import boundary_recall
@@ -20,7 +20,8 @@ METHODS = [{"size": 6}, {"scale": 60}]
 
 def assert_partition(ids, valid):
     assert np.array_equal(ids != 0, valid)
-    assert connected(ids, connectivity=1).max() == np.unique(ids[valid]).size
+    patches = rasterio.features.shapes(ids, valid, connectivity=4)
+    assert len(list(patches)) == np.unique(ids[valid]).size
 
 
 def in_small_tiles(values, tiling, **settings):
@@ -98,8 +99,7 @@ def test_defaults_follow_real_edges_in_any_units(method, factor):
 
 
 def test_slic_finds_edges_as_well_as_scikit_image():
-    from skimage.segmentation import slic
-
+    slic = pytest.importorskip("skimage.segmentation").slic
     values, truth = fields(200, noise=150)
     ours = fd.segment(cube(values), size=10).values
     count = np.unique(ours).size
