@@ -13,6 +13,7 @@ import xarray as xr
 
 import fracdask as fd
 from benchmarks.studies.learning_sets import berlin, development_sets
+from fracdask.scoring.metrics import ratio
 
 LEARNERS = ("auto", "kernel_ridge", "svm", "mlp", "ridge", "pls", "boosting", "forest")
 LEARNERS += ("binned_forest", "knn", "linear")
@@ -33,7 +34,8 @@ def coverage(samples: xr.Dataset, learner: str, level: float = 0.9) -> pd.DataFr
     in_mixed_pixel = np.broadcast_to(mixed.any(axis=1, keepdims=True), mixed.shape)
 
     def mean(values: np.ndarray, where: np.ndarray) -> list[float]:
-        return [*np.mean(values, axis=0, where=where), np.mean(values, where=where)]
+        sums, counts = (values * where).sum(axis=0), where.sum(axis=0)
+        return [*ratio(sums, counts), sums.sum() / counts.sum()]
 
     columns = {
         "mixed values": [*mixed.sum(axis=0), mixed.sum()],

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -44,13 +45,11 @@ _OPTIONS = {
     "optimism",
 }
 
-learner_option = click.option(
-    "--learner",
-    default="forest",
-    show_default=True,
-    help="forest, binned_forest, auto, linear, ridge, pls, boosting, svm, kernel_ridge, knn, mlp "
-    "or vote.",
-)
+
+def learner_option(default: str) -> Callable[[Command], Command]:
+    """Add ``--learner``."""
+    names = "auto, forest, binned_forest, linear, ridge, pls, boosting, svm, kernel_ridge, knn, mlp"
+    return click.option("--learner", default=default, show_default=True, help=f"{names} or vote.")
 
 
 def learning_options(command: Command) -> Command:

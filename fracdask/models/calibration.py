@@ -95,6 +95,6 @@ def _intervals(task: Task, held_out: HeldOut, dissimilarity: np.ndarray) -> Inte
         return "its errors on synthetic mixtures say nothing of real pixels. Train on reference"
     values, fold_of, _ = held_out
     if values is None:
-        return "it was not cross-validated. Train on several places, without validated=False"
+        return "it was not cross-validated. Train on more places, and without validated=False"
     fitted = Intervals.fit(task.targets, values, dissimilarity, fold_of, task.answer == "fraction")
     return fitted or "it was trained on pure pixels only. Train on mixed ones too"

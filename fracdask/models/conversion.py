@@ -9,6 +9,7 @@ from sklearn import (
     ensemble,
     kernel_ridge,
     linear_model,
+    model_selection,
     multioutput,
     neural_network,
     pipeline,
@@ -179,6 +180,10 @@ def _one_for_each_output(wrapper: Any) -> Predictor | None:
     return Stack(members) if members else None
 
 
+def _search(search: Any) -> Predictor | None:
+    return _convert(search.best_estimator_)
+
+
 def _kinds(module: Any, names: str, convert: Callable[[Any], Predictor | None]) -> dict[type, Any]:
     return {getattr(module, name): convert for name in names.split()}
 
@@ -200,6 +205,7 @@ _CONVERTERS: dict[type, Callable[[Any], Predictor | None]] = {
     **_kinds(svm, "SVR NuSVR", _support_regression),
     **_kinds(svm, "SVC NuSVC", _support_classifier),
     **_kinds(neural_network, "MLPRegressor MLPClassifier", _network),
+    **_kinds(model_selection, "GridSearchCV RandomizedSearchCV", _search),
     cross_decomposition.PLSRegression: _partial_least_squares,
     kernel_ridge.KernelRidge: _kernel_ridge,
     multioutput.MultiOutputRegressor: _one_for_each_output,

@@ -57,7 +57,7 @@ class Errors:
             held = fold_of == fold
             terms = _gamma_regression(design[~held], errors[~held] / unit)
             scores[held] = errors[held] / np.exp(design[held] @ terms)
-        *log_sizes, slope = _gamma_regression(design, errors / unit)
+        *log_sizes, slope = _gamma_regression(design, errors / unit).tolist()
         return cls(knots, np.array(log_sizes) - slope * remoteness.mean(), slope, np.sort(scores))
 
     def reach(self, level: float, predicted: np.ndarray, remoteness: np.ndarray) -> np.ndarray:

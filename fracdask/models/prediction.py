@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from fracdask.cube.bands import Bands, match_bands, numbered_names
@@ -81,13 +82,21 @@ def _wrap(estimator: Any) -> Model:
     bands = Bands.named(getattr(estimator, "feature_names_in_", numbers))
     learner = type(estimator).__name__
     if hasattr(estimator, "classes_"):
-        if np.ndim(estimator.classes_[0]):
+        if np.ndim(estimator.predict(_one_row(estimator))) > 1:
             raise InputError(f"This {learner} gives several labels a pixel. Fit one for each.")
         names = [str(name) for name in estimator.classes_]
         return Model(learner, "label", names, bands, to_predictor(estimator))
     predictor = to_predictor(estimator)
     outputs = len(predictor(np.empty((len(bands), 0), np.float32)))
     return Model(learner, "quantity", [f"target_{i + 1}" for i in range(outputs)], bands, predictor)
+
+
+def _one_row(estimator: Any) -> Any:
+    row, names = (
+        np.ones((1, estimator.n_features_in_)),
+        getattr(estimator, "feature_names_in_", None),
+    )
+    return row if names is None else pd.DataFrame(row, columns=names)
 
 
 def _fitted_to(image: xr.DataArray, model: Model) -> xr.DataArray:

@@ -1,5 +1,6 @@
 """Training a model on samples."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
 from typing import Any
@@ -94,7 +95,8 @@ def train(
     model, chosen = fit_tuned(samples)
     if held_out is None and (splits := inner_folds(samples, 5, seed)):
         kind = resolve_kind(samples, "spatial")
-        held_out = HeldOut(*out_of_fold(samples, splits, fit_predict), kind)
+        with contextlib.suppress(InputError):  # all samples may be just enough for the learner
+            held_out = HeldOut(*out_of_fold(samples, splits, fit_predict), kind)
     held_out = held_out or HeldOut.without_values(samples)
     with serial_blas():
         model = calibrated(model, task, held_out, seed)
@@ -143,6 +145,11 @@ def _review(task: Task, learner: Any, params: dict[str, Any]) -> None:
         raise InputError(
             f"A classifier needs 2 to {MOST_CLASSES} classes, and the samples have "
             f"{len(task.names)}: {listing(task.names)}. Check the column or the class map."
+        )
+    if task.answer == "fraction" and np.abs(task.targets - 0.5).max() > 0.55:
+        raise InputError(
+            f"Fractions lie in 0–1, and the samples' run from {task.targets.min():g} to "
+            f"{task.targets.max():g}. Divide percent by 100, or take the values as a quantity."
         )
     if not np.ptp(task.features, axis=0).any():
         raise InputError("Every band is the same in all samples. Check the image and its no data.")

@@ -34,7 +34,7 @@ def _one_of(*choices: Any) -> Draw:
 def _spaces(task: Task, params: dict[str, Any]) -> dict[str, dict[str, Draw]]:
     count, bands = task.features.shape
     # A polynomial's values grow with gamma without bound, and libsvm then takes minutes.
-    widest = 2**4 if params.get("kernel", "rbf") == "rbf" else 2**-1
+    widest = 2**6 if params.get("kernel", "rbf") == "rbf" else 2**-1
     gamma = _log(2**-8 / bands, widest / bands)
     forest = {"max_features": _whole(1, bands), "min_samples_leaf": _whole(1, 20)}
     return {

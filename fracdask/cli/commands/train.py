@@ -15,7 +15,7 @@ from fracdask.cli.table_options import samples_argument
 @click.command("train")
 @samples_argument
 @options.output_option("The model file to write.")
-@learner_option
+@learner_option("forest")
 @learning_options
 @options.seed_option
 @computing

@@ -1,0 +1,40 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+
+from fracdask.models.machines import KernelMachine, nearest
+
+SIZES = st.integers(1, 40), st.integers(1, 100), st.integers(1, 30), st.integers(0, 2**31)
+
+
+@given(*SIZES, st.integers(0, 4), st.sampled_from([0.01, 0.3, 30]))
+def test_kernel_sums_agree_with_numpy(bands, pixels, centres, seed, degree, gamma):
+    rng = np.random.default_rng(seed)
+    x, c, weights = (
+        rng.random((pixels, bands)),
+        rng.random((centres, bands)),
+        rng.random((centres, 3)),
+    )
+    kernel = (gamma * x @ c.T + 0.5) ** degree if degree else np.exp(-gamma * cdist(x, c) ** 2)
+    machine = KernelMachine(c, weights, np.zeros(3), gamma, degree, 0.5)
+    for dtype, tolerance in ((np.float32, 1e-4), (np.float64, 1e-11)):
+        sums = machine.evaluate(x.T, dtype)
+        np.testing.assert_allclose(sums.T, kernel @ weights, rtol=tolerance, atol=1e-20)
+        np.testing.assert_array_equal(machine.evaluate(x[::-1].T, dtype), sums[:, ::-1])
+
+
+@given(*SIZES, st.integers(1, 8))
+def test_neighbours_agree_with_sorting(bands, pixels, centres, seed, count):
+    rng = np.random.default_rng(seed)
+    x, c = rng.random((pixels, bands)), rng.random((centres, bands))
+    distances, indices = nearest(x.T, c, count)
+    exact = cdist(x, c) ** 2
+    np.testing.assert_allclose(distances.T**2, np.sort(exact)[:, :count], atol=1e-5)
+    np.testing.assert_allclose(np.take_along_axis(exact, indices.T, 1), distances.T**2, atol=1e-5)
+
+
+def test_the_first_of_equal_neighbours_wins():
+    assert nearest(np.zeros((1, 1)), np.array([[1.0], [1], [1], [0], [1]]), 3)[1].T.tolist() == [
+        [3, 0, 1]
+    ]

@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import fracdask as fd
+from tests.models.mixtures import BANDS, as_samples, mixed
+
+NDVI = np.array([85, 78, 81, 85, 77, 67, 66, 72, 36, 18, 41, 11, 62, 62, 63, 44]) / 100
+COVER = [100, 100, 100, 100, 100, 84, 68, 94, 34, 15, 60, 41, 77, 77, 78, 62]
+
+
+@pytest.fixture(scope="module")
+def model():
+    table = pd.DataFrame({"ndvi": NDVI, "vegcov": COVER})
+    return fd.train(fd.open_samples(table, quantity=["vegcov"], features=["ndvi"]), "linear")
+
+
+def test_known_answers_to_the_printed_digits(model):
+    summary = model.summary()
+    intercept, slope = (summary.coefficients.loc[name] for name in ("intercept", "ndvi"))
+    assert [round(intercept["estimate"], 5), round(slope["estimate"], 5)] == [10.08061, 108.51374]
+    assert intercept[["std_error", "t", "p"]].round(3).tolist() == [6.471, 1.558, 0.142]
+    assert slope[["std_error", "t"]].round(3).tolist() == [10.226, 10.611]
+    assert f"{slope['p']:.3g}" == "4.46e-08"
+    assert (round(summary.sigma, 3), summary.df, round(summary.f, 1)) == (9.089, 14, 112.6)
+    assert (round(summary.r2, 4), round(summary.adjusted_r2, 4)) == (0.8894, 0.8815)
+    assert round(summary.fitted[0], 5) == 102.31729
+    assert "Residual standard error: 9.089 on 14 degrees of freedom" in str(summary)
+
+
+def test_a_quantity_is_never_clipped(model):
+    predicted = model.predict(pd.DataFrame({"ndvi": [0.85, -0.5]}))["vegcov"]
+    np.testing.assert_allclose(predicted, [102.31729, -44.17626], atol=1e-5)
+
+
+def test_summary_and_band_agree_with_statsmodels_after_saving(tmp_path):
+    statsmodels = pytest.importorskip("statsmodels.api")
+    samples = mixed()
+    fd.train(samples, "linear").save(tmp_path / "model.npz")
+    model, features = fd.open_model(tmp_path / "model.npz"), samples["features"].values
+    design = statsmodels.add_constant(features.astype(float))
+    theirs = statsmodels.OLS(samples["fraction"].values[:, 2].astype(float), design).fit()
+    ours = model.summary("tree").coefficients
+    np.testing.assert_allclose(
+        ours.T, [theirs.params, theirs.bse, theirs.tvalues, theirs.pvalues], atol=1e-8
+    )
+    band = model.confidence_band(pd.DataFrame(features, columns=BANDS), "tree", level=0.9)
+    np.testing.assert_allclose(
+        band[["lower", "upper"]], theirs.get_prediction().conf_int(alpha=0.1)
+    )
+
+
+def test_collinear_bands_share_their_weight():
+    samples = as_samples(np.c_[NDVI, NDVI], "quantity", np.c_[COVER], ["cover"])
+    estimates = fd.train(samples, "linear").summary().coefficients["estimate"]
+    np.testing.assert_allclose(estimates, [10.08061, 108.51374 / 2, 108.51374 / 2], atol=1e-5)
+
+
+def test_more_bands_than_samples_are_refused():
+    with pytest.raises(fd.InputError, match="Too few samples.*at least 8"):
+        fd.train(mixed(n=6), "linear")
+
+
+def test_samples_that_fit_whole_but_not_in_folds_still_give_a_model():
+    model = fd.train(mixed(n=8), "linear")
+    assert model.summary().df == 1
+    with pytest.raises(fd.InputError, match="no intervals"):
+        model.predict(mixed(), interval=0.5)
