@@ -80,6 +80,14 @@ def show_raster(ax: Axes, layer: xr.DataArray, values: Any = None, **style: Any)
     return drawn
 
 
+class _InnerTicks(MaxNLocator):
+    """Keeps clear of an axis's ends, where a label would run into its neighbours."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        ticks = np.asarray(super().tick_values(vmin, vmax))
+        return ticks[np.abs(ticks - (vmin + vmax) / 2) < 0.42 * abs(vmax - vmin)]
+
+
 def frame_map(ax: Axes, crs: Any) -> None:
     """Label axes in the units of ``crs``, keep ground proportions and add a scale bar."""
     names = ("x", "y")
@@ -91,7 +99,7 @@ def frame_map(ax: Axes, crs: Any) -> None:
     ax.set_ylabel(names[1], fontsize="small")
     ax.ticklabel_format(useOffset=False, style="plain")
     ax.xaxis.set_major_locator(MaxNLocator(3))
-    ax.yaxis.set_major_locator(MaxNLocator(3))
+    ax.yaxis.set_major_locator(_InnerTicks(3))
     ax.tick_params(labelsize="x-small")
     ax.tick_params(axis="y", labelrotation=90)
     for label in ax.get_yticklabels():

@@ -88,7 +88,8 @@ class Shown:
             return colouring.blend_rgba(values, names), _swatches(class_colours(names))
         knots = self._stretch(values, positions)
         if len(names) > 1:
-            ranges = (f"{n}: {a:.3g} to {b:.3g}" for n, (a, b) in zip(names, knots, strict=True))
+            ends = (" to ".join(map(figure, own)) for own in knots)
+            ranges = (f"{name}: {own}" for name, own in zip(names, ends, strict=True))
             key = dict(zip(ranges, ("red", "lime", "blue"), strict=False))
             return colouring.composite_rgba(values, knots), _swatches(key)
         ramp, (low, high) = "gray" if self.dim == "band" else "viridis", knots[0]
@@ -154,6 +155,11 @@ def _layers(raster: Raster, bands: Sequence[str | int] | None) -> list[Shown]:
     return layers
 
 
+def figure(value: float) -> str:
+    """Spell a number in three digits, or a large one in full."""
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 def _swatches(colours: Mapping[str, str]) -> str:
     rows = [
         f'<div><span class="swatch" style="background: {colour}"></span>{html.escape(name)}</div>'
@@ -168,5 +174,5 @@ def _colour_bar(name: str, ramp: str, low: float, high: float) -> str:
     return (
         f"<div>{html.escape(name)}</div>"
         f'<div class="ramp" style="background: linear-gradient(to right, {stops})"></div>'
-        f'<div class="ends"><span>{low:.3g}</span><span>{high:.3g}</span></div>'
+        f'<div class="ends"><span>{figure(low)}</span><span>{figure(high)}</span></div>'
     )

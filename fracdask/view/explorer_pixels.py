@@ -14,7 +14,7 @@ from fracdask.cube.execution import compute
 from fracdask.cube.legend import Legend
 from fracdask.cube.palette import class_colours
 from fracdask.view.canvas import text
-from fracdask.view.explorer_layers import Positions, Shown
+from fracdask.view.explorer_layers import Positions, Shown, figure
 from fracdask.view.spectra_plots import spectra
 
 _MOST_NAMES = 12
@@ -38,6 +38,7 @@ def spelled(layer: Shown, pixel: xr.DataArray, positions: Positions | None = Non
     values, legend = np.atleast_1d(pixel.values), layer.legend
     if np.isnan(values).all():
         return "no data"
+    values = values.round(3) if layer.of_shares else values
     chosen = positions or range(len(values))
     words = [
         f"{layer.labels[i]} " * bool(layer.dim) + _word(values[i], legend)
@@ -51,7 +52,7 @@ def _word(value: float, legend: Legend | None) -> str:
         return "no data"
     if legend and value in legend.names:
         return legend.names[int(value)]
-    return f"{value:.0f}" if value % 1 == 0 or abs(value) >= 1000 else f"{value:.3g}"
+    return figure(value)
 
 
 def chart(layer: Shown, pixel: xr.DataArray, positions: Positions, date: int | None) -> bytes:
@@ -59,8 +60,8 @@ def chart(layer: Shown, pixel: xr.DataArray, positions: Positions, date: int | N
     through_time, across = pixel.sizes.get("time", 0) > 1, len(layer.labels) > 1
     if not (through_time or across) or np.isnan(pixel.values).all():
         return b""
-    figure = Figure((3.6, 2.2 * (through_time + across)), layout="constrained")
-    axes = figure.subplots(through_time + across, squeeze=False)[:, 0]
+    drawing = Figure((3.6, 2.2 * (through_time + across)), layout="constrained")
+    axes = drawing.subplots(through_time + across, squeeze=False)[:, 0]
     if through_time:
         _series(axes[0], layer, pixel, positions, date)
     if across:
@@ -71,7 +72,7 @@ def chart(layer: Shown, pixel: xr.DataArray, positions: Positions, date: int | N
             _bars(axes[-1], layer, now.values)
     for ax in axes:
         ax.tick_params(labelsize="small")
-    figure.savefig(png := io.BytesIO(), format="png", dpi=150)
+    drawing.savefig(png := io.BytesIO(), format="png", dpi=150)
     return png.getvalue()
 
 

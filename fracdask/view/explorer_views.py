@@ -75,8 +75,7 @@ class Loader:
         )
         chunks = len(wanted)
         if not cheap:
-            cost = view.layer.data.nbytes / math.prod(data.numblocks)
-            wanted = wanted[: max(1, int(_VIEW_BYTES / cost))]
+            wanted = wanted[: max(1, int(_VIEW_BYTES / _bytes_a_chunk(view.layer)))]
         missing = [at for at in wanted if (data.name, *at) not in self._chunks]
         for at in set(wanted) - set(missing):
             place(*at)
@@ -95,6 +94,15 @@ class Loader:
         held = sum(block.nbytes for block in self._chunks.values())
         while held > _CACHE_BYTES:
             held -= self._chunks.popitem(last=False)[1].nbytes
+
+
+def _bytes_a_chunk(layer: Shown) -> int:
+    """Give the full-size bytes behind one chunk of a picture, which has one date and any band."""
+    data = layer.data
+    sides = [
+        data.sizes[d] if d == layer.dim else max(c) for d, c in data.variable.chunksizes.items()
+    ]
+    return math.prod(sides) * data.dtype.itemsize
 
 
 def _level(

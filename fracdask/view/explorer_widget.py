@@ -17,6 +17,7 @@ from PIL import Image
 
 from fracdask.cube.grid import Grid
 from fracdask.display import as_html
+from fracdask.errors import listing
 from fracdask.view.canvas import NO_DATA
 from fracdask.view.explorer_layers import Shown
 from fracdask.view.explorer_pixels import chart, read_pixel, spelled
@@ -124,6 +125,9 @@ class Explorer(widgets.VBox):
         self.restretch.on_click(self._stretch_to_view)
         self.map.observe(self._draw, ["bounds", "zoom"])
         self.map.on_interaction(self._on_mouse)
+
+    def __repr__(self) -> str:
+        return f"<Explorer of {listing(layer.name for layer in self._layers)}>"
 
     def inspect(self, x: float, y: float) -> None:
         """Show the values at a place in the raster's CRS, as a click there does."""

@@ -122,15 +122,14 @@ def test_every_layer_of_a_job_can_be_shown(city):
     samples = fd.sample(image, fd.aggregate(truth, like=image), n=300)
     result = fd.predict(image, fd.train(samples, "linear"), interval=0.9, applicability=True)
     explorer = fd.explore(image, result, truth)
+    tree = round(float(result.fraction.sel(cover="tree")[50, 50]), 3)
     look(explorer, 9)
     names = [name for name, _ in explorer.layer.options]
     assert names == ["image", "fraction", "lower", "upper", "applicable", "label"]
     for name in names:
         explorer.layer.label = name
         assert picture(explorer).shape[:2] == ((500, 500) if name == "label" else (100, 100))
-        assert f"tree {result.fraction.sel(cover='tree').values[50, 50]:.3g}" in click(
-            explorer, 0.005, -0.005
-        )
+        assert f"tree {tree:g}" in click(explorer, 0.005, -0.005)
 
 
 def test_a_failure_is_shown_in_the_widget():
