@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from dask.tokenize import normalize_token
 
 from fracdask.errors import InputError
 from fracdask.kernels import double_logistic, local_fits, whittaker
@@ -67,8 +68,6 @@ class Smoother:
         self.days, self.step, self.envelope = days, step, envelope
 
     def __dask_tokenize__(self) -> Any:
-        from dask.tokenize import normalize_token
-
         return type(self).__name__, normalize_token(vars(self))
 
     def __call__(self, tiles: Tiles) -> list[np.ndarray]:

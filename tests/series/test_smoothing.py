@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from distributed import Client
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import savgol_filter
@@ -169,6 +170,14 @@ def test_repeated_dates_are_averaged_and_other_dates_can_be_asked_for():
     result = fd.smooth(series, smoothing=10, times=asked)
     np.testing.assert_array_equal(result["time"], asked)
     np.testing.assert_allclose(pixels_of(result)[:, 0], line[:-1] + 5 / 2000, atol=1e-3)
+
+
+def test_a_cluster_gives_the_same_curves():
+    series = as_series(cloudy(seasons(DATES, (110, 260))), DATES).chunk(x=25)
+    result = fd.phenology(fd.smooth(series, "double_logistic"))
+    expected = result.values
+    with Client(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None):
+        np.testing.assert_array_equal(result.values, expected)
 
 
 def test_the_graph_is_named_by_its_input_and_options():

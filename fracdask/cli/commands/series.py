@@ -58,7 +58,7 @@ def _named(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
 )
 @click.option("--never-shrink", is_flag=True, help="Let the cover not fall from year to year.")
 @zone_options
-@learner_option
+@learner_option("forest")
 @learning_options
 @click.option("--folds", default="spatial", show_default=True, help="The kind of folds.")
 @click.option("-k", default=5, show_default=True, help="The number of folds.")
