@@ -8,12 +8,14 @@ import numpy as np
 import xarray as xr
 
 from fracdask.cube.chunks import as_dask
+from fracdask.cube.decoding import COMMON_FILLS
 from fracdask.cube.execution import compute
 from fracdask.cube.grid import Grid, source_of, with_yx
 from fracdask.cube.legend import Legend, declared_nodata
-from fracdask.errors import InputError
+from fracdask.errors import InputError, listing, notify
 
 MOST_CLASSES = 1000
+GAP_CODE = "gap_code"  # the attribute for the no data between tiles, which no background fills
 _FLOAT_NODATA = np.iinfo(np.int32).min
 
 
@@ -22,17 +24,22 @@ def as_class_map(
     *,
     classes: Mapping[int, str] | None = None,
     nodata: float | Iterable[float] | None = None,
+    doubt_zero: bool = False,
 ) -> xr.DataArray:
     """Normalise a raster of codes: lazy integers on (y, x), with a legend.
 
     ``classes`` replaces the layer's own legend, and ``nodata`` adds to its no-data codes. A layer
-    with no legend from either is scanned for its codes.
+    with no legend from either is scanned for its codes. With ``doubt_zero``, as for reference,
+    a 0 among them is ambiguous even where the layer declares another no-data value.
     """
     layer = _single_layer(with_yx(layer))
     source, grid, own = source_of(layer, "The class map"), Grid.of(layer), Legend.of(layer)
+    if layer.dtype.kind == "b":  # a comparison keeps the attributes of the codes compared
+        layer, own = layer.drop_attrs(deep=False), None
     data = as_dask(layer.transpose("y", "x").data)
     given = [] if nodata is None else [float(v) for v in np.atleast_1d(np.asarray(nodata))]
-    names = {int(code): str(name).strip() for code, name in (classes or {}).items()}
+    names, unnamed = _named_codes({} if classes is None else classes)
+    given += unnamed
     declared = [*(own.nodata if own else ()), *declared_nodata(layer)]
     if own and 0 not in own.names:
         declared.append(0)
@@ -44,16 +51,39 @@ def as_class_map(
         data, names = data.astype(np.uint8), names or {0: "0", 1: "1"}
     limits = np.iinfo(data.dtype)
     codes = tuple(dict.fromkeys(int(code) for code in fills if limits.min <= code <= limits.max))
-    zero_settled = bool(given or declared)
+    zero_settled = bool(given or (declared and not doubt_zero))
     names = names or (dict(own.names) if own else _scan(data, codes, zero_settled, source))
-    legend = Legend({code: name for code, name in names.items() if code not in fills}, codes)
+    if not (classes or own or given or declared) and (usual := names.keys() & COMMON_FILLS):
+        notify(f"{source} declares no no-data value; {listing(usual)} is taken as that.")
+        codes = (*codes, *usual)
+    legend = Legend(
+        {code: name for code, name in names.items() if code not in {*fills, *codes}}, codes
+    )
     if not 0 < len(legend.names) <= MOST_CLASSES:
         raise InputError(
             f"{source} has {len(legend.names)} classes besides no data; "
             f"fracdask takes 1 to {MOST_CLASSES}. Check that it is a class map."
         )
     attrs = {**legend.attrs(), "source": source, "grid_mapping": "spatial_ref"}
-    return xr.DataArray(data, grid.coords(), ("y", "x"), "label", attrs)
+    if GAP_CODE in layer.attrs and layer.dtype.kind != "f":
+        attrs[GAP_CODE] = layer.attrs[GAP_CODE]
+    class_map = xr.DataArray(data, grid.coords(), ("y", "x"), "label", attrs)
+    class_map.encoding.update(
+        {key: layer.encoding[key] for key in layer.encoding.keys() & {"levels"}}
+    )
+    return class_map
+
+
+def _named_codes(classes: Mapping[int, str]) -> tuple[dict[int, str], list[int]]:
+    """Give the names by code, and the codes whose name is None, which are no data."""
+    try:
+        names = {int(code): name for code, name in classes.items()}
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(
+            f"classes= maps codes to covers, as in {{1: 'roof', 2: 'tree'}}, not {classes!r}."
+        ) from None
+    named = {code: str(name).strip() for code, name in names.items() if name is not None}
+    return named, [code for code in names if code not in named]
 
 
 def _single_layer(layer: xr.DataArray | xr.Dataset) -> xr.DataArray:
@@ -85,7 +115,8 @@ def _whole_codes(block: np.ndarray, fills: list[float], source: str) -> np.ndarr
     if (broken := (codes != block) & ~missing).any():
         raise InputError(
             f"{source} holds {block[broken][0]:g}, which is no class code. If it was resampled, "
-            "resample it again with the nearest neighbour."
+            "resample it again with the nearest neighbour. If it is percent cover or another "
+            "variable, name it with fraction= or quantity= (--fraction, --quantity)."
         )
     codes[missing] = _FLOAT_NODATA
     return codes
@@ -112,11 +143,11 @@ def _scan(
 ) -> dict[int, str]:
     tasks = [dask.delayed(_few_codes)(block, source) for block in data.to_delayed().ravel()]
     found = np.unique(np.concatenate(compute(*tasks, label="Finding classes"))).tolist()
-    if 0 in found and not zero_settled:
+    if 0 in found and 0 not in nodata and not zero_settled:
         raise InputError(
-            f"{source} has no legend and no no-data value, so its code 0 may be unlabelled ground "
-            "or a class. If it is unlabelled, pass nodata=0 (--reference-nodata 0 in 'fracdask "
-            "map', else --nodata 0). If it is a class, name every code in classes= "
+            f"{source} has no legend and does not declare 0 as no data, so 0 may be unlabelled "
+            "ground or a class. If it is unlabelled, pass nodata=0 (--reference-nodata 0 in "
+            "'fracdask map', else --nodata 0). If it is a class, name every code in classes= "
             "(--classes 0=other,1=...). If the values are percent cover, use fd.open_fractions "
             "(--fraction NAME)."
         )

@@ -11,7 +11,7 @@ from fracdask.cube.bands import Bands, numbered_names, to_nanometres
 from fracdask.cube.chunks import as_dask
 from fracdask.cube.decoding import HUGE, BandCoding, decode
 from fracdask.cube.grid import Grid, source_of, with_yx
-from fracdask.cube.legend import declared_nodata
+from fracdask.cube.legend import NODATA_KEYS, declared_nodata
 from fracdask.errors import InputError
 
 _KEPT_ATTRS = ("source", "scale", "applied")
@@ -127,6 +127,18 @@ def coding_of(layer: xr.DataArray) -> BandCoding:
         float(attrs.get("add_offset", 0)),
         (float(low), float(high)),
     )
+
+
+def unpacked(layer: xr.DataArray) -> xr.DataArray:
+    """Apply the no-data value and scale that a layer from elsewhere still has as attributes."""
+    coding = coding_of(layer)
+    if not coding.nodata and (coding.scale, coding.offset) == (1, 0):
+        return layer
+    values = layer.where(~layer.isin(coding.fills(layer.dtype)) & (abs(layer) < HUGE))
+    values = values * coding.scale + coding.offset
+    applied = (*NODATA_KEYS, "scale_factor", "add_offset")
+    values.attrs = {key: value for key, value in layer.attrs.items() if key not in applied}
+    return values
 
 
 def _decoded(parts: list[xr.DataArray]) -> da.Array:

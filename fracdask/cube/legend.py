@@ -13,6 +13,8 @@ import xarray as xr
 from fracdask.cube.maps import Layer
 from fracdask.errors import InputError, listing
 
+NODATA_KEYS = ("_FillValue", "missing_value", "fill_value", "nodata", "nodatavals")
+
 
 @dataclass(frozen=True)
 class Legend:
@@ -84,6 +86,5 @@ class Legend:
 
 def declared_nodata(layer: xr.DataArray) -> tuple[float, ...]:
     """Collect the no-data values in a layer's attributes, under any library's name for them."""
-    keys = ("_FillValue", "missing_value", "fill_value", "nodata", "nodatavals")
-    values = (v for key in keys if key in layer.attrs for v in np.atleast_1d(layer.attrs[key]))
+    values = (v for key in NODATA_KEYS for v in np.atleast_1d(layer.attrs.get(key, [])))
     return tuple(dict.fromkeys(float(value) for value in values if value is not None))

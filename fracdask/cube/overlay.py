@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from fracdask.cube.chunks import Window
+from fracdask.cube.chunks import Window, spans
 from fracdask.cube.grid import ROUNDING, Grid, same_crs
 from fracdask.cube.placing import from_pixels, to_pixels
 
@@ -30,6 +31,30 @@ def window_over(grid: Grid, bounds: Bounds) -> Window:
         span((bounds[1] - t.f) / t.e, (bounds[3] - t.f) / t.e),
         span((bounds[0] - t.c) / t.a, (bounds[2] - t.c) / t.a),
     )
+
+
+def relative_to(part: Window, window: Window) -> Window:
+    """Count a part of a window from that window's corner."""
+    rows, columns = (
+        slice(span.start - own.start, span.stop - own.start)
+        for span, own in zip(part, window, strict=True)
+    )
+    return rows, columns
+
+
+def chunk_parts(window: Window, chunks: tuple) -> Iterator[tuple[tuple[int, int], Window]]:
+    """Yield the index of each chunk that a window touches, and the window's part in it."""
+    down, across = (
+        [
+            (i, slice(max(span.start, own.start), min(span.stop, own.stop)))
+            for i, own in enumerate(spans(sizes))
+            if max(span.start, own.start) < min(span.stop, own.stop)
+        ]
+        for span, sizes in zip(window, chunks, strict=True)
+    )
+    for i, rows in down:
+        for j, columns in across:
+            yield (i, j), (rows, columns)
 
 
 def clip_window(window: Window, shape: tuple[int, int]) -> Window | None:

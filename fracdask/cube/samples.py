@@ -12,6 +12,8 @@ from fracdask.cube.grid import as_crs, crs_coordinate, source_of
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
 from fracdask.errors import InputError, listing, notify
 
+MOST_SAMPLE_VALUES = 2**30  # samples × features: 4 GiB
+
 
 def make_samples(
     features: np.ndarray | None,
@@ -79,7 +81,32 @@ def as_shares(values: np.ndarray, source: str) -> np.ndarray:
             f"{source} has fractions that are mostly 0–1, but also {finite[large][0]:g}. "
             "Write them all as 0–1 or all in percent."
         )
+    if values.shape[1] > 1 and _mixes_units(values[np.isfinite(values).all(axis=1)]):
+        raise InputError(
+            f"{source} has fractions in percent, but some rows or covers add up only as 0–1. "
+            "Write them all as 0–1 or all in percent."
+        )
     return (values / 100).clip(0, 1)
+
+
+def _mixes_units(percent: np.ndarray) -> bool:
+    """Tell whether some rows, or some columns, make a whole only when they are read as 0–1."""
+    totals = percent.sum(axis=1)
+    whole = np.isclose(totals, 100, atol=2)
+    if 2 * whole.sum() > whole.size:
+        return bool(np.isclose(totals, 1, atol=0.02).any())
+    raised = percent * np.where((percent <= 1.02).all(axis=0), 100, 1)
+    return bool(2 * np.isclose(raised.sum(axis=1), 100, atol=2).sum() > whole.size)
+
+
+def require_holdable(count: int, features: int, source: str) -> None:
+    """Refuse more samples than are held in memory at once."""
+    if count * features > MOST_SAMPLE_VALUES:
+        raise InputError(
+            f"{source}: {count:,} samples of {features:,} features are more than the "
+            f"{MOST_SAMPLE_VALUES:,} values that fracdask holds at once. Take fewer, as with n= "
+            "in fd.sample."
+        )
 
 
 def usable_samples(samples: xr.Dataset) -> xr.Dataset:
@@ -89,6 +116,7 @@ def usable_samples(samples: xr.Dataset) -> xr.Dataset:
         raise InputError(f"{source} have no features. Take them from an image with fd.sample.")
     if reason := samples.attrs.get("unfit_for_training"):
         raise InputError(reason)
+    require_holdable(samples.sizes["sample"], samples.sizes["band"], source)
     samples = samples.transpose("sample", ...).compute()
     values = samples[answer]
     present = np.isfinite(values.values) if values.dtype.kind == "f" else values.notnull().values

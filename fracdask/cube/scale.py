@@ -1,13 +1,22 @@
 """Telling an image on another scale from one with merely unusual values."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import xarray as xr
 
 from fracdask.cube.grid import source_of
 from fracdask.errors import InputError
 
+MIXED_SCALES = 0.0  # an image's attribute ``scale`` where no one number would replace them all
 _SUSPECT_RATIO = 25
 _REFLECTANCE = np.array([[0.02], [0.4]])
+
+
+def common_scale(scales: Iterable[float]) -> float:
+    """Give the one scale of an image's bands or parts, or `MIXED_SCALES`."""
+    distinct = set(scales)
+    return distinct.pop() if len(distinct) == 1 else MIXED_SCALES
 
 
 def magnitudes(pixels: np.ndarray) -> np.ndarray:
@@ -43,11 +52,14 @@ def require_same_scale(
 ) -> None:
     """Refuse an image whose probed ``pixels`` are on another scale than ``owner``'s values."""
     if factor := scale_mismatch(pixels, expected):
+        own = image.attrs.get("scale", 1)
+        advice = f"Open the image with scale={factor * own:g} (--scale)"
+        if own == MIXED_SCALES:
+            advice = f"Its bands are stored on several scales, so multiply the image by {factor:g}"
         raise InputError(
             f"{source_of(image)} has values up to about {np.nanmax(magnitudes(pixels)[1]):.4g} "
             f"and {owner} up to about {np.nanmax(expected[1]):.4g}, so they are on different "
-            f"scales. Open the image with scale={factor * image.attrs.get('scale', 1):g} "
-            f"(--scale){remedy.format(inverse=1 / factor)}."
+            f"scales. {advice}{remedy.format(inverse=1 / factor)}."
         )
 
 

@@ -14,6 +14,7 @@ from fracdask.cube.grid import Grid, Raster, require_comparable, source_of
 from fracdask.cube.images import as_image, make_image, weight_of
 from fracdask.cube.overlay import Overlay
 from fracdask.cube.regridding import regrid
+from fracdask.cube.scale import common_scale
 from fracdask.errors import InputError, notify, require_choice
 
 
@@ -68,10 +69,9 @@ def stack(
             weights.append(da.nan_to_num(regrid(weight, own, grid, nearest, chunk)))
     data = da.concatenate(arrays, axis=-3).rechunk({-3: -1})
     weight = functools.reduce(da.minimum, weights) if weights else None
-    attrs = {"source": " + ".join(dict.fromkeys(source_of(part) for part in parts))}
-    if len(scales := {part.attrs.get("scale", 1) for part in parts}) == 1:
-        attrs["scale"] = scales.pop()
-    return make_image(data, grid, bands, times, weight, **attrs)
+    source = " + ".join(dict.fromkeys(source_of(part) for part in parts))
+    scale = common_scale(part.attrs.get("scale", 1) for part in parts)
+    return make_image(data, grid, bands, times, weight, source=source, scale=scale)
 
 
 def require_shared_ground(grid: Grid, target: Grid, name: str, target_name: str) -> None:

@@ -26,6 +26,7 @@ from fracdask.io.locations import (
     stamp,
     unreadable,
 )
+from fracdask.io.raster import locate
 from fracdask.io.scenes import Part, Quality, Scene
 from fracdask.io.store import is_store, open_store
 
@@ -61,6 +62,14 @@ def opened_cube(path: str, **options: Any) -> Iterator[xr.Dataset]:
         raise
     except (OSError, ValueError, RuntimeError, BaseError) as error:
         raise unreadable(path, error) from None
+
+
+def lazy_cube(path: str) -> Any:
+    """Open a store as it was written, or any other cube with its values as stored."""
+    if is_zarr(path) and is_store(path):
+        return open_store(path)
+    with opened_cube(locate(path), chunks={}) as cube:
+        return cube  # xarray opens the file again to read it
 
 
 def _readable(path: str) -> Any:

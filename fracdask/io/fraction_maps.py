@@ -13,6 +13,7 @@ from fracdask.cube.chunks import ChunkSpec
 from fracdask.cube.execution import compute
 from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.maps import Layer, fraction_layer, make_map
+from fracdask.cube.scale import MIXED_SCALES
 from fracdask.errors import InputError, notify
 from fracdask.io.images import open_image
 
@@ -57,18 +58,33 @@ def open_fractions(
         A lazy map of ``fraction`` and ``coverage``, as from `aggregate`.
     """
     image = open_image(source, names=names, scale=scale, crs=crs, chunks=chunks)
-    name, bands = source_of(image), Bands.of(image)
+    return as_fraction_map(without_codes(image, nodata), complete, min_coverage, scale is None)
+
+
+def without_codes(image: xr.DataArray, nodata: float | Iterable[float] | None) -> xr.DataArray:
+    """Make no data of further stored values of an image."""
+    if nodata is None:
+        return image
+    if (scale := image.attrs.get("scale", 1)) == MIXED_SCALES:
+        raise InputError(f"{source_of(image)} has several scales. Declare its no data in the file.")
+    fills = np.atleast_1d(np.asarray(nodata, float)) * scale
+    unlabelled = da.isin(image.data, fills.astype(np.float32))
+    return image.copy(data=da.where(unlabelled, np.float32(np.nan), image.data))
+
+
+def as_fraction_map(
+    image: xr.DataArray, complete: bool | None = None, min_coverage: float = 1.0,
+    may_be_percent: bool = True,
+) -> xr.Dataset:  # fmt: skip
+    """Take the bands of a normalised image as covers, as `open_fractions` describes."""
+    name, bands, values = source_of(image), Bands.of(image), image.data
     covers = [Path(name).stem] if len(bands) == 1 and bands.anonymous else list(bands.names)
-    values = image.data
-    if nodata is not None:
-        fills = np.atleast_1d(np.asarray(nodata, float)) * image.attrs.get("scale", 1)
-        values = da.where(da.isin(values, fills.astype(np.float32)), np.float32(np.nan), values)
     coverage = None
     if "coverage" in covers[1:]:
         coverage, complete = values[..., covers.index("coverage"), :, :], False
         values = values[..., [cover != "coverage" for cover in covers], :, :]
         covers.remove("coverage")
-    unit, mostly_whole = _survey(values, name, scale is None)
+    unit, mostly_whole = _survey(values, name, may_be_percent)
     values = (values / np.float32(unit)).clip(0, 1)
     total = values.sum(axis=-3)
     if mostly_whole and len(covers) > 1 if complete is None else complete:

@@ -24,9 +24,8 @@ _BAND_TAGS = ("wavelength", "fwhm", "native_resolution")
 def write_geotiff(data: xr.Dataset, path: Path, layers: Sequence[str] | None = None) -> None:
     """Write ``layers``, by default the answer, as named bands with overviews."""
     answers = [name for name in ANSWER_DIMS if name in data]
-    flat = (
-        flat_layers(data, layers or answers[:1] or list(data.data_vars)) if "x" in data.dims else []
-    )
+    chosen = layers or answers[:1] or list(map(str, data.data_vars))
+    flat = flat_layers(data, chosen) if {"y", "x"} <= set(data.dims) else []
     if not flat:
         raise InputError(f"{path.name}: only a raster can be a GeoTIFF. Write this as .csv.")
     codes = len(flat) == 1 and flat[0].data.dtype.kind in "iu"

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from fracdask.cube.images import make_image
 from fracdask.cube.masking import blank_outside, polygon_cover
 from fracdask.cube.probe import remember_probe
 from fracdask.cube.pyramid import offer_levels
-from fracdask.errors import InputError, listing
+from fracdask.cube.scale import common_scale
+from fracdask.errors import InputError, listing, notify
 from fracdask.io.arranging import arrange, grouped
 from fracdask.io.band_choice import BandChoice
 from fracdask.io.file_names import parse_times
@@ -81,11 +83,17 @@ def open_image(
         float32 on (band, y, x) or (time, band, y, x), with NaN for no data. MOD13Q1 has the
         coordinate ``weight``: 1 where good, 0.5 where marginal, and else 0.
     """
+    if scale is not None and not (isinstance(scale, Real) and 0 < abs(scale) < np.inf):
+        raise InputError(
+            f"scale= (--scale) is one number that multiplies stored values, not {scale}."
+        )
     source = listed(source)
     name = describe_source(source)
     scenes = harmonised(find_scenes(source, crs), name)
     scenes, dated = arrange(scenes, None if times is None else parse_times(times), name)
     choice = BandChoice.among(scenes, name, bands, names, wavelengths, resolution)
+    if scale is not None and offset is None:
+        _tell_offset(choice.applied_to(scenes[0]).codings[0], scale, name)
     scenes = [choice.applied_to(_overridden(s, nodata, scale, offset, keep_clouds)) for s in scenes]
     steps = grouped(scenes, lambda scene: scene.times if dated else ())
     steps.sort(key=lambda step: step[0].times)
@@ -101,21 +109,26 @@ def open_image(
         region = open_region(region, grid)
         grid = cropped(grid, region.total_bounds, region.crs, region.attrs["source"], name)
     image = _image(steps, dated, grid, choice, chunks)
-    image.attrs.update(
-        source=name, scale=scenes[0].codings[0].scale, applied=_applied(steps, choice)
-    )
+    scale = common_scale(coding.scale for scene in scenes for coding in scene.codings)
+    image.attrs.update(source=name, scale=scale, applied=_applied(steps, choice))
     if region is not None:
         image = blank_outside(image, polygon_cover(region, grid, image.data.chunks[-2:], name))
         image.attrs["applied"].append(f"no data: outside {region.attrs['source']}")
     return image
 
 
+def _tell_offset(own: BandCoding, scale: float, source: str) -> None:
+    if own.offset and not np.isclose(scale, own.scale, atol=0):
+        notify(
+            f"{source}: with scale={scale:g} in place of {own.scale:g}, its offset of "
+            f"{own.offset:g} becomes {own.offset * scale / own.scale:g}. Set another with offset= "
+            "(--offset)."
+        )
+
+
 def _overridden(
     scene: Scene, nodata: Any, scale: float | None, offset: float | None, keep_clouds: bool
 ) -> Scene:
-    if scale is not None and not 0 < abs(scale) < np.inf:
-        raise InputError(f"scale= (--scale) multiplies stored values, and cannot be {scale}.")
-
     def change(own: BandCoding) -> BandCoding:
         if nodata is not None:
             own = replace(own, nodata=tuple(float(v) for v in np.atleast_1d(nodata) if v == v))

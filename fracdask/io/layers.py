@@ -13,6 +13,7 @@ import xarray as xr
 from fracdask.cube.chunks import Window, as_dask, windows
 from fracdask.cube.execution import compute, worker_count
 from fracdask.cube.grid import Grid, with_yx
+from fracdask.cube.images import coding_of, unpacked
 from fracdask.cube.legend import Legend, declared_nodata
 from fracdask.cube.maps import ANSWER_DIMS
 from fracdask.errors import require_choice
@@ -22,6 +23,7 @@ from fracdask.errors import require_choice
 class Planes:
     """One variable as (plane, y, x), with a name for each plane."""
 
+    variable: str
     data: da.Array
     names: list[str]
     grid: Grid
@@ -45,6 +47,12 @@ def flat_layers(data: xr.Dataset, variables: Sequence[Any]) -> list[Planes]:
         if not {"y", "x"} <= set(data[name].dims):
             continue
         layer = data[name].transpose(*(["time"] * ("time" in data[name].dims)), ..., "y", "x")
+        legend, coding = Legend.of(layer), coding_of(layer)
+        if layer.dtype.kind == "f" or (coding.scale, coding.offset) != (1, 0):
+            layer = unpacked(layer)
+        own = ANSWER_DIMS.get(name) or ("band" if name == "image" else None)
+        if own in layer.coords and own not in layer.dims:  # one cover or band, as from .sel
+            layer = layer.expand_dims(own, layer.ndim - 2)
         labels = itertools.product(*(_spelled(layer[dim].values) for dim in layer.dims[:-2]))
         bare = name in (*ANSWER_DIMS, "image") and set(layer.dims[:-2]) - {"time"}
         names = [" ".join([*([] if bare else [str(name)]), *parts[::-1]]) for parts in labels]
@@ -52,7 +60,7 @@ def flat_layers(data: xr.Dataset, variables: Sequence[Any]) -> list[Planes]:
         spatial = flat[0].data.chunks[1:] if flat else array.chunks[-2:]
         array = array.rechunk((*array.shape[:-2], *spatial)).reshape(-1, *grid.shape)
         fill = np.nan if array.dtype.kind == "f" else next(iter(declared_nodata(layer)), None)
-        flat.append(Planes(array, names, grid, Legend.of(layer), fill))
+        flat.append(Planes(name, array, names, grid, legend, fill))
     return flat
 
 

@@ -8,15 +8,19 @@ import numpy as np
 import xarray as xr
 
 from fracdask.cube.execution import compute
+from fracdask.cube.grid import Grid, Raster, source_of
+from fracdask.cube.images import as_image
 from fracdask.cube.legend import Legend
-from fracdask.errors import InputError
+from fracdask.cube.maps import ANSWER_DIMS, Layer, make_map
+from fracdask.errors import InputError, listing
 from fracdask.io import raster
 from fracdask.io.class_maps import open_classes
-from fracdask.io.fraction_maps import open_fractions
+from fracdask.io.cube_scenes import is_cube, lazy_cube
+from fracdask.io.fraction_maps import as_fraction_map, without_codes
 from fracdask.io.images import open_image
 from fracdask.io.legends import find_legend
-from fracdask.io.store import open_store
-from fracdask.io.tables import read_table
+from fracdask.io.sources import rasters_in
+from fracdask.io.tables import column_key, read_table
 from fracdask.io.vectors import open_vectors, split_layer, vector_layers
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq")
@@ -49,7 +53,7 @@ def open_reference(
 ) -> Any:
     """Open a class map, a map of fractions or quantities, vectors or a table.
 
-    ``fraction`` or ``quantity`` says that a raster is no class map, and names its bands.
+    ``fraction`` or ``quantity`` says that a raster is no class map, and chooses or names bands.
     """
     suffix = Path(source).suffix.lower()
     if suffix in _TABLES:
@@ -58,21 +62,18 @@ def open_reference(
         return open_vectors(table, crs=crs) if hasattr(table, "geometry") else table
     if not is_raster(source):
         return open_vectors(source, crs=crs)
-    if suffix in (".zarr", ".nc") and not quantity:
-        stored = open_store(source) if suffix == ".zarr" else xr.open_dataset(source, chunks={})
-        if isinstance(stored, xr.Dataset) and {"fraction", "quantity", "label"} & set(stored):
-            return stored.assign_attrs(source=str(source))
-    if quantity:
-        fill = None if nodata is None else np.ravel(nodata)[0]
-        image = open_image(source, names=quantity, nodata=fill, crs=crs)
-        layer = image.drop_vars(set(image["band"].coords) & {"wavelength", "fwhm", "resolution"})
-        return (
-            layer.rename(band="target").to_dataset(name="quantity").assign_attrs(source=str(source))
-        )
-    if fraction or (classes is None and _holds_fractions(source)):
-        return open_fractions(
-            source, names=fraction or None, nodata=nodata, crs=crs, min_coverage=min_coverage
-        )
+    if is_cube(str(source)):
+        stored = lazy_cube(str(source))
+        if isinstance(stored, xr.DataArray):
+            stored = stored.to_dataset(name=stored.name or "image", promote_attrs=True)
+        stored = stored.assign_attrs(source=str(source))
+        if "fraction" in stored or "quantity" in stored:
+            return with_answer(stored, fraction, quantity)
+        if "label" in stored and nodata is None:
+            return stored
+    if fraction or quantity or (classes is None and _holds_fractions(source)):
+        image = open_image(source, crs=crs)
+        return with_answer(image, fraction, quantity, nodata=nodata, min_coverage=min_coverage)
     class_map = open_classes(source, classes=classes, nodata=nodata, crs=crs)
     legend = Legend.of(class_map)
     assert legend is not None
@@ -86,9 +87,46 @@ def open_reference(
     return class_map
 
 
+def with_answer(
+    data: Raster, fraction: Sequence[str], quantity: Sequence[str], *, nodata: Any = None,
+    min_coverage: float = 1.0,
+) -> xr.Dataset:  # fmt: skip
+    """Take a map, or the bands of any other raster, as fractions or else as quantities.
+
+    Names that are the raster's own choose among its layers. Other names are given to all of them.
+    """
+    answer, names = ("quantity", quantity) if quantity else ("fraction", fraction)
+    dim, source = ANSWER_DIMS[answer], source_of(data, "The reference")
+    if isinstance(data, xr.DataArray) and dim in data.dims:
+        data = data.to_dataset(name=answer, promote_attrs=True)
+    if isinstance(data, xr.Dataset) and (not names or dim in data.dims):
+        result = data
+    elif quantity:
+        image = without_codes(as_image(data), nodata)
+        layer = Layer("quantity", "target", image["band"].values.tolist())
+        times = image["time"].variable if "time" in image.dims else None
+        result = make_map(Grid.of(image), [layer], [image.data], times, source=source)
+    else:
+        result = as_fraction_map(without_codes(as_image(data), nodata), min_coverage=min_coverage)
+    if not names:
+        return result
+    own = {column_key(name): i for i, name in enumerate(result[dim].values)}
+    positions = [own.get(column_key(name)) for name in names]
+    if None not in positions:
+        result = result.isel({dim: positions})
+    elif len(names) != result.sizes[dim]:
+        raise InputError(
+            f"{source} holds {listing(result[dim].values)}, and {answer}= (--{answer}) names "
+            f"{listing(names)}. Choose among its own names, or give a new one to each."
+        )
+    return result.assign_coords({dim: list(names)})
+
+
 def _holds_fractions(source: raster.PathLike) -> bool:
     """Tell fractions from codes: several bands, a scale, or values between 0 and 1."""
-    with raster.inspected(raster.locate(source)) as dataset:
+    if is_cube(str(source)):
+        return False
+    with raster.inspected(raster.locate(rasters_in(source)[0])) as dataset:
         if sum(kind.name != "alpha" for kind in dataset.colorinterp) > 1 or dataset.scales[0] != 1:
             return True
         if np.dtype(dataset.dtypes[0]).kind != "f" or find_legend(dataset)[0]:

@@ -12,6 +12,7 @@ from fracdask.cube.bands import Bands, to_nanometres
 from fracdask.cube.decoding import COMMON_FILLS
 from fracdask.cube.samples import as_shares, class_names, make_samples
 from fracdask.errors import InputError, listing, notify
+from fracdask.io.cube_scenes import is_cube
 from fracdask.io.numbers import Cells
 from fracdask.io.raster import PathLike
 from fracdask.io.tables import column_key, find_column, number_column, read_table
@@ -26,7 +27,10 @@ _PLACES = (
     ("long", "lat"),
     ("lng", "lat"),
 )
-_NOT_FEATURES = re.compile(r"(.* )?f?id|objectid|index|sample|column \d+|unnamed: \d+")
+_ROWS_TO_JUDGE = 1000
+_NOT_FEATURES = re.compile(
+    r"(.* )?f?id|objectid|index|sample|coverage|time|time end|group|column \d+|unnamed: \d+"
+)
 
 
 def open_samples(
@@ -58,17 +62,17 @@ def open_samples(
     label : str, optional
         The answer, as a class. Give one of the three.
     features : sequence of str, optional
-        By default every other column of numbers, identifiers aside. With none, take features
-        from an image with `sample`.
+        By default every other column of numbers, aside from identifiers and the other covers of a
+        pixel. With none, take features from an image with `sample`.
     x, y : str, optional
         The place. By default the geometry, or columns called x and y, easting and northing, or
         longitude and latitude.
     crs : optional
         Of x and y. Columns called longitude and latitude are in EPSG:4326.
     time : str or (str, str), optional
-        A year or date, or the start and end of a period.
+        A year or date, or the start and end of a period. By default ``time`` and ``time_end``.
     group : str, optional
-        Samples of one group stay in one fold.
+        Samples of one group stay in one fold. By default the column ``group``.
     stratum, weight : str, optional
         The design of a probability sample. Columns of these two names are found together.
     **reading
@@ -83,15 +87,23 @@ def open_samples(
     asked = {"fraction": fraction, "quantity": quantity, "label": label}
     if len(answers := [answer for answer, given in asked.items() if given is not None]) != 1:
         raise InputError("Name the answer's columns with one of fraction=, quantity= and label=.")
+    if not isinstance(table, pd.DataFrame) and is_cube(str(table)):
+        raise InputError(f"{table} is no table. Open it with fd.open_store or xarray.")
     rows = _Rows(read_table(table, **reading), table)
     names = _listed(asked[answers[0]])
-    columns = rows.take(names)
+    spelled_out = [f"{answers[0]} {name}" for name in names]  # as written where a name is taken
+    columns = rows.take(
+        [s if s in rows.table else n for s, n in zip(spelled_out, names, strict=True)]
+    )
     if label is not None:
         values = class_names(rows.table[columns[0]])
     else:
         values = rows.numbers(columns)
         values = values if fraction is None else as_shares(values, rows.source)
-    coords, crs = rows.places(x, y, rows.constant("crs") if crs is None else crs)
+    coords, crs = rows.places(x, y, rows.own_crs() if crs is None else crs)
+    if features is None or len(features):  # a table to train on, as `write` makes of samples
+        time = rows.own_time() if time is None else time
+        group = rows.own_group() if group is None else group
     coords.update(rows.times(time))
     if stratum is None and weight is None and rows.has("stratum", "weight"):
         stratum, weight = "stratum", "weight"
@@ -101,6 +113,8 @@ def open_samples(
     if weight is not None:
         coords["weight"] = rows.numbers(rows.take(weight))[:, 0]
     resolution = rows.constant("native resolution")
+    if features is None and fraction is not None:
+        rows.take(rows.other_covers(columns))
     columns = rows.other_numbers() if features is None else rows.take(features)
     measured = rows.numbers(columns) if columns else None
     samples = make_samples(
@@ -144,6 +158,40 @@ class _Rows:
         if len(values) != 1:
             raise InputError(f"{self.source}: the column '{name}' must hold one value throughout.")
         return values[0]
+
+    def own_crs(self) -> Any:
+        return self.constant("crs") or self.table.attrs.get("crs")
+
+    def own_time(self) -> list[str]:
+        """Name the columns ``time`` and ``time_end``, where they hold years or ISO dates."""
+        names = [name for name in ("time", "time_end") if name in self.table.columns]
+        texts = (self.table[name].astype("string") for name in names)
+        dated = all(
+            _parse_dates(own.str.removesuffix(".0"), "ISO8601") is not None for own in texts
+        )
+        return names if dated and "time" in names else []
+
+    def own_group(self) -> str | None:
+        """Name the column ``group``, unless it has another part or has gaps."""
+        if "group" not in self.table or "group" in self.taken or self.table["group"].hasnans:
+            return None
+        notify(f"{self.source}: samples of one 'group' stay in one fold. Choose with group=.")
+        return "group"
+
+    def other_covers(self, covers: list[str]) -> list[str]:
+        """Find the neighbouring columns that fill the rest of each pixel: they are no features."""
+        table = self.table.select_dtypes("number").iloc[:_ROWS_TO_JUDGE]
+        if not set(covers) <= set(table.columns) or not table.columns.is_unique:
+            return []
+        places = [table.columns.get_loc(cover) for cover in covers]
+        sums = np.cumsum(np.pad(table.to_numpy(float, na_value=0), ((0, 0), (1, 0))), axis=1)
+        for first in range(min(places), -1, -1):
+            totals = sums[:, max(places) + 1 :] - sums[:, [first]]
+            for unit in (1, 100):
+                if (whole := (abs(totals / unit - 1) <= 0.02).mean(axis=0) > 0.9).any():
+                    best = np.where(whole, abs(totals / unit - 1).mean(axis=0), np.inf).argmin()
+                    return list(table.columns[first : max(places) + 1 + best])
+        return []
 
     def numbers(self, columns: list[str]) -> np.ndarray:
         values = np.column_stack([number_column(self.table, c, self.source) for c in columns])
@@ -194,6 +242,8 @@ class _Rows:
 
     def _dates(self, column: str) -> np.ndarray:
         values = self.table[column]
+        if values.dropna().astype(str).str.fullmatch(r" *\d{4} *").all():  # years, also as text
+            values = pd.to_numeric(values.astype(object))
         if pd.api.types.is_numeric_dtype(values):
             if values.dropna().between(1000, 9999).all():
                 return values.to_numpy()

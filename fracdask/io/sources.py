@@ -41,7 +41,7 @@ def find_scenes(source: Any, crs: Any) -> list[Scene]:
     if items and None not in items:
         scenes = [stac.scene_of(item, crs) for own in items for item in own or ()]
     else:
-        scenes = _from_paths([locate(path) for path in expand(source)], crs)
+        scenes = _from_paths([locate(path) for path in rasters_in(source)], crs)
     if not scenes:
         raise InputError("There is nothing to open: the list of files or items is empty.")
     return scenes
@@ -53,9 +53,13 @@ def listed(source: Any) -> Any:
     return list(source) if isinstance(source, Iterable) and not single else source
 
 
+def rasters_in(source: Any) -> list[str]:
+    """List what paths and globs name, without the side files that a glob catches."""
+    paths = expand(source)
+    return [path for path in paths if not path.lower().endswith(_SIDE_FILES)] or paths
+
+
 def _from_paths(paths: list[str], crs: Any) -> list[Scene]:
-    if len(paths) > 1:
-        paths = [path for path in paths if not path.lower().endswith(_SIDE_FILES)] or paths
     if any(map(modis.is_reliability, paths)) and (scenes := modis.find(paths, crs)):
         return scenes
     if any(force.BAND_FILE.fullmatch(name_of(path)) for path in paths):

@@ -1,6 +1,7 @@
 """Writing tables: CSV, Parquet and GeoPackage."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from fracdask.io.layers import chunk_batches, flat_layers
 
 TABLE_SUFFIXES = (".csv", ".parquet", ".gpkg")
 _SAMPLE_COORDS = ("x", "y", "time", "time_end", "group", "stratum", "weight")
+_RESERVED = ("x", "y", "crs", "geometry")
 
 
 def write_table(data: Any, path: Path) -> None:
@@ -31,16 +33,17 @@ def write_table(data: Any, path: Path) -> None:
             _write_parquet(parts, path, crs)
         case _:
             for number, part in enumerate(parts):
-                _located(
+                frame = _located(
                     part.drop(columns="crs", errors="ignore") if crs else part, crs, path
-                ).to_file(path, mode="a" if number else "w")
+                )
+                _for_geopackage(frame).to_file(path, mode="a" if number else "w")
 
 
 def _parts(data: Any) -> Iterator[pd.DataFrame]:
     if isinstance(data, pd.DataFrame):
         named = any(data.index.names) or data.index.dtype.kind not in "iu"
         yield data.reset_index() if named else data
-    elif "x" in data.dims:
+    elif {"y", "x"} <= set(data.dims):
         yield from _pixel_rows(data)
     else:
         yield sample_rows(data.compute()).assign(**_placing(data))
@@ -48,7 +51,7 @@ def _parts(data: Any) -> Iterator[pd.DataFrame]:
 
 def _placing(data: xr.Dataset) -> dict[str, Any]:
     """Give the columns that spatial folds need, which `open_samples` reads back."""
-    if "x" not in data.coords:
+    if "x" not in data.coords or "sample" not in data.dims:
         return {}
     crs = crs_of(data)
     columns = {"crs": crs.to_string()} if crs else {}
@@ -62,6 +65,11 @@ def _checked(table: pd.DataFrame) -> pd.DataFrame:
     if (repeated := table.columns.duplicated()).any():
         raise InputError(f"Several columns would be called {listing(table.columns[repeated])}.")
     return table
+
+
+def _free(names: list[str], taken: Collection[Any], variable: Any) -> list[str]:
+    """Put the variable's name before those that are taken: a cover 'x' is 'fraction x'."""
+    return [f"{variable} {name}" if name in taken else name for name in names]
 
 
 def sample_rows(data: xr.Dataset) -> pd.DataFrame:
@@ -79,9 +87,11 @@ def sample_rows(data: xr.Dataset) -> pd.DataFrame:
         variable = variable.transpose(row, ...)
         by = "wavelength" if row == "spectrum" and "wavelength" in data.coords else variable.dims[1]
         prefix = "" if name in (*ANSWER_DIMS, "features") or row == "spectrum" else f"{name} "
-        columns.append(
-            pd.DataFrame(variable.values, columns=[f"{prefix}{n}" for n in data[by].values])
-        )
+        taken = {*_RESERVED, *data.data_vars, *coords}
+        if name != "features" and "features" in data:  # bands are matched by name, so keep theirs
+            taken.update(data["band"].values)
+        names = _free([f"{prefix}{n}" for n in data[by].values], taken, name)
+        columns.append(pd.DataFrame(variable.values, columns=names))
     return pd.concat(columns, axis=1)
 
 
@@ -91,7 +101,9 @@ def _pixel_rows(data: xr.Dataset) -> Iterator[pd.DataFrame]:
     for (rows, columns), blocks in chunk_batches(flat):
         values: dict[str, Any] = {}
         for part, block in zip(flat, blocks, strict=True):
-            for name, plane in zip(part.names, block.reshape(len(block), -1), strict=True):
+            taken = {*_RESERVED, *data.data_vars, *values} - {part.variable}
+            names = _free(part.names, taken, part.variable)
+            for name, plane in zip(names, block.reshape(len(block), -1), strict=True):
                 values[name] = _decoded(plane, part.legend, part.fill)
         table = pd.DataFrame(values)
         x, y = np.meshgrid(flat[0].grid.x[columns], flat[0].grid.y[rows])
@@ -126,6 +138,8 @@ def _write_parquet(parts: Iterable[pd.DataFrame], path: Path, crs: Any) -> None:
     import pyarrow.parquet
 
     first, rest = next(parts := iter(parts)), parts
+    mixed = [name for name in first if pd.api.types.infer_dtype(first[name]) == "mixed-integer"]
+    first = first.astype(dict.fromkeys(mixed, "string"))
     if getattr(first, "active_geometry_name", None):
         first.to_parquet(path, index=False)
         return
@@ -136,6 +150,21 @@ def _write_parquet(parts: Iterable[pd.DataFrame], path: Path, crs: Any) -> None:
         writer.write_table(table)
         for part in rest:
             writer.write_table(pyarrow.Table.from_pandas(part, table.schema, preserve_index=False))
+
+
+def _for_geopackage(frame: Any) -> Any:
+    """Number the columns that SQLite, which ignores letter case, would take for another."""
+    seen, names = Counter(["geom", *(["fid"] * (not _has_row_ids(frame)))]), []
+    for name in frame.columns:
+        seen[name.lower()] += 1
+        repeats = seen[name.lower()] if name != frame.active_geometry_name else 1
+        names.append(name if repeats == 1 else f"{name} {repeats}")
+    return frame.set_axis(names, axis=1)
+
+
+def _has_row_ids(frame: pd.DataFrame) -> bool:
+    """Tell whether the column 'fid' can be what a GeoPackage takes it for."""
+    return "fid" in frame and frame["fid"].dtype.kind in "iu" and frame["fid"].is_unique
 
 
 def _located(table: pd.DataFrame, crs: Any, path: Path) -> Any:

@@ -1,5 +1,6 @@
 """Writing any result to the format that its path names."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from fracdask.cube.grid import with_yx
 from fracdask.errors import InputError, require_choice
 from fracdask.io.geotiff import write_geotiff
 from fracdask.io.netcdf import write_netcdf
@@ -42,7 +44,7 @@ def write(
         For Zarr, ``compact=True`` keeps fractions as scaled integers and ``overviews=True`` adds
         coarser copies for viewing.
     """
-    target = Path(path)
+    target, layers = Path(path), [layers] if isinstance(layers, str) else layers
     suffix = target.suffix.lower()
     require_choice("kind of output", suffix, (".zarr", ".tif", ".tiff", ".nc", *TABLE_SUFFIXES))
     if suffix != ".zarr" and (store_options or "://" in str(path)):
@@ -71,6 +73,9 @@ def _as_dataset(data: Any, layers: Sequence[str] | None, suffix: str) -> Any:
         require_choice("layer", name, list(data.data_vars))
     if "spatial_ref" in data.data_vars:  # as plain xarray opens it
         data = data.set_coords("spatial_ref")
+    if suffix not in (".zarr", ".nc"):
+        with contextlib.suppress(InputError):  # it is no raster
+            data = with_yx(data)
     return data[list(layers)] if layers else data
 
 

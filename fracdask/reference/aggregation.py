@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +12,22 @@ import xarray as xr
 
 from fracdask.cube.chunks import as_dask, plan_chunks
 from fracdask.cube.class_maps import as_class_map
+from fracdask.cube.class_mosaics import mosaic
 from fracdask.cube.grid import Grid, Raster, require_comparable, source_of, with_yx
+from fracdask.cube.images import unpacked
 from fracdask.cube.legend import Legend
 from fracdask.cube.maps import ANSWER_DIMS, Layer, fraction_layer, make_map
 from fracdask.cube.polygons import Polygons
 from fracdask.errors import InputError
 from fracdask.io.fraction_maps import COVERAGE
 from fracdask.io.reference_files import is_raster, open_reference
-from fracdask.io.vectors import open_vectors
 from fracdask.reference.cells import is_empty, shared_window
-from fracdask.reference.fields import Classes
+from fracdask.reference.fields import Classes, listed
 from fracdask.reference.footprints import UNDECLARED, UNLABELLED
-from fracdask.reference.outlines import named_sources, open_named, require_placeable
-from fracdask.reference.polygon_shares import paint_lazily, polygon_fractions
-from fracdask.reference.raster_shares import SLIVER, class_shares, mean_values
+from fracdask.reference.limits import open_limits
+from fracdask.reference.outlines import named_sources, open_named
+from fracdask.reference.polygon_shares import polygon_fractions
+from fracdask.reference.raster_shares import class_shares, mean_values
 
 
 def aggregate(
@@ -46,9 +49,9 @@ def aggregate(
     Parameters
     ----------
     reference : class map, map or vectors
-        A class map as from `open_classes`, or a map of fractions or quantities to average, on
-        any grid. Or polygons and lines: a GeoDataFrame or path, a list of them, or a mapping from
-        a cover to its footprints.
+        A class map as from `open_classes`, a list of its tiles, or a map of fractions or
+        quantities to average, on any grid. Or polygons and lines: a GeoDataFrame or path, a list
+        of them, or a mapping from a cover to its footprints.
     like : xarray.DataArray or xarray.Dataset, optional
         A raster whose grid the result takes.
     factor : int, optional
@@ -82,29 +85,45 @@ def aggregate(
     if not 0 <= min_coverage <= 1:
         raise InputError(f"min_coverage is a share from 0 to 1, not {min_coverage}.")
     cover = None if background in (None, *UNLABELLED) else str(background).strip()
-    if isinstance(reference, str | Path) and is_raster(reference):
-        reference = open_reference(reference, classes=classes, min_coverage=0)
+    sources = listed(reference)
+    if sources and all(isinstance(one, str | Path | Raster) and is_raster(one) for one in sources):
+        reference = _one_raster(sources, classes)
     if not isinstance(reference, Raster):
         if like is None:
             raise InputError("Vectors have no pixels to merge. Give like= (--like), not factor=.")
         frames, grid = [open_named(*pair) for pair in named_sources(reference)], Grid.of(like)
         result = polygon_fractions(
             frames, grid, _name(like), functools.partial(output_chunks, grid, like), field=field,
-            classes=classes, background=cover, within=within, width=width, precedence=precedence,
-            group=group, min_coverage=min_coverage,
+            classes=classes, background=cover, within=open_limits(within, grid, _name(like)),
+            width=width, precedence=listed(precedence), group=group, min_coverage=min_coverage,
         )  # fmt: skip
         return result.assign_attrs(UNDECLARED if background is None else {})
     reference = as_reference_map(reference, classes)
     grid = _target(reference, like, factor)
+    limits = open_limits(within, grid, source_of(reference, "the reference"))
+    inside = None if limits is None else Polygons.on(grid, limits)
     if "label" in reference:
-        result = _class_fractions(reference["label"], grid, like, cover, min_coverage)
+        result = _class_fractions(reference["label"], grid, like, cover, min_coverage, inside)
         result = result.assign_attrs(UNDECLARED if background is None else {})
     else:
-        result = _averaged(reference, grid, like, min_coverage)
+        result = _averaged(reference, grid, like, min_coverage, inside)
     if "time" in reference.coords and not reference["time"].ndim:
         result = result.assign_coords(time=reference["time"].variable)
-    result = result.assign_attrs(source=source_of(reference, "The reference"))
-    return result if within is None else _clipped(result, within, min_coverage)
+    return result.assign_attrs(source=source_of(reference, "The reference"))
+
+
+def _one_raster(sources: list[Any], classes: Classes) -> Raster:
+    """Open a raster of any kind, or join the tiles of a class map."""
+    rasters = [
+        one if isinstance(one, Raster) else open_reference(one, classes=classes, min_coverage=0)
+        for one in sources
+    ]
+    if len(rasters) == 1:
+        return rasters[0]
+    maps = [as_reference_map(tile, classes) for tile in rasters]
+    if any("label" not in own for own in maps):
+        raise InputError("Only class maps are joined here. Open fractions with fd.open_fractions.")
+    return mosaic([own["label"] for own in maps])
 
 
 def as_reference_map(reference: Raster, classes: Classes = None) -> xr.Dataset:
@@ -117,6 +136,7 @@ def as_reference_map(reference: Raster, classes: Classes = None) -> xr.Dataset:
                 break
     for answer in ("fraction", "quantity"):
         if isinstance(reference, xr.Dataset) and answer in reference:
+            reference = reference.assign({answer: unpacked(reference[answer])})
             if (dim := ANSWER_DIMS[answer]) in reference[answer].dims:
                 return reference
             name = str(reference[dim].item()) if dim in reference.coords else answer
@@ -124,7 +144,7 @@ def as_reference_map(reference: Raster, classes: Classes = None) -> xr.Dataset:
                 reference[answer].drop_vars(str(dim), errors="ignore").expand_dims({dim: [name]})
             )
             return reference.drop_vars([answer, str(dim)], errors="ignore").assign({answer: layer})
-    class_map = as_class_map(reference, classes=classes)
+    class_map = as_class_map(reference, classes=classes, doubt_zero=True)
     result = xr.Dataset({"label": class_map}, attrs={"source": source_of(class_map)})
     if "time" in reference.coords and reference["time"].size == 1:
         result = result.assign_coords(time=reference["time"].variable.squeeze())
@@ -138,7 +158,7 @@ def _name(like: Raster | Grid | None) -> str:
 def _target(reference: xr.Dataset, like: Raster | None, factor: int | None) -> Grid:
     fine, source = Grid.of(reference), source_of(reference, "The reference")
     if like is None:
-        if factor is None or factor < 1 or factor != int(factor):
+        if not isinstance(factor, Real) or factor < 1 or factor != int(factor):
             raise InputError(f"factor is a whole number of pixels, not {factor}.")
         return fine.coarsened(int(factor))
     grid = Grid.of(like)
@@ -161,22 +181,23 @@ def output_chunks(grid: Grid, like: Raster | None, layers: int) -> tuple[tuple[i
 
 def _class_fractions(
     class_map: xr.DataArray, grid: Grid, like: Raster | None, background: str | None,
-    min_coverage: float,
+    min_coverage: float, within: Polygons | None,
 ) -> xr.Dataset:  # fmt: skip
     legend = Legend.of(class_map)
     assert legend is not None
     covers = list(dict.fromkeys([*legend.covers, *([background] if background else [])]))
     chunks = output_chunks(grid, like, len(covers))
-    both = class_shares(class_map, covers, background, grid, chunks, min_coverage)
+    both = class_shares(class_map, covers, background, grid, chunks, min_coverage, within)
     return make_map(grid, [fraction_layer(covers), COVERAGE], [both[:-1], both[-1]])
 
 
 def _averaged(
-    reference: xr.Dataset, grid: Grid, like: Raster | None, min_coverage: float
-) -> xr.Dataset:
+    reference: xr.Dataset, grid: Grid, like: Raster | None, min_coverage: float,
+    within: Polygons | None,
+) -> xr.Dataset:  # fmt: skip
     if "time" in reference.dims:
         steps = [reference.isel(time=step) for step in range(reference.sizes["time"])]
-        means = [_averaged(step, grid, like, min_coverage) for step in steps]
+        means = [_averaged(step, grid, like, min_coverage, within) for step in steps]
         return xr.concat(
             means, reference["time"], data_vars="all", coords="minimal", compat="override"
         )
@@ -187,20 +208,7 @@ def _averaged(
     if "coverage" in reference:
         coverage = as_dask(reference["coverage"].transpose("y", "x").data)
     chunks = output_chunks(grid, like, len(layer))
-    both = mean_values(values, coverage, Grid.of(reference), grid, chunks, min_coverage)
+    both = mean_values(values, coverage, Grid.of(reference), grid, chunks, min_coverage, within)
     names = layer[layer.dims[0]].values.tolist()
     own = Layer(answer, ANSWER_DIMS[answer], names, attrs=layer.attrs)
     return make_map(grid, [own, COVERAGE], [both[:-1], both[-1]])
-
-
-def _clipped(result: xr.Dataset, within: Any, min_coverage: float) -> xr.Dataset:
-    """Scale the coverage of a raster's cells by their share inside polygons."""
-    grid, limits = Grid.of(result), open_vectors(within)
-    require_placeable(limits, grid, source_of(result))
-    polygons = Polygons.on(grid, limits)
-    chunks = result["coverage"].chunks[-2:]  # type: ignore[index]
-    inside, _ = paint_lazily(polygons, np.zeros_like(polygons.features), 1, chunks)
-    coverage = result["coverage"].copy(data=result["coverage"].data * inside[0])
-    enough = (coverage > 0) & (coverage >= min_coverage - SLIVER)
-    answer = "fraction" if "fraction" in result else "quantity"
-    return result.assign({answer: result[answer].where(enough), "coverage": coverage})

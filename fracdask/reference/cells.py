@@ -6,8 +6,9 @@ So a task holds one chunk of each side at most, however the two grids differ.
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import dask.array as da
@@ -18,6 +19,7 @@ from dask.tokenize import tokenize
 
 from fracdask.cube.chunks import Window, spans, windows
 from fracdask.cube.grid import Grid, same_crs
+from fracdask.cube.overlay import chunk_parts, relative_to, window_shape
 from fracdask.cube.placing import bounds_in, from_pixels, to_pixels
 
 Weigh = Callable[[np.ndarray, Grid, Grid], np.ndarray | None]
@@ -41,15 +43,16 @@ def sum_over_cells(
         data = data.rechunk({data.ndim - 1: min(widest, data.chunksize[-1])})
     token = tokenize(data.name, fine, grid, chunks, identity)
     name, leading = f"aggregate-{token}", (0,) * (data.ndim - 2)
-    graph: dict = {}
+    weigher = f"weigher-{token}"  # once in the graph, since it may hold polygons
+    graph: dict = {weigher: DataNode(weigher, weigh)}
     parts = defaultdict(list)
     rows, columns = (spans(sizes) for sizes in data.chunks[-2:])
-    for index, needed in _split(shared_window(fine, grid), data.chunks[-2:]):
+    for index, needed in chunk_parts(shared_window(fine, grid), data.chunks[-2:]):
         own = fine.window(rows[index[0]], columns[index[1]])
         block = TaskRef((data.name, *leading, *index))
-        for target, cells in _split(reach(fine.window(*needed), grid), chunks):
+        for target, cells in chunk_parts(reach(fine.window(*needed), grid), chunks):
             key: tuple = (f"weigh-{token}", *index, *target)
-            graph[key] = Task(key, weigh, block, own, grid.window(*cells))
+            graph[key] = Task(key, operator.call, TaskRef(weigher), block, own, grid.window(*cells))
             parts[target].append((cells, key))
     for index, window in windows(chunks):
         key, places = (name, 0, *index), DataNode(None, [cells for cells, _ in parts[index]])
@@ -96,33 +99,14 @@ def is_empty(window: Window) -> bool:
     return any(span.stop <= span.start for span in window)
 
 
-def _split(window: Window, chunks: tuple) -> Iterator[tuple[tuple[int, int], Window]]:
-    """Yield the index of each chunk that a window touches, and the window's part in it."""
-    down, across = (
-        [
-            (i, slice(max(span.start, own.start), min(span.stop, own.stop)))
-            for i, own in enumerate(spans(sizes))
-            if max(span.start, own.start) < min(span.stop, own.stop)
-        ]
-        for span, sizes in zip(window, chunks, strict=True)
-    )
-    for i, rows in down:
-        for j, columns in across:
-            yield (i, j), (rows, columns)
-
-
 def _add_parts(
     finish: Callable[[np.ndarray], np.ndarray], window: Window, depth: int, places: list[Window],
     *parts: np.ndarray | None,
 ) -> np.ndarray:  # fmt: skip
-    sums = np.zeros((depth, *(span.stop - span.start for span in window)), np.float32)
+    sums = np.zeros((depth, *window_shape(window)), np.float32)
     for cells, part in zip(places, parts, strict=True):
         if part is not None:
-            here = (
-                slice(span.start - own.start, span.stop - own.start)
-                for span, own in zip(cells, window, strict=True)
-            )
-            sums[: len(part), *here] += part
+            sums[: len(part), *relative_to(cells, window)] += part
     return finish(sums)
 
 

@@ -10,7 +10,7 @@ from fracdask.cube.execution import compute
 from fracdask.cube.grid import Grid, Raster, require_comparable, source_of, with_yx
 from fracdask.cube.legend import Legend
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
-from fracdask.cube.samples import make_samples
+from fracdask.cube.samples import as_shares, make_samples
 from fracdask.errors import InputError, notify
 from fracdask.reference.aggregation import aggregate, as_reference_map
 from fracdask.reference.fields import Classes
@@ -56,6 +56,7 @@ def sample_map(
             )
         rows, columns = np.divmod(drawn.cells, grid.shape[1])
         values = _named(drawn.values[0], legend, source) if legend else drawn.values[0]
+        values = as_shares(values, source) if answer == "fraction" else values
         groups = _own_groups(drawn.values[1], drawn.cells) if len(arrays) > 1 else None
         places = {"x": grid.x[columns], "y": grid.y[rows], "group": groups}
         return drawn.total, make_samples(None, None, answer, values, names, crs=grid.crs, **places)

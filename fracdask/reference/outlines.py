@@ -81,10 +81,9 @@ def as_areas(frame: Any, width: float | str | None) -> Any:
 
 def place(frames: Sequence[Any], grid: Grid, owner: str, within: Any = None) -> Polygons:
     """Lay polygons on the grid of ``owner``, refusing those that miss it altogether."""
-    limits = None if within is None else open_vectors(within)
-    for frame in (*frames, *listed(limits)):
+    for frame in frames:
         require_placeable(frame, grid, owner)
-    polygons = Polygons.on(grid, *frames, within=limits)
+    polygons = Polygons.on(grid, *frames, within=within)
     present = polygons.features[polygons.touching(whole(grid))]
     if not (present >= 0).any():
         raise InputError(

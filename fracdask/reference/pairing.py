@@ -12,6 +12,7 @@ from fracdask.cube.bands import Bands
 from fracdask.cube.grid import Grid, crs_coordinate, crs_of, source_of
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
 from fracdask.cube.placing import reproject
+from fracdask.cube.samples import require_holdable
 from fracdask.errors import InputError, listing, notify
 from fracdask.reference.lots import first_by_lot
 from fracdask.reference.picking import pixels_of, values_at
@@ -34,6 +35,7 @@ def with_features(
             samples = samples.assign_coords(time=("sample", np.full(drawn, as_time(time))))
         rows, columns = pixels_of(samples, grid)
         steps = _steps(samples, image, source)
+        require_holdable(min(drawn, n), image.sizes["band"], source)
         features = values_at(image.data, rows, columns, steps)
         valid = np.flatnonzero(np.isfinite(features).all(axis=1))
         if valid.size >= n or drawn >= total:

@@ -1,18 +1,27 @@
 """The shares that a fine raster's classes or values have in the cells of another grid."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import dask.array as da
 import numpy as np
 import xarray as xr
 
-from fracdask.cube.class_maps import distinct_codes, is_repeated
+from fracdask.cube.class_maps import GAP_CODE, distinct_codes, is_repeated
 from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.legend import Legend
+from fracdask.cube.polygons import Polygons
 from fracdask.kernels.counting import codes_to_layers, count_codes, to_fractions
 from fracdask.kernels.overlaps import weigh_classes, weigh_values
-from fracdask.reference.cells import is_empty, reach, splits_needed, sum_over_cells, weigh_cells
+from fracdask.reference.cells import (
+    Weigh,
+    is_empty,
+    reach,
+    splits_needed,
+    sum_over_cells,
+    weigh_cells,
+)
+from fracdask.reference.limits import Inside
 
 SLIVER = 1e-4  # of a cell: a gap this small comes from rounded coordinates
 
@@ -25,30 +34,41 @@ def normalised(sums: np.ndarray, least: float, whole: float = 1, add_up: bool = 
 
 def class_shares(
     class_map: xr.DataArray, covers: Sequence[str], background: str | None, grid: Grid,
-    chunks: tuple, min_coverage: float,
+    chunks: tuple, min_coverage: float, within: Polygons | None,
 ) -> da.Array:  # fmt: skip
     """Give the fractions of ``covers``, then the coverage. No data counts for ``background``."""
     legend, fine = Legend.of(class_map), Grid.of(class_map)
     assert legend is not None
     layer_of = dict.fromkeys(legend.nodata, -1 if background is None else covers.index(background))
     layer_of |= {code: covers.index(name) for code, name in legend.names.items()}
+    if GAP_CODE in class_map.attrs:
+        layer_of[int(class_map.attrs[GAP_CODE])] = -1
     if nesting := grid.nesting(fine):
         whole = abs(nesting[0][1] * nesting[1][1])
-        least, splits = (min_coverage - 1e-7) * whole, 0
+        least, splits = (min_coverage - (1e-7 if within is None else SLIVER)) * whole, 0
     else:
         whole, least, splits = 1, min_coverage - SLIVER, splits_needed(grid, fine)
-    weigh = functools.partial(
-        _class_areas, layer_of, len(covers), splits, legend, source_of(class_map)
-    )
+    areas = functools.partial(_class_areas, layer_of, len(covers), legend, source_of(class_map))
+    weigh = _weigher(areas, splits, within, grid, whole, min_coverage)
     finish = functools.partial(normalised, least=least, whole=whole)
-    identity = (list(layer_of.items()), covers, min_coverage)
+    identity = (list(layer_of.items()), covers, min_coverage, within)
     return sum_over_cells(
         class_map.data, fine, grid, chunks, len(covers) + 1, weigh, finish, identity
     )
 
 
+def _weigher(
+    measure: Callable[..., np.ndarray | None], splits: int, within: Polygons | None, grid: Grid,
+    whole: int, min_coverage: float,
+) -> Weigh:  # fmt: skip
+    weigh = functools.partial(measure, splits)
+    if within is None:
+        return weigh
+    return Inside(weigh, functools.partial(measure, 1), within, grid, whole, min_coverage - SLIVER)
+
+
 def _class_areas(
-    layer_of: dict[int, int], depth: int, splits: int, legend: Legend, source: str,
+    layer_of: dict[int, int], depth: int, legend: Legend, source: str, splits: int,
     block: np.ndarray, pixels: Grid, cells: Grid,
 ) -> np.ndarray | None:  # fmt: skip
     """Measure each layer in each cell: in pixels where they nest (no ``splits``), else in cells."""
@@ -87,13 +107,16 @@ def _counts(
 
 
 def mean_values(
-    values: da.Array, coverage: da.Array, fine: Grid, grid: Grid, chunks: tuple, min_coverage: float
-) -> da.Array:
+    values: da.Array, coverage: da.Array, fine: Grid, grid: Grid, chunks: tuple,
+    min_coverage: float, within: Polygons | None,
+) -> da.Array:  # fmt: skip
     """Give the means of (layer, y, x) ``values`` by labelled area, then the coverage."""
     data = da.concatenate([values, coverage[None]]).rechunk({0: -1})
-    weigh = functools.partial(_value_sums, splits_needed(grid, fine))
+    weigh = _weigher(_value_sums, splits_needed(grid, fine), within, grid, 1, min_coverage)
     finish = functools.partial(normalised, least=min_coverage - SLIVER, add_up=False)
-    return sum_over_cells(data, fine, grid, chunks, len(data), weigh, finish, min_coverage)
+    return sum_over_cells(
+        data, fine, grid, chunks, len(data), weigh, finish, (min_coverage, within)
+    )
 
 
 def _value_sums(splits: int, block: np.ndarray, pixels: Grid, cells: Grid) -> np.ndarray | None:

@@ -14,13 +14,14 @@ from fracdask.cube.class_maps import as_class_map
 from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.placing import reproject
 from fracdask.errors import InputError, listing, notify
-from fracdask.io.reference_files import is_raster, open_reference
+from fracdask.io.reference_files import is_raster, open_reference, with_answer
 from fracdask.io.tables import find_column
 from fracdask.io.vectors import open_vectors
 from fracdask.reference import fields
 from fracdask.reference.aggregation import aggregate, as_reference_map
 from fracdask.reference.fields import COVER, Classes, Columns, listed, name_of
 from fracdask.reference.footprints import UNLABELLED
+from fracdask.reference.limits import open_limits
 from fracdask.reference.map_samples import steps_in_use
 from fracdask.reference.outlines import (
     POINTS,
@@ -68,11 +69,14 @@ class Router:
 
     def open(self, cover: str | None, source: Any) -> Any:
         """Give a map, samples, vectors or a table."""
+        fraction, quantity = listed(cover or self.fraction), listed(self.quantity)
         if isinstance(source, str | Path):
             source = open_reference(
-                source, fraction=listed(cover or self.fraction), quantity=listed(self.quantity),
+                source, fraction=fraction, quantity=quantity,
                 **self._some("classes", "nodata", "crs", "min_coverage"),
             )  # fmt: skip
+        elif is_raster(source) and "sample" not in source.dims and (fraction or quantity):
+            source = with_answer(source, fraction, quantity, **self._some("nodata", "min_coverage"))
         elif isinstance(source, xr.DataArray) and self.nodata is not None:
             source = as_class_map(source, classes=self.classes, nodata=self.nodata)
         if is_raster(source):
@@ -194,8 +198,8 @@ class Router:
     def _inside(self, samples: xr.Dataset) -> xr.Dataset:
         if self.within is None:
             return samples
-        limits, grid = open_vectors(self.within), Grid.of(self.image)
-        require_placeable(limits, grid, source_of(self.image))
+        grid = Grid.of(self.image)
+        limits = open_limits(self.within, grid, source_of(self.image))
         places = reproject(samples["x"].values, samples["y"].values, grid.crs, limits.crs)
         hits = limits.make_valid().sindex.query(shapely.points(*places), predicate="intersects")
         if not hits.size:

@@ -1,6 +1,7 @@
 """Pairing reference with the pixels of an image."""
 
 from collections.abc import Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,13 @@ from fracdask.cube.grid import Grid, Raster, crs_of, source_of
 from fracdask.cube.images import as_image
 from fracdask.cube.probe import drop_empty_bands
 from fracdask.errors import InputError, notify
-from fracdask.io.reference_files import open_reference
+from fracdask.io.reference_files import open_reference, with_answer
 from fracdask.io.vectors import open_vectors
 from fracdask.reference.fields import (
     Classes,
     Columns,
     choose_answer,
+    listed,
     rows_as_samples,
     time_columns,
 )
@@ -58,6 +60,7 @@ def sample(
         The columns of vectors that hold the answer: text is a label, and 0–1 a fraction.
     label, fraction, quantity : str or sequence of str, optional
         In place of ``field``, for columns that could be read otherwise. Fractions may be percent.
+        For a raster, ``fraction`` or ``quantity`` chooses among its bands, or names them all.
     classes : mapping, optional
         The class of each code.
     time : year, date, str or (str, str), optional
@@ -79,11 +82,16 @@ def sample(
     xarray.Dataset
         ``features`` and the reference's answer, with ``x`` and ``y`` in the image's CRS.
     """
-    if not isinstance(n, int | np.integer) or n < 1:
+    if not isinstance(n, Real) or not 1 <= n < np.inf or n % 1:
         raise InputError(f"n is the most samples to keep, a whole number from 1, not {n}.")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed is a whole number from 0, not {seed}.")
+    n, named = int(n), (listed(fraction), listed(quantity))
     image = drop_empty_bands(as_image(image))
     if isinstance(reference, str | Path):
-        reference = open_reference(reference, classes=classes)
+        reference = open_reference(reference, classes=classes, fraction=named[0], quantity=named[1])
+    elif isinstance(reference, Raster) and "sample" not in reference.dims and any(named):
+        reference = with_answer(reference, *named)
     if isinstance(reference, xr.Dataset) and "sample" in reference.dims:
         return _sample_places(image, reference, time, group, n, seed)
     if isinstance(reference, Raster):
@@ -117,6 +125,8 @@ def _sample_places(
         if isinstance(name, str) and name in samples.variables:
             samples = samples.assign_coords({coord: samples[name].variable})
             time = None if coord == "time" else time
+        elif coord == "group" and name is not None and "group" not in samples.coords:
+            raise InputError(f"{source} has no '{name}'. Give group= to fd.open_samples.")
     samples = responses(samples)
     total = samples.sizes["sample"]
 

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from fracdask.cube.class_mosaics import mosaic, why_apart
 from fracdask.cube.grid import Grid, Raster, source_of
 from fracdask.cube.images import as_image
 from fracdask.cube.maps import answer_of
 from fracdask.cube.probe import drop_empty_bands
 from fracdask.errors import InputError, listing, require_choice
 from fracdask.io.reference_files import is_raster, open_reference
+from fracdask.reference.aggregation import as_reference_map
 from fracdask.reference.fields import listed
 from fracdask.reference.outlines import (
     named_sources,
@@ -41,7 +43,7 @@ def reference_samples(image: Raster, reference: Any, **options: Any) -> xr.Datas
     x, y : str, optional
         The columns of a table that hold the place.
     field, label, fraction, quantity, classes, group, width, n, seed : optional
-        As in `sample`. For a raster, ``fraction`` or ``quantity`` names its bands.
+        As in `sample`. For a raster, ``fraction`` or ``quantity`` chooses or names its bands.
     background, within, precedence, min_coverage : optional
         As in `aggregate`.
 
@@ -53,16 +55,28 @@ def reference_samples(image: Raster, reference: Any, **options: Any) -> xr.Datas
     router = Router(drop_empty_bands(as_image(image)), **options)
     require_choice("answer", router.answer, ("fraction", "label", None))
     sources = named_sources(reference)
-    parts, areas, lone_covers = [], defaultdict(list), defaultdict(list)
+    parts: list[xr.Dataset] = []
+    areas, lone_covers = defaultdict(list), defaultdict(list)
+    tiled: list[tuple[int, Any, list[xr.DataArray]]] = []
     for (cover, source), time in zip(sources, _times(router.time, len(sources)), strict=True):
         opened = router.open(cover, source)
         if isinstance(opened, xr.Dataset) and opened.sizes.get("cover") == 1 and "x" in opened.dims:
             lone_covers[time].append(opened)
+        elif isinstance(opened, xr.Dataset) and _is_undated_class_map(opened):
+            tile = opened["label"]
+            mates = (t for _, when, t in tiled if when == time and not why_apart(tile, t))
+            if (tiles := next(mates, None)) is None:
+                tiled.append((len(parts) + len(tiled), time, [tile]))
+            else:
+                tiles.append(tile)
         elif router.has_classed_areas(opened):
             for own_time, frame in router.by_time(opened, time):
                 areas[own_time].append(frame)
         else:
             parts.append(router.sample_one(opened, time))
+    for position, time, tiles in tiled:  # joined, or the pixels on their seams would be lost
+        class_map = as_reference_map(mosaic(tiles[::-1]))
+        parts.insert(position, router.sample_one(class_map, time))
     parts += [router.sample_one(one, t) for t, maps in lone_covers.items() for one in _merged(maps)]
     parts += [router.sample_areas(frames, time) for time, frames in areas.items()]
     answers = {router.answer, *map(answer_of, parts)}
@@ -74,15 +88,20 @@ def reference_samples(image: Raster, reference: Any, **options: Any) -> xr.Datas
 
 
 def open_for_aggregate(files: Sequence[str], crs: Any = None, **reading: Any) -> Any:
-    """Open one raster, or any number of vector files, for `aggregate`."""
+    """Open a raster, the tiles of a class map, or vector files, for `aggregate`."""
     sources = named_sources(files)
     if not any(is_raster(path) for _, path in sources):
         return [open_named(cover, path, crs) for cover, path in sources]
-    if len(sources) > 1:
-        raise InputError("A raster is aggregated alone. Join tiles first, as with gdalbuildvrt.")
-    cover, path = sources[0]
-    reading = {"fraction": listed(cover), **reading}
-    return open_reference(path, crs=crs, min_coverage=0, **reading)
+    if not all(is_raster(path) for _, path in sources):
+        raise InputError("Rasters and vectors cannot be aggregated together. Give one kind.")
+    return [
+        open_reference(path, crs=crs, min_coverage=0, **{"fraction": listed(cover), **reading})
+        for cover, path in sources
+    ]
+
+
+def _is_undated_class_map(source: xr.Dataset) -> bool:
+    return "label" in source and "x" in source.dims and "time" not in source.coords
 
 
 def _times(time: Any, count: int) -> list[Any]:
