@@ -54,7 +54,7 @@ def _slic(run: Run, values: np.ndarray, truth: np.ndarray) -> Iterator[Row]:
     def recall(ids: np.ndarray) -> float:
         return boundary_recall(ids, truth[: len(ids), : len(ids)], 1)
 
-    # The peer gets its own layout, its best compactness, and seeds for about as many segments.
+    # The peer gets its own layout, its best compactness, and at least as many segments.
     last, corner = np.ascontiguousarray(np.moveaxis(values, 0, -1)), run.size(400, 120)
     ours = run.time(lambda: fd.segment(_image(values), size=_SIZE).values)
     count = np.unique(ours.result).size
@@ -62,7 +62,9 @@ def _slic(run: Run, values: np.ndarray, truth: np.ndarray) -> Iterator[Row]:
     best = max(
         (0.03, 0.1, 0.2, 0.3, 1), key=lambda m: recall(theirs(last[:corner, :corner], seeds, m))
     )
-    seeds = count**2 // np.unique(theirs(last, count, best)).size
+    seeds = count
+    while np.unique(theirs(last, seeds, best)).size < count:
+        seeds += seeds // 8
     peer = run.time(lambda: theirs(last, seeds, best), repeats=2)
     assert recall(ours.result) >= recall(peer.result)
     job = f"SLIC, {truth.size / 1e6:.2g} Mpx × 4 bands"
