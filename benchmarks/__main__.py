@@ -9,7 +9,16 @@ import click
 from benchmarks import table
 from benchmarks.runner import NAMES, measure_apart
 
-_KERNELS = ("aggregate", "forest", "models", "objects", "polygons", "series", "unmixing")
+_KERNELS = (
+    "aggregate",
+    "boosting",
+    "forest",
+    "kernel_machines",
+    "objects",
+    "polygons",
+    "series",
+    "unmixing",
+)
 
 
 @click.command()

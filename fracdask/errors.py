@@ -1,8 +1,10 @@
 """How fracdask speaks to its user: errors for bad input, notices for what it decided."""
 
 import difflib
+import sys
 import warnings
 from collections.abc import Collection, Iterable
+from traceback import walk_stack
 
 
 class InputError(ValueError):
@@ -18,7 +20,9 @@ class Notice(UserWarning):
 
 def notify(message: str) -> None:
     """Tell the user of a decision; the command line prints these and reports list them."""
-    warnings.warn(message, Notice, stacklevel=3)
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    level = next((i for i, name in enumerate(modules, 1) if not name.startswith("fracdask.")), 1)
+    warnings.warn(message, Notice, stacklevel=level)  # so that it shows the user's own line
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

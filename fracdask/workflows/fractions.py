@@ -74,7 +74,7 @@ def map_fractions(image: Any, reference: Any, folder: PathLike, **options: Any) 
     Other Parameters
     ----------------
     learner, folds, k, seed : optional
-        As in `validate`.
+        As in `validate`, but the learner is "auto" by default.
     learning : mapping, optional
         Further options of both `validate` and `train`.
     interval, applicability : optional
@@ -88,7 +88,7 @@ def map_fractions(image: Any, reference: Any, folder: PathLike, **options: Any) 
     overwrite : bool, default False
         Replace earlier outputs, once the new ones are complete.
     """
-    return _run("fraction", image, reference, folder, **options)
+    return _run("fraction", image, reference, folder, **{"learner": "auto", **options})
 
 
 def map_labels(image: Any, reference: Any, folder: PathLike, **options: Any) -> Outcome:
@@ -97,13 +97,13 @@ def map_labels(image: Any, reference: Any, folder: PathLike, **options: Any) -> 
     Parameters
     ----------
     image, reference, folder, **options
-        As in `map_fractions`. The store is ``labels.zarr``.
+        As in `map_fractions`. The store is ``labels.zarr``, and the default learner "forest".
 
     Returns
     -------
     Outcome
     """
-    return _run("label", image, reference, folder, **options)
+    return _run("label", image, reference, folder, **{"learner": "forest", **options})
 
 
 def _run(
@@ -112,7 +112,7 @@ def _run(
     reference: Any,
     folder: PathLike,
     *,
-    learner: Any = "forest",
+    learner: Any,
     learning: Mapping[str, Any] | None = None,
     folds: str = "spatial",
     k: int = 5,

@@ -37,9 +37,9 @@ def test_berlin_finds_the_legend_and_the_597_pixels(data, tmp_path):
         assert (fraction.rio.crs, fraction.rio.transform()) == (file.crs, file.transform)
 
     classes = "1=impervious,2=impervious,3=low_vegetation,4=tree,5=soil,6=water"
-    run(*job, "--classes", classes, "--learner", "forest", "-o", tmp_path / "merged")
+    run(*job, "--classes", classes, "-o", tmp_path / "merged")
     metrics = assert_whole(tmp_path / "merged")[1]["metrics"]
-    assert np.mean([metrics[cover]["mae"] for cover in FOUR]) <= 0.087
+    assert np.mean([metrics[cover]["mae"] for cover in FOUR]) <= 0.075
 
 
 def test_the_demo_recovers_its_truth(tmp_path):

@@ -19,7 +19,7 @@ from fracdask.cli.scoring import zone_options
 @images_argument
 @options.output_option("The folder for the results.")
 @reference_options
-@learner_option
+@learner_option("auto")
 @learning_options
 @click.option("--folds", default="spatial", show_default=True, help="The kind of folds.")
 @click.option("-k", default=5, show_default=True, help="The number of folds.")
