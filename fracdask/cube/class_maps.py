@@ -37,7 +37,7 @@ def as_class_map(
     if layer.dtype.kind == "b":  # a comparison keeps the attributes of the codes compared
         layer, own = layer.drop_attrs(deep=False), None
     data = as_dask(layer.transpose("y", "x").data)
-    given = [] if nodata is None else [float(v) for v in np.atleast_1d(np.asarray(nodata))]
+    given = [] if nodata is None else [*map(float, nodata if np.iterable(nodata) else [nodata])]  # type: ignore[list-item]
     names, unnamed = _named_codes({} if classes is None else classes)
     given += unnamed
     declared = [*(own.nodata if own else ()), *declared_nodata(layer)]
@@ -53,7 +53,11 @@ def as_class_map(
     codes = tuple(dict.fromkeys(int(code) for code in fills if limits.min <= code <= limits.max))
     zero_settled = bool(given or (declared and not doubt_zero))
     names = names or (dict(own.names) if own else _scan(data, codes, zero_settled, source))
-    if not (classes or own or given or declared) and (usual := names.keys() & COMMON_FILLS):
+    if (
+        classes is None
+        and not (own or given or declared)
+        and (usual := names.keys() & COMMON_FILLS)
+    ):
         notify(f"{source} declares no no-data value; {listing(usual)} is taken as that.")
         codes = (*codes, *usual)
     legend = Legend(

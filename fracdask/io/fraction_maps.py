@@ -10,12 +10,13 @@ import xarray as xr
 
 from fracdask.cube.bands import Bands
 from fracdask.cube.chunks import ChunkSpec
+from fracdask.cube.decoding import COMMON_FILLS
 from fracdask.cube.execution import compute
 from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.maps import Layer, fraction_layer, make_map
 from fracdask.cube.scale import MIXED_SCALES
 from fracdask.errors import InputError, notify
-from fracdask.io.images import open_image
+from fracdask.io.images import ZERO_IS_FILL, open_image
 
 COVERAGE = Layer("coverage", attrs={"long_name": "labelled share of the cell", "units": "1"})
 _ROUNDING = 0.0201  # whole percents of several covers miss 100 by this much
@@ -57,8 +58,16 @@ def open_fractions(
     xarray.Dataset
         A lazy map of ``fraction`` and ``coverage``, as from `aggregate`.
     """
-    image = open_image(source, names=names, scale=scale, crs=crs, chunks=chunks)
+    image = open_answers(source, names=names, scale=scale, crs=crs, chunks=chunks)
     return as_fraction_map(without_codes(image, nodata), complete, min_coverage, scale is None)
+
+
+def open_answers(source: Any, **options: Any) -> xr.DataArray:
+    """Open fractions or quantities as an image, in which 0 in every band is an answer."""
+    image = open_image(source, **options)
+    if ZERO_IS_FILL in image.attrs["applied"]:
+        return open_image(source, nodata=COMMON_FILLS, **options)
+    return image
 
 
 def without_codes(image: xr.DataArray, nodata: float | Iterable[float] | None) -> xr.DataArray:
@@ -103,11 +112,13 @@ def _survey(values: da.Array, source: str, may_be_percent: bool) -> tuple[int, b
     """Give the value of a whole pixel, and whether most pixels with any cover sum to it."""
     total = values.sum(axis=-3)
     known = da.where(da.isnan(values), 0, values)
-    low, high, labelled, *whole = compute(
-        known.min(), known.max(), (total > 0).sum(),
+    others = tuple(axis for axis in range(values.ndim) if axis != values.ndim - 3)
+    low, highs, labelled, *whole = compute(
+        known.min(), known.max(others), (total > 0).sum(),
         *((abs(total / unit - 1) <= _ROUNDING).sum() for unit in (1, 100)),
         label="Reading fractions",
     )  # fmt: skip
+    high = highs.max()
     unit = 100 if may_be_percent and high > 1 + _ROUNDING else 1
     if low < -_ROUNDING * unit or high > (1 + _ROUNDING) * unit:
         raise InputError(
@@ -115,6 +126,12 @@ def _survey(values: da.Array, source: str, may_be_percent: bool) -> tuple[int, b
             "percent. Declare codes such as 255 with nodata= (--reference-nodata), or pass "
             "scale= to fd.open_fractions."
         )
+    if unit == 100 and (small := (highs > 0) & (highs <= 1 + _ROUNDING)).any():
+        raised = (values * np.where(small, 1, 0.01)[:, None, None]).sum(axis=-3)
+        if compute((abs(raised - 1) <= _ROUNDING).sum())[0] > max(labelled / 2, whole[1]):
+            raise InputError(
+                f"{source} has some covers in percent and some in 0–1. Save them all in one unit."
+            )
     if unit == 100:
         notify(f"{source} holds values up to {high:g}, taken as percent.")
     return unit, whole[unit == 100] > labelled / 2

@@ -27,6 +27,8 @@ from fracdask.io.regions import cropped, open_region
 from fracdask.io.scenes import Scene
 from fracdask.io.sources import describe_source, find_scenes, listed
 
+ZERO_IS_FILL = "no data (assumed): 0 in every band"
+
 
 def open_image(
     source: Any,
@@ -87,6 +89,15 @@ def open_image(
         raise InputError(
             f"scale= (--scale) is one number that multiplies stored values, not {scale}."
         )
+    numbers = {
+        "nodata": nodata,
+        "offset": offset,
+        "wavelengths": wavelengths,
+        "resolution": resolution,
+    }
+    for option, value in numbers.items():
+        if value is not None and np.asarray(value).dtype.kind not in "iuf":
+            raise InputError(f"{option}= takes numbers, not {value!r}.")
     source = listed(source)
     name = describe_source(source)
     scenes = harmonised(find_scenes(source, crs), name)
@@ -187,7 +198,7 @@ def _applied(steps: list[list[Scene]], choice: BandChoice) -> list[str]:
                 shift = f" {'+-'[coding.offset < 0]} {abs(coding.offset):g}" * bool(coding.offset)
                 said.append(f"value = stored × {coding.scale:g}{shift}")
         if scene.zero_is_fill:
-            said.append("no data (assumed): 0 in every band")
+            said.append(ZERO_IS_FILL)
         if scene.quality and scene.quality.rule and scene.quality.masks:
             said.append(f"masked: {scene.quality.rule.description}")
         if len({abs(part.grid.transform.a) for part in scene.parts}) > 1:

@@ -16,7 +16,7 @@ from fracdask.errors import InputError, listing
 from fracdask.io import raster
 from fracdask.io.class_maps import open_classes
 from fracdask.io.cube_scenes import is_cube, lazy_cube
-from fracdask.io.fraction_maps import as_fraction_map, without_codes
+from fracdask.io.fraction_maps import as_fraction_map, open_answers, without_codes
 from fracdask.io.images import open_image
 from fracdask.io.legends import find_legend
 from fracdask.io.sources import rasters_in
@@ -72,7 +72,7 @@ def open_reference(
         if "label" in stored and nodata is None:
             return stored
     if fraction or quantity or (classes is None and _holds_fractions(source)):
-        image = open_image(source, crs=crs)
+        image = open_answers(source, crs=crs)
         return with_answer(image, fraction, quantity, nodata=nodata, min_coverage=min_coverage)
     class_map = open_classes(source, classes=classes, nodata=nodata, crs=crs)
     legend = Legend.of(class_map)

@@ -95,6 +95,11 @@ def sample(
     if isinstance(reference, xr.Dataset) and "sample" in reference.dims:
         return _sample_places(image, reference, time, group, n, seed)
     if isinstance(reference, Raster):
+        if field is not None:
+            raise InputError(
+                f"field= names a column of vectors, and {source_of(reference, 'the reference')} is "
+                "a raster. Choose or name its bands with fraction= or quantity=."
+            )
         return sample_map(image, reference, classes, time, n, seed)
     if type(reference) is pd.DataFrame:
         raise InputError("A table has no geometry. Open it with fd.open_samples, and pass that.")

@@ -150,3 +150,28 @@ def test_fractions_from_elsewhere_keep_their_no_data_and_unit():
     coarse = fd.aggregate(percent.assign_attrs(scale_factor=0.01), factor=2, min_coverage=0)
     assert_allclose(coarse.fraction, 0.4, atol=1e-6)
     assert_allclose(coarse.coverage[:, 0], [0.5, 1])
+
+
+def test_ground_without_any_of_the_covers_is_sampled(tmp_path):
+    percent = np.full((3, 4, 6), 20, np.uint8)
+    percent[:, 0] = 0
+    path = write_raster(tmp_path / "plants.tif", percent, names=["tree", "shrub", "herb"])
+    assert_allclose(fd.sample(IMAGE, path).fraction, percent.reshape(3, -1).T / 100, atol=1e-6)
+
+
+def test_covers_in_two_units_are_refused(tmp_path):
+    tree = write_raster(tmp_path / "tree.tif", np.full((4, 6), 40, np.uint8))
+    roof = write_raster(tmp_path / "roof.tif", np.full((4, 6), 0.6, np.float32))
+    with pytest.raises(fd.InputError, match="one unit"):
+        fd.open_fractions([tree, roof])
+
+
+def test_options_of_the_wrong_kind_are_named(tmp_path):
+    path = tile(tmp_path / "a.tif", CODES)
+    with pytest.raises(fd.InputError, match="field= names a column"):
+        fd.sample(IMAGE, path, field="tree")
+    with pytest.raises(fd.InputError, match="seed"):
+        fd.sample(IMAGE, path, seed=-1)
+    for option in ("scale", "offset", "nodata"):
+        with pytest.raises(fd.InputError, match=f"{option}="):
+            fd.open_image(path, **{option: "auto"})
