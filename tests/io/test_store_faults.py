@@ -144,7 +144,7 @@ def interrupt(log, store, **options):
 @pytest.mark.parametrize("change", [{"seed": 1}, {"compact": True}, {"overviews": True}])
 def test_another_job_never_resumes_into_a_store(log, out, tmp_path, change):
     assert "Repeat the same call" in interrupt(log, out / "map.zarr").__notes__[0]
-    with pytest.warns(fd.Notice, match="starts again"):
+    with pytest.warns(fd.Notice, match="starting again"):
         write_counted(log, out / "map.zarr", **change)
     assert len(computed(log)) == CHUNKS
     write_counted(log, tmp_path / "fresh" / "map.zarr", **change)
