@@ -12,6 +12,7 @@ from fracdask.cube.grid import as_crs, crs_coordinate, source_of
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
 from fracdask.errors import InputError, listing, notify
 
+SAMPLE_COORDS = ("x", "y", "time", "time_end", "group", "stratum", "weight")
 MOST_SAMPLE_VALUES = 2**30  # samples × features: 4 GiB
 
 
@@ -109,6 +110,31 @@ def require_holdable(count: int, features: int, source: str) -> None:
         )
 
 
+def with_answer_dimension(data: xr.Dataset, answer: str) -> xr.Dataset:
+    """Give a lone fraction or quantity, as ``.sel`` leaves it, its dimension back."""
+    if (dim := ANSWER_DIMS[answer]) is None or dim in data[answer].dims:
+        return data
+    name = str(data[dim].item()) if dim in data.coords else answer
+    layer = data[answer].drop_vars(dim, errors="ignore").expand_dims({dim: [name]})
+    return data.drop_vars([answer, dim], errors="ignore").assign({answer: layer})
+
+
+def _normalised(samples: xr.Dataset, answer: str, source: str) -> xr.Dataset:
+    """Bring loaded samples that were built or cut by hand to the data model."""
+    samples = with_answer_dimension(samples, answer).transpose("sample", ...)
+    for name in SAMPLE_COORDS:
+        if name in samples.variables and samples[name].dims in ((), ("sample",)):
+            each = samples[name].variable.set_dims({"sample": samples.sizes["sample"]})
+            samples = samples.assign_coords({name: each})
+    values = samples[answer].values
+    if answer == "fraction":
+        values = as_shares(values, source)
+    elif answer == "label":
+        is_text = pd.api.types.infer_dtype(values) == "string"
+        values = np.where(values == "", None, values) if is_text else class_names(values)  # type: ignore[call-overload]
+    return samples.assign({answer: samples[answer].copy(data=values)})
+
+
 def usable_samples(samples: xr.Dataset) -> xr.Dataset:
     """Load samples, leaving out and counting those with a missing value."""
     answer, source = answer_of(samples), source_of(samples, "The samples")
@@ -117,7 +143,7 @@ def usable_samples(samples: xr.Dataset) -> xr.Dataset:
     if reason := samples.attrs.get("unfit_for_training"):
         raise InputError(reason)
     require_holdable(samples.sizes["sample"], samples.sizes["band"], source)
-    samples = samples.transpose("sample", ...).compute()
+    samples = _normalised(samples.compute(), answer, source)
     values = samples[answer]
     present = np.isfinite(values.values) if values.dtype.kind == "f" else values.notnull().values
     usable = np.isfinite(samples["features"].values).all(axis=1)

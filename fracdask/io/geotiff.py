@@ -17,7 +17,7 @@ from fracdask.cube.palette import class_colours
 from fracdask.errors import InputError
 from fracdask.io.layers import Planes, chunk_batches, flat_layers
 
-_KEPT_ATTRS = ("training_places", "constraint")
+_KEPT_ATTRS = ("training_places", "constraint", "threshold")
 _BAND_TAGS = ("wavelength", "fwhm", "native_resolution")
 
 

@@ -12,11 +12,11 @@ import xarray as xr
 from fracdask.cube.grid import crs_of
 from fracdask.cube.legend import Legend
 from fracdask.cube.maps import ANSWER_DIMS
+from fracdask.cube.samples import SAMPLE_COORDS
 from fracdask.errors import InputError, listing
 from fracdask.io.layers import chunk_batches, flat_layers
 
 TABLE_SUFFIXES = (".csv", ".parquet", ".gpkg")
-_SAMPLE_COORDS = ("x", "y", "time", "time_end", "group", "stratum", "weight")
 _RESERVED = ("x", "y", "crs", "geometry")
 
 
@@ -78,7 +78,7 @@ def sample_rows(data: xr.Dataset) -> pd.DataFrame:
     if row not in data.dims:
         return data.drop_vars("spatial_ref", errors="ignore").to_dataframe().reset_index()
     coords = [name for name in data.coords if data[name].dims == (row,)]
-    coords.sort(key=lambda name: (*_SAMPLE_COORDS, name).index(name))
+    coords.sort(key=lambda name: (*SAMPLE_COORDS, name).index(name))
     columns = [data[name].to_series().reset_index(drop=True) for name in coords]
     for name, variable in data.data_vars.items():
         if variable.ndim == 1:

@@ -18,6 +18,7 @@ from fracdask.cube.images import unpacked
 from fracdask.cube.legend import Legend
 from fracdask.cube.maps import ANSWER_DIMS, Layer, fraction_layer, make_map
 from fracdask.cube.polygons import Polygons
+from fracdask.cube.samples import with_answer_dimension
 from fracdask.errors import InputError
 from fracdask.io.fraction_maps import COVERAGE
 from fracdask.io.reference_files import is_raster, open_reference
@@ -137,13 +138,7 @@ def as_reference_map(reference: Raster, classes: Classes = None) -> xr.Dataset:
     for answer in ("fraction", "quantity"):
         if isinstance(reference, xr.Dataset) and answer in reference:
             reference = reference.assign({answer: unpacked(reference[answer])})
-            if (dim := ANSWER_DIMS[answer]) in reference[answer].dims:
-                return reference
-            name = str(reference[dim].item()) if dim in reference.coords else answer
-            layer = (
-                reference[answer].drop_vars(str(dim), errors="ignore").expand_dims({dim: [name]})
-            )
-            return reference.drop_vars([answer, str(dim)], errors="ignore").assign({answer: layer})
+            return with_answer_dimension(reference, answer)
     class_map = as_class_map(reference, classes=classes, doubt_zero=True)
     result = xr.Dataset({"label": class_map}, attrs={"source": source_of(class_map)})
     if "time" in reference.coords and reference["time"].size == 1:

@@ -105,6 +105,8 @@ def responses(samples: xr.Dataset) -> xr.Dataset:
         totals = weights.groupby(strata).transform("sum")
         raised = weights["all"] * totals["all"] / totals["known"]
         samples = samples.assign_coords(weight=("sample", raised.to_numpy()))
+        if lost := sorted(map(str, set(strata) - set(strata[known]))):
+            samples = samples.assign_attrs(lost_strata=lost)
     return samples.isel(sample=known)
 
 
