@@ -18,6 +18,13 @@ from fracdask.series.mapping import Rows, as_rows
 from fracdask.series.maps import Layers
 
 MOST_THEIL_SEN_DATES = 2000
+_MEANINGS = {
+    "slope": "change a year",
+    "intercept": "the line at the first date",
+    "lower": "change a year, lower 95% limit",
+    "upper": "change a year, upper 95% limit",
+    "p": "p-value of the trend",
+}
 _CHANGED = Legend({0: "unchanged", 1: "changed"}, (255,))
 
 
@@ -62,7 +69,10 @@ def trend(data: Any, method: str = "least_squares", *, min_dates: int | None = N
     order, years = np.argsort(dates, kind="stable"), decimal_years(dates)
     image, rows = as_rows(series)
     plan = rows.values[order], years[order] - years.min(), method, max(min_dates, 3)
-    results = [Layer(name, layers.dim, layers.labels) for name in RESULTS]
+    results = [
+        Layer(name, layers.dim, layers.labels, attrs={"long_name": _MEANINGS[name]})
+        for name in RESULTS
+    ]
     return map_pixels(image, _trend, plan, results, partial=True).assign_attrs(method=method)
 
 
