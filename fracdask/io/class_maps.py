@@ -21,6 +21,7 @@ from fracdask.cube.pyramid import offer_levels
 from fracdask.errors import InputError
 from fracdask.io import raster
 from fracdask.io.cube_scenes import is_cube, lazy_cube
+from fracdask.io.geotiff import with_kept_attrs
 from fracdask.io.legends import find_legend
 from fracdask.io.sources import rasters_in
 from fracdask.io.uniform_blocks import read_sparing
@@ -70,7 +71,7 @@ def open_classes(
         (_open_cube if is_cube(file) else _open_raster)(file, classes, nodata, crs, chunks)
         for file in files
     ]
-    return mosaic(tiles)
+    return with_kept_attrs(mosaic(tiles), files)
 
 
 def _open_cube(source: str, classes: Any, nodata: Any, crs: Any, chunks: ChunkSpec) -> xr.DataArray:

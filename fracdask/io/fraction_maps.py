@@ -16,7 +16,9 @@ from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.maps import Layer, fraction_layer, make_map
 from fracdask.cube.scale import MIXED_SCALES
 from fracdask.errors import InputError, notify
+from fracdask.io.geotiff import with_kept_attrs
 from fracdask.io.images import ZERO_IS_FILL, open_image
+from fracdask.io.sources import listed
 
 COVERAGE = Layer("coverage", attrs={"long_name": "labelled share of the cell", "units": "1"})
 _ROUNDING = 0.0201  # whole percents of several covers miss 100 by this much
@@ -58,8 +60,10 @@ def open_fractions(
     xarray.Dataset
         A lazy map of ``fraction`` and ``coverage``, as from `aggregate`.
     """
+    source = listed(source)
     image = open_answers(source, names=names, scale=scale, crs=crs, chunks=chunks)
-    return as_fraction_map(without_codes(image, nodata), complete, min_coverage, scale is None)
+    result = as_fraction_map(without_codes(image, nodata), complete, min_coverage, scale is None)
+    return with_kept_attrs(result, source)
 
 
 def open_answers(source: Any, **options: Any) -> xr.DataArray:

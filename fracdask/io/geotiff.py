@@ -1,7 +1,8 @@
-"""Writing Cloud Optimized GeoTIFF."""
+"""Writing Cloud Optimized GeoTIFF, and reading back what its tags keep."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,10 +13,12 @@ import xarray as xr
 from fracdask.cube.bands import BAND_FACTS, Bands
 from fracdask.cube.execution import worker_count
 from fracdask.cube.legend import Legend
-from fracdask.cube.maps import ANSWER_DIMS
+from fracdask.cube.maps import ANSWER_DIMS, answer_of
 from fracdask.cube.palette import class_colours
 from fracdask.errors import InputError
 from fracdask.io.layers import Planes, chunk_batches, flat_layers
+from fracdask.io.raster import inspected, locate
+from fracdask.io.sources import rasters_in
 
 _KEPT_ATTRS = ("training_places", "constraint", "threshold")
 _BAND_TAGS = ("wavelength", "fwhm", "native_resolution")
@@ -73,6 +76,15 @@ def _tag(file: rasterio.io.DatasetWriter, data: xr.Dataset) -> None:
                 file.update_tags(position + 1, **{tag: values[position]})
         if "wavelength" in data.coords:
             file.update_tags(wavelength_units="Nanometers")
+
+
+def with_kept_attrs(data: xr.DataArray | xr.Dataset, source: Any) -> Any:
+    """Give an answer read from GeoTIFF the attributes that were kept as the file's tags."""
+    if (path := rasters_in(source)[0]).lower().endswith((".tif", ".tiff")):
+        with inspected(locate(path)) as file:
+            kept = {key: text for key, text in file.tags().items() if key in _KEPT_ATTRS}
+        (data if isinstance(data, xr.DataArray) else data[answer_of(data)]).attrs.update(kept)
+    return data
 
 
 def _with_nan(block: np.ndarray, part: Planes) -> np.ndarray:

@@ -17,6 +17,7 @@ from fracdask.io import raster
 from fracdask.io.class_maps import open_classes
 from fracdask.io.cube_scenes import is_cube, lazy_cube
 from fracdask.io.fraction_maps import as_fraction_map, open_answers, without_codes
+from fracdask.io.geotiff import with_kept_attrs
 from fracdask.io.images import open_image
 from fracdask.io.legends import find_legend
 from fracdask.io.sources import rasters_in
@@ -73,7 +74,8 @@ def open_reference(
             return stored
     if fraction or quantity or (classes is None and _holds_fractions(source)):
         image = open_answers(source, crs=crs)
-        return with_answer(image, fraction, quantity, nodata=nodata, min_coverage=min_coverage)
+        result = with_answer(image, fraction, quantity, nodata=nodata, min_coverage=min_coverage)
+        return with_kept_attrs(result, source)
     class_map = open_classes(source, classes=classes, nodata=nodata, crs=crs)
     legend = Legend.of(class_map)
     assert legend is not None
