@@ -14,7 +14,7 @@ def rows(run: Run) -> Iterator[Row]:
     """Time SVR on few and on many bands. The cost does not depend on the order of the pixels."""
     from sklearn.svm import SVR
 
-    for bands, side in ((10, run.size(400, 40)), (177, run.size(200, 30))):
+    for bands, side in ((10, run.size(400, 40)), (177, run.size(300, 30))):
         pixels, truth = city_pixels(side, bands)
         chosen = np.random.default_rng(0).choice(side**2, run.size(3000, 200), replace=False)
         training, settings = (pixels.T[chosen], truth[chosen, 0]), {"C": 3, "epsilon": 0.03}

@@ -1,6 +1,6 @@
 """The errors and the coverage of intervals that docs/models.md quotes.
 
-python -m benchmarks.studies.learners DATA [development] [berlin] [intervals] [lsl]
+python -m benchmarks.studies.learners DATA [development] [berlin] [intervals]
 """
 
 import sys
@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 import fracdask as fd
-from benchmarks.studies.learning_sets import berlin, development_sets
+from benchmarks.studies.learning_sets import berlin, city, development_sets
 from fracdask.scoring.metrics import ratio
 
 LEARNERS = ("auto", "kernel_ridge", "svm", "mlp", "ridge", "pls", "boosting", "forest")
@@ -48,11 +48,6 @@ def coverage(samples: xr.Dataset, learner: str, level: float = 0.9) -> pd.DataFr
     return pd.DataFrame(columns, [*names, "all"])
 
 
-def landslides(data: Path) -> xr.Dataset:
-    """Open the landslide points with their five terrain predictors."""
-    return fd.open_samples(data / "lsl/lsl.csv", label="lslpts", x="x", y="y", crs="EPSG:32717")
-
-
 def main(data: Path, parts: list[str]) -> None:
     """Print the chosen tables."""
     warnings.simplefilter("ignore")
@@ -71,16 +66,10 @@ def main(data: Path, parts: list[str]) -> None:
         )
         print(table.T.assign(mean=table.mean()).to_string())
     if "intervals" in parts:
-        for learner in ("binned_forest", "auto"):
-            print(learner, coverage(berlin(data), learner).to_string(), sep="\n")
-    if "lsl" in parts:
-        for learner, tune, repeats in (("linear", 0, 20), ("svm", 50, 1)):
-            for folds in ("spatial", "random"):
-                result = fd.validate(
-                    landslides(data), learner, folds=folds, tune=tune, repeats=repeats
-                )
-                print(learner, folds, f"AUC {result.metrics['auc'].iloc[-1]:.3f}")
+        for name, samples in (("City", city(10, 1, 20, seed=6)), ("Berlin", berlin(data))):
+            for learner in ("binned_forest", "auto"):
+                print(f"{name}, {learner}", coverage(samples, learner).to_string(), sep="\n")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or ["development", "berlin", "intervals", "lsl"])
+    main(Path(sys.argv[1]), sys.argv[2:] or ["development", "berlin", "intervals"])

@@ -16,7 +16,8 @@ from numba.extending import models, register_model
 
 from fracdask.kernels.jit import intrinsic
 
-_CPU = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_ASKED = config.CPU_FEATURES  # type: ignore[attr-defined]
+_CPU = codegen.get_host_cpu_features() if _ASKED is None else _ASKED
 VECTOR_BYTES = 128 if "+avx512f" in _CPU else 64 if "+avx" in _CPU else 32
 
 
@@ -65,7 +66,8 @@ def load(_: Any, values: Any, offset: Any) -> Any:
     vector = _Vector(values.dtype)
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(address(context, builder, values, *args, vector.count), align=4)
+        source = address(context, builder, values, args[0], args[1], vector.count)
+        return builder.load(source, align=4)
 
     return vector(values, types.intp), build
 
@@ -75,7 +77,8 @@ def store(_: Any, values: Any, offset: Any, vector: Any) -> Any:
     """Write a vector to consecutive values."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[2], address(context, builder, values, *args[:2], vector.count), align=4)
+        target = address(context, builder, values, args[0], args[1], vector.count)
+        builder.store(args[2], target, align=4)
 
     return types.none(values, types.intp, vector), build
 

@@ -95,6 +95,7 @@ def save(model: Any, path: PathLike, overwrite: bool) -> None:
 def load(path: PathLike, classes: Iterable[type]) -> Any:
     """Read what `save` wrote, building nothing but ``classes``."""
     with Path(path).expanduser().open("rb") as stream, np.lib.npyio.NpzFile(stream) as arrays:
+        assert arrays.zip is not None
         _require_size(sum(member.file_size for member in arrays.zip.infolist()), path)
         header = json.loads(arrays["header"].item())
         if header["fracdask_format"] > FORMAT_VERSION:

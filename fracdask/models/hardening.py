@@ -64,6 +64,8 @@ def harden(
         return rest.assign(label=("sample", labels))
     result = map_pixels(as_image(fraction), _harden, rule, [Legend.for_classes(rule.names).layer()])
     result["label"].attrs.update({k: v for k, v in fraction.attrs.items() if k == ATTRIBUTE})
+    if rule.threshold is not None:  # so that `assess` hardens reference by the same rule
+        result["label"].attrs["threshold"] = float(rule.threshold)
     return result
 
 

@@ -41,7 +41,7 @@ def kernel_ridge(problem: Problem, params: dict[str, Any]) -> Predictor:
     if len(centres) == len(features):
         weights = np.linalg.solve(among + alpha * identity, targets)
     else:
-        # The slight extra penalty keeps weights small enough for prediction in float32.
+        # The slight extra penalty keeps the system solvable where centres nearly coincide.
         gram, moments = alpha * (among + 1e-4 * identity), 0
         for start in range(0, len(features), _SLAB):
             block = similarity(features[start : start + _SLAB])

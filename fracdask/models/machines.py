@@ -79,6 +79,7 @@ class KernelMachine(Predictor):
     def evaluate(self, pixels: np.ndarray, dtype: type) -> np.ndarray:
         """Predict in one precision."""
         pixels, centres = _for_kernel(pixels, self.centres, dtype), self.centres
+        origin: np.ndarray
         if self.degree:
             origin, own = np.zeros(len(pixels), dtype), 0.0
             table = np.column_stack([self.gamma * centres, np.full(len(centres), self.coef0)])

@@ -84,7 +84,7 @@ class Model(Displayed):
 
     def agreement(self, scores: np.ndarray) -> np.ndarray | None:
         """Give a vote's agreement for (class, pixel) scores: 1 none, 2 partial, 3 complete."""
-        return self.vote and self.vote.agreement(scores)
+        return self.vote.agreement(scores) if self.vote else None
 
     def apply_to(self, samples: xr.Dataset) -> np.ndarray:
         """Give the (sample, name) values of complete samples; for labels, probabilities."""

@@ -3,10 +3,13 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import fracdask as fd
-from benchmarks.studies.learners import landslides
 from fracdask.models import learners
 from fracdask.models.tuning import random_search
 from tests.models.mixtures import as_samples, mixed
+
+
+def landslides(data):
+    return fd.open_samples(data / "lsl/lsl.csv", label="lslpts", x="x", y="y", crs="EPSG:32717")
 
 
 def test_tuning_finds_a_narrow_kernel_for_a_wavy_target():
