@@ -2,10 +2,11 @@
 
 import html
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeAlias
 
 import pandas as pd
 
-Block = str | pd.DataFrame | Mapping[str, str]
+Block: TypeAlias = str | pd.DataFrame | Mapping[str, str]
 
 _FIGURE = "{:.3f}".format
 

@@ -68,7 +68,7 @@ class Shown:
 
     def choices(self) -> list[tuple[str, Positions]]:
         """List the pictures that can be made, with the positions along `dim` that each needs."""
-        each = [(label, (position,)) for position, label in enumerate(self.labels)]
+        each: list[tuple[str, Positions]] = [(name, (i,)) for i, name in enumerate(self.labels)]
         if not self.together:
             return each
         if len(self.together) == 1:
@@ -141,7 +141,8 @@ def _layers(raster: Raster, bands: Sequence[str | int] | None) -> list[Shown]:
     grid = Grid.of(raster)
     if _is_image(raster):
         image = as_image(raster)
-        return [Shown("image", image, grid, tuple(colouring.composite_bands(image, bands)))]
+        name = str(image["band"].item()) if image.sizes["band"] == 1 else "image"
+        return [Shown(name, image, grid, tuple(colouring.composite_bands(image, bands)))]
     raster = raster.assign_coords(grid.coords())
     variables = raster.data_vars.values() if isinstance(raster, xr.Dataset) else [raster]
     layers = []

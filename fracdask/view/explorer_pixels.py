@@ -41,7 +41,7 @@ def spelled(layer: Shown, pixel: xr.DataArray, positions: Positions | None = Non
     values = values.round(3) if layer.of_shares else values
     chosen = positions or range(len(values))
     words = [
-        f"{layer.labels[i]} " * bool(layer.dim) + _word(values[i], legend)
+        f"{layer.labels[i]} " * (layer.labels != [layer.name]) + _word(values[i], legend)
         for i in chosen[:_MOST_NAMES]
     ]
     return ", ".join(words) + ", …" * (len(chosen) > _MOST_NAMES)
@@ -84,7 +84,7 @@ def _series(
     for position in positions[:_MOST_NAMES]:
         name, style = layer.labels[position], "o" if layer.legend else "o-"
         ax.plot(times, values[position], style, c=colours[name], ms=2.5, lw=1, label=text(name, 14))
-    ax.axvline(times[date], color="0.6", linewidth=0.8, zorder=0)
+    ax.axvline(times[date or 0], color="0.6", linewidth=0.8, zorder=0)
     if times.dtype.kind == "M":
         ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))

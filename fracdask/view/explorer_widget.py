@@ -19,7 +19,7 @@ from fracdask.cube.grid import Grid
 from fracdask.display import as_html
 from fracdask.errors import listing
 from fracdask.view.canvas import NO_DATA
-from fracdask.view.explorer_layers import Shown
+from fracdask.view.explorer_layers import Shown, figure
 from fracdask.view.explorer_pixels import chart, read_pixel, spelled
 from fracdask.view.explorer_views import Loaded, Loader, View
 
@@ -271,7 +271,7 @@ def _status(view: View, loaded: Loaded | None) -> str:
         return "The raster is out of view."
     words = ["Every pixel." if view.step == 1 else f"One pixel in {view.step} each way."]
     if np.isfinite(metres := loaded.grid.resolution):
-        words.append(f"A pixel of the picture is {metres:,.4g} m.")
+        words.append(f"A pixel of the picture is {figure(metres)} m.")
     if loaded.done < loaded.chunks:
         words.append(
             f"Showing the central {loaded.done} of {loaded.chunks:,} chunks, as this raster has no "

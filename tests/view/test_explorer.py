@@ -108,11 +108,11 @@ def test_dates_share_a_stretch_and_a_click_draws_the_series():
     explorer = fd.explore(xr.concat([first / 2, first], years))
     assert explorer.date.label == "2002"
     assert look(explorer, 9)[-1, -1, 0] == 255
-    assert "EVI 1" in click(explorer, 0.49, -0.49)
+    assert ">1</td>" in click(explorer, 0.49, -0.49)
     assert bytes(explorer.chart.value).startswith(b"\x89PNG")
     explorer.date.label = "2001"
     assert picture(explorer)[-1, -1, 0] == pytest.approx(128, abs=4)
-    assert "EVI 0.5" in explorer.values.value
+    assert ">0.5</td>" in explorer.values.value
     explorer.restretch.click()
     assert picture(explorer)[-1, -1, 0] == 255
 
