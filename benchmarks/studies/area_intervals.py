@@ -16,15 +16,17 @@ SIDE, POINTS, SAMPLES = 300, 300, 1000
 GRID = Grid((SIDE, SIDE), Affine(1000, 0, 0, 0, -1000, 0), as_crs("EPSG:6933"))  # 1 km² a pixel
 
 
-def coverage(mapped: xr.Dataset, strata: xr.Dataset, truth: np.ndarray, km2: float) -> float:
-    """Give the share of samples whose interval for the first cover holds ``km2``."""
-    hits = 0
+def coverages(strata: xr.Dataset, cases: dict[str, tuple]) -> None:
+    """Print how often each (map, truth by pixel, true km²) case's first interval holds the km²."""
+    hits = dict.fromkeys(cases, 0)
     for seed in range(SAMPLES):
         points = fd.draw(strata, POINTS, seed=seed)
-        points["roof"] = truth[(-points.y // 1000).astype(int), (points.x // 1000).astype(int)]
-        row = fd.area(mapped, samples=points, field="roof").iloc[0]
-        hits += row.lower <= km2 <= row.upper
-    return hits / SAMPLES
+        at = (-points.y // 1000).astype(int), (points.x // 1000).astype(int)
+        for name, (mapped, truth, km2) in cases.items():
+            row = fd.area(mapped, samples=points.assign(roof=truth[at]), field="roof").iloc[0]
+            hits[name] += row.lower <= km2 <= row.upper
+    for name, count in hits.items():
+        print(f"{name}: {count / SAMPLES:.1%}", flush=True)
 
 
 def main() -> None:
@@ -35,13 +37,9 @@ def main() -> None:
     fractions = make_map(GRID, [fraction_layer(["roof"])], [shown[None]])
     legend, classes = Legend.for_classes(["roof", "other"]), np.where(true > 0.5, "roof", "other")
     labels = make_map(GRID, [legend.layer()], [np.where(shown > 0.5, 1, 2).astype(np.uint8)])
-    cases = {
-        "difference": (fractions, fractions, true, true.sum()),
-        "stratified by class": (labels, labels, classes, np.sum(true > 0.5)),
-        "other strata": (labels, fractions, classes, np.sum(true > 0.5)),
-    }
-    for name, case in cases.items():
-        print(f"{name}: {coverage(*case):.1%}", flush=True)
+    labelled = labels, classes, np.sum(true > 0.5)
+    coverages(fractions, {"difference": (fractions, true, true.sum()), "other strata": labelled})
+    coverages(labels, {"stratified by class": labelled})
 
 
 if __name__ == "__main__":

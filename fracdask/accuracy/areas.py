@@ -9,7 +9,7 @@ from fracdask.accuracy.maps import Answer
 from fracdask.accuracy.summing import mapped_areas
 from fracdask.accuracy.zones import Zones, as_zones
 from fracdask.cube.grid import Raster
-from fracdask.errors import InputError, listing, require_choice
+from fracdask.errors import InputError, listing
 from fracdask.io.raster import PathLike
 
 
@@ -20,6 +20,7 @@ def area(
     zones: Any = None,
     zone_field: str | None = None,
     design: str | None = None,
+    normalize: bool = False,
     level: float = 0.95,
     seed: int = 0,
     **options: Any,
@@ -40,6 +41,8 @@ def area(
     design : {"random", "stratified"}, optional
         Declares samples without weights a simple random sample, or one that is stratified by this
         map's classes.
+    normalize : bool, default False
+        Make shares of the raw solution of `unmix` first, as its own ``normalize`` does.
     level : float, default 0.95
         The confidence level.
     seed : int, default 0
@@ -55,9 +58,8 @@ def area(
         valid at every time. A probability sample adds ``lower``, ``upper``, ``uncorrected_km2``
         and the ``n`` samples used, and for labels the accuracies of `ErrorMatrix.areas`.
     """
-    answer = Answer.of(map)
+    answer = Answer.of(map).normalized() if normalize else Answer.of(map)
     answer.require_area()
-    require_choice("design", design, (None, "random", "stratified"))
     if samples is None and (given := [*options, *["design"] * bool(design)]):
         raise InputError(f"area takes {listing(given)} only with samples= (--samples).")
     zones = None if zones is None else as_zones(zones, zone_field)

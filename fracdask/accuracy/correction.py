@@ -1,6 +1,5 @@
 """Correcting mapped areas with a probability sample, and giving them intervals."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,9 @@ import pandas as pd
 
 from fracdask.accuracy.maps import Answer
 from fracdask.accuracy.pairing import Pairs
-from fracdask.accuracy.summing import mapped_areas
+from fracdask.accuracy.weighting import is_designed, weighted
 from fracdask.accuracy.zones import Zones
-from fracdask.errors import InputError, listing, notify
+from fracdask.errors import notify
 from fracdask.scoring.estimators import Design, bounded, class_estimates, normal_reach
 from fracdask.scoring.metrics import ratio
 from fracdask.scoring.places import Places
@@ -25,14 +24,14 @@ def corrected(
 ) -> pd.DataFrame:  # fmt: skip
     """Correct a table of mapped areas, which is indexed by time, zone and cover."""
     pairs = Pairs.of(answer, samples, **options)
-    if design is None and not {"weight", "stratum"} & set(pairs.places.coords):
+    if not is_designed(pairs, design):
         notify(
-            "The samples have no weights, so they are not known to be a probability sample: areas "
-            "are as mapped, with no interval. Use fd.draw, or declare their design= (--design)."
+            "The samples lack a stratum and a weight, so they are not known to be a probability "
+            "sample: areas are as mapped, with no interval. Use fd.draw, or declare their design= "
+            "(--design)."
         )
         return table
-    pairs = _weighted(pairs, answer, design, None if zones else table)
-    pairs = pairs.unflattered(answer, neighbours=False)
+    pairs = weighted(pairs, answer, design, zones).unflattered(answer, neighbours=False)
     place, stratum, weight = (
         Places.of(pairs.places).unit,
         pairs.stratum,
@@ -76,45 +75,6 @@ def corrected(
 def _with(table: pd.DataFrame, estimates: pd.DataFrame) -> pd.DataFrame:
     estimates = estimates.set_axis(table.index)
     return table.assign(km2=estimates.pop("area").fillna(table["km2"]), **estimates)
-
-
-def _weighted(
-    pairs: Pairs, answer: Answer, design: str | None, table: pd.DataFrame | None
-) -> Pairs:
-    """Give each sample its weight, from the map itself where the strata are the map's classes."""
-    places, count = pairs.places, len(pairs.true)
-    classes = pairs.mapped.idxmax(axis=1).to_numpy(str)
-    if design == "stratified":
-        places = places.assign_coords(stratum=("sample", classes))
-    weight = pd.Series(places["weight"].values if "weight" in places.coords else 1.0, range(count))
-    if not (pd.api.types.is_numeric_dtype(weight) and weight.between(0, np.inf, "neither").all()):
-        raise InputError("Each sample needs a positive weight: the area that it stands for.")
-    strata = places["stratum"].values.astype(str) if "stratum" in places.coords else None
-    if answer.kind == "label" and strata is not None and (strata == classes).all():
-        weight *= _class_areas(answer, table, pairs.step, classes) / weight.groupby(
-            [pairs.step, classes]
-        ).transform("sum")
-    elif "weight" not in places.coords and design != "random":
-        raise InputError(
-            "The samples are stratified, but not by the classes of a label map, and have no "
-            "weights. Add a column 'weight': each stratum's area over its number of samples."
-        )
-    return replace(pairs, places=places.assign_coords(weight=("sample", weight.to_numpy())))
-
-
-def _class_areas(
-    answer: Answer, table: pd.DataFrame | None, step: np.ndarray, classes: np.ndarray
-) -> np.ndarray:
-    """Give the mapped km² of each sample's class at its time."""
-    km2 = (mapped_areas(answer, None) if table is None else table)["km2"].droplevel("zone")
-    keys = pd.MultiIndex.from_arrays([step, classes])
-    unsampled = km2[(km2 > 0) & ~km2.index.isin(keys) & km2.index.isin(step, "time")]
-    if len(unsampled):
-        raise InputError(
-            f"No sample lies in the mapped {listing(unsampled.index.unique('cover'))}, so what is "
-            "there is unknown. Sample every class of the map."
-        )
-    return km2.reindex(keys).to_numpy()
 
 
 def _resampled(place: np.ndarray, stratum: np.ndarray, seed: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The map of differences between a map and a raster of reference."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from fracdask.accuracy.maps import Answer
-from fracdask.accuracy.pairing import Pairs, map_spelling
+from fracdask.accuracy.pairing import REST, Pairs, map_spelling
 from fracdask.accuracy.trained_ground import TrainedGround
 from fracdask.cube.chunks import as_dask
 from fracdask.cube.class_maps import as_class_map
@@ -27,7 +28,7 @@ _AGREEMENT = Legend({1: "same", 2: "different"}, (0,))
 
 
 def difference_map(
-    answer: Answer, pairs: Pairs, reference: Any, options: dict[str, Any]
+    answer: Answer, pairs: Pairs, held_steps: np.ndarray, reference: Any, options: dict[str, Any]
 ) -> xr.Dataset | None:
     """Give map less reference lazily, or None unless the reference is one raster.
 
@@ -56,7 +57,7 @@ def difference_map(
         true = _on_the_map(layers[step], answer, covers, options).rechunk((-1, *mapped.chunks[1:]))
         arrays.append(
             da.map_blocks(
-                _subtract, mapped, true, segments, covers, years[step], job,
+                _subtract, mapped, true, segments, covers, years[step], step in held_steps, job,
                 meta=np.empty((0,) * 3, "f4"),
                 chunks=(1 if labels else len(covers), *mapped.chunks[1:]),
             )
@@ -99,16 +100,20 @@ def _on_the_map(
         chosen = _some(options, "background", "within", "min_coverage")
         cells = aggregate(cells, like=answer.as_image(), **chosen)
     layer = cells[kind := answer_of(cells)].transpose(ANSWER_DIMS[kind], "y", "x")
-    names, data = np.array(map_spelling(layer[layer.dims[0]].values, answer)), as_dask(layer.data)
-    if answer.kind == "label":  # what the covers leave over, as `reference_samples` calls it
-        names, data = np.append(names, "other"), da.vstack([data, 1 - data.sum(axis=0)[None]])
-    nothing = 0 * data.sum(axis=0)
-    return da.stack([nothing + data[names == cover].sum(axis=0) for cover in covers])
+    names, data = list(layer[layer.dims[0]].values), as_dask(layer.data)
+    nothing, prevailing = 0 * data.sum(axis=0), answer.kind == "label" and answer.threshold is None
+    if prevailing:  # what the covers leave over, as `reference_samples` calls it
+        names, data = [*names, REST], da.vstack([data, 1 - data.sum(axis=0)[None]])
+    spelled, join = np.array(map_spelling(names, answer)), da.max if prevailing else da.sum
+    layers = [join(data[spelled == c], axis=0) if c in spelled else nothing for c in covers]
+    if answer.threshold is not None:  # the rest wins where no cover reaches it
+        layers[-1] = nothing + np.float32(answer.threshold)
+    return da.stack(layers) + nothing
 
 
 def _subtract(
     mapped: np.ndarray, true: np.ndarray, segments: np.ndarray | None, covers: list[str],
-    year: float, job: tuple, block_info: Any = None,
+    year: float, held: bool, job: tuple, block_info: Any = None,
 ) -> np.ndarray:  # fmt: skip
     kind, names, ground = job
     rows, columns = np.nonzero(np.isfinite(true).all(axis=0))
@@ -121,6 +126,7 @@ def _subtract(
         pixels = (top + rows) * grid.shape[1] + left + columns
         units = pixels if segments is None else segments[rows, columns]
         near = ground.near(grid.x[left + columns], grid.y[top + rows])
+        ground = replace(ground, as_predicted=held)
         shown, _ = ground.unflattered(shown, units, np.full(rows.size, year), near)
     values = shown.reindex(columns=covers, fill_value=0).to_numpy()
     if kind == "label":

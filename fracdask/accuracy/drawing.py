@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -12,22 +13,23 @@ import numpy as np
 import pandas as pd
 
 from fracdask.accuracy.maps import Answer
+from fracdask.accuracy.weighting import strata_of
 from fracdask.cube.chunks import spans, windows
 from fracdask.cube.execution import compute
 from fracdask.cube.grid import Raster
 from fracdask.cube.ground import PixelAreas
 from fracdask.errors import InputError, listing, notify, require_choice
+from fracdask.io.raster import PathLike
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
 MOST_DRAWN = 1_000_000
-_QUARTERS = ("0-25%", "25-50%", "50-75%", "75-100%")
 _ENOUGH_FOR_A_CLASS = 50
 
 
 def sample_size(
-    map: Raster | Mapping[str, float],
+    map: Raster | PathLike | Mapping[str, float],
     users: float | Mapping[str, float] = 0.8,
     *,
     standard_error: float = 0.01,
@@ -36,7 +38,7 @@ def sample_size(
 
     Parameters
     ----------
-    map : xarray.Dataset, class map or mapping of str to float
+    map : xarray.Dataset, class map, path or mapping of str to float
         The map to `draw` from, or the mapped area of each class.
     users : float or mapping of str to float, default 0.8
         The user's accuracy that is expected, of all classes or of each.
@@ -47,7 +49,7 @@ def sample_size(
     -------
     int
     """
-    if isinstance(map, Raster):
+    if isinstance(map, Raster | str | os.PathLike):
         names, strata = _strata(Answer.of(map))
         sizes = pd.Series(_counts(strata, len(names)).sum(axis=(1, 2)), names)
     else:
@@ -63,13 +65,17 @@ def sample_size(
 
 
 def draw(
-    map: Raster, n: int, *, allocation: str | Mapping[str, int] = "balanced", seed: int = 0
+    map: Raster | PathLike,
+    n: int,
+    *,
+    allocation: str | Mapping[str, int] = "balanced",
+    seed: int = 0,
 ) -> GeoDataFrame:
     """Draw a stratified random sample of pixels, to be labelled and passed to `area` or `assess`.
 
     Parameters
     ----------
-    map : xarray.Dataset or class map
+    map : xarray.Dataset, class map or path
         The strata are its classes, the largest of its fractions, or the quarters of a lone
         fraction. Of a dated map the last step counts.
     n : int
@@ -114,17 +120,8 @@ def draw(
 
 def _strata(answer: Answer) -> tuple[list[str], da.Array]:
     """Give the strata's names, and (y, x) positions in them; no data is one past the last."""
-    answer.require_area()
-    if answer.kind == "label":
-        return answer.names, answer.data[-1, 0]
-    lone = len(answer.names) == 1
-    names = [f"{answer.names[0]} {quarter}" for quarter in _QUARTERS] if lone else answer.names
-    return names, answer.data[-1].map_blocks(_stratum, len(names), drop_axis=0, dtype=np.uint16)
-
-
-def _stratum(fractions: np.ndarray, count: int) -> np.ndarray:
-    found = fractions.argmax(axis=0) if len(fractions) > 1 else (4 * fractions[0]).clip(0, 3)
-    return np.where(np.isfinite(fractions).all(axis=0), found, count).astype(np.uint16)
+    strata = strata_of(answer)
+    return strata.names, strata.data[-1, 0]
 
 
 def _counts(strata: da.Array, count: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,22 +17,17 @@ from fracdask.cube.grid import Grid, Raster, source_of, with_yx
 from fracdask.cube.images import make_image
 from fracdask.cube.legend import Legend, declared_nodata
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
+from fracdask.cube.shares import normalized
 from fracdask.errors import InputError
-from fracdask.io.raster import PathLike, inspected, locate
+from fracdask.io.raster import PathLike
 from fracdask.io.reference_files import is_raster, open_reference
-from fracdask.scoring.training_places import ATTRIBUTE
 
 
 def open_map(path: PathLike, **reading: Any) -> Raster:
     """Open a store, or a raster of fractions or classes, keeping its partly labelled pixels."""
     if not is_raster(path):
         raise InputError(f"{path} is no map. Give a store, or a raster of fractions or classes.")
-    map = open_reference(path, min_coverage=0, **reading)
-    if Path(path).suffix.lower() in (".tif", ".tiff"):
-        with inspected(locate(path)) as file:
-            kept = {k: text for k, text in file.tags().items() if k in (ATTRIBUTE, "constraint")}
-        (map if isinstance(map, xr.DataArray) else map[answer_of(map)]).attrs.update(kept)
-    return map
+    return open_reference(path, min_coverage=0, **reading)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +84,30 @@ class Answer:
     @property
     def times(self) -> xr.Variable | None:
         """The map's dates, if it has a time dimension."""
-        return self.map["time"].variable if "time" in self.map[self.kind].dims else None
+        return self.map["time"].variable if "time" in self.map[answer_of(self.map)].dims else None
+
+    @property
+    def attrs(self) -> dict[Any, Any]:
+        """The attributes of the answer's variable."""
+        return self.map[answer_of(self.map)].attrs
+
+    @property
+    def raw(self) -> bool:
+        """Whether the fractions are a solution of `unmix` that need not be shares."""
+        return self.attrs.get("constraint", "full") != "full"
+
+    @property
+    def threshold(self) -> float | None:
+        """The share that a cover needed when `harden` made these labels; the last is the rest."""
+        return float(self.attrs["threshold"]) if "threshold" in self.attrs else None
+
+    def normalized(self) -> Answer:
+        """Make shares of raw fractions."""
+        if self.kind != "fraction":
+            return self
+        marked = self.map.assign(fraction=self.map["fraction"].assign_attrs(constraint="full"))
+        data = self.data.map_blocks(normalized, 1, dtype=self.data.dtype)
+        return replace(self, map=marked, data=data)
 
     def as_image(self) -> xr.DataArray:
         """Dress the values as an image, so that they can be sampled like one."""
@@ -102,15 +120,23 @@ class Answer:
             return image.assign_coords(time=self.map["time"].variable)
         return image
 
+    def no_shares(self) -> InputError:
+        """Say that the fractions are far outside 0–1."""
+        return InputError(
+            f"{self.source} holds fractions outside 0–1. If they are percent or have a code for "
+            "no data, open the file with fd.open_fractions."
+        )
+
     def require_area(self) -> None:
         """Refuse a map whose values are not shares of known ground."""
         if self.kind == "quantity":
             raise InputError(f"{self.source} holds a quantity; areas are of fractions or labels.")
         if self.grid.crs is None or self.grid.crs.ellipsoid is None:
             raise InputError(f"{self.source} has no CRS, so its area is unknown. Assign one.")
-        if self.map[self.kind].attrs.get("constraint", "full") != "full":
+        if self.raw:
             raise InputError(
-                f"{self.source} holds raw unmixing weights, not shares. Unmix with normalize=True."
+                f"{self.source} holds raw unmixing weights, not shares. Pass normalize=True "
+                "(--normalize) to area or unmix."
             )
 
 

@@ -16,9 +16,12 @@ from fracdask.cube.maps import ANSWER_DIMS, answer_of
 from fracdask.errors import InputError, listing, notify
 from fracdask.reference.sources import reference_samples
 from fracdask.reference.timing import steps_of
+from fracdask.scoring.estimators import unsampled
 from fracdask.scoring.places import years_of
 
 MOST_PAIRED = 1_000_000
+REST = "other"  # the class of whatever the others are not
+_FAR_FROM_HALF = 1.5  # other tools' regressions overshoot 0–1, but not by as much as this
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,21 +35,25 @@ class Pairs:
     mapped, true : pandas.DataFrame
         A column for each cover, target or class; a label is 1 in its class. A cover that the
         reference says nothing of is NaN in ``true``.
+    held : ndarray or None
+        The training sample whose out-of-fold prediction each place shows, or −1.
     """
 
     places: xr.Dataset
     mapped: pd.DataFrame
     true: pd.DataFrame
     left_out: int = 0
-    out_of_fold: int = 0
+    held: np.ndarray | None = None
 
     @classmethod
     def of(cls, answer: Answer, reference: Any, **options: Any) -> Pairs:
         """Read the map at the reference, which is anything that `reference_samples` takes."""
-        kind = "label" if answer.kind == "label" else "fraction"
+        kind = "label" if answer.kind == "label" and answer.threshold is None else "fraction"
         options = {"n": MOST_PAIRED, **options}
         samples = reference_samples(answer.as_image(), reference, answer=kind, **options)
         source, found = source_of(samples, "The reference"), answer_of(samples)
+        if found == "fraction" and answer.threshold is not None:
+            samples, found = _hardened(samples, answer), "label"
         if found != answer.kind:
             raise InputError(f"{source} holds a {found}, but {answer.source} a {answer.kind}.")
         values = samples["features"].transpose("sample", "band").values
@@ -56,6 +63,12 @@ class Pairs:
         else:
             mapped = pd.DataFrame(values.astype(np.float64), columns=samples["band"].values)
             true = samples[found].transpose("sample", ...).to_pandas().astype(np.float64)
+            if (
+                found == "fraction"
+                and not answer.raw
+                and np.abs(values - 0.5).max() > _FAR_FROM_HALF
+            ):
+                raise answer.no_shares()
         true = _in_the_maps_names(true.reset_index(drop=True), answer, source)
         mapped = mapped.reindex(columns=true.columns, fill_value=0.0)
         places = samples.drop_vars(list(samples.data_vars))
@@ -75,8 +88,10 @@ class Pairs:
             return self
         x, y = self.places["x"].values, self.places["y"].values
         units, near = units_at(answer, x, y), ground.near(x, y) if neighbours else None
-        shown, known = ground.unflattered(self.mapped[answer.names], units, self.years, near)
-        keep = shown.notna().all(axis=1).to_numpy()
+        shown, held = ground.unflattered(
+            self.mapped[answer.names], units, self.years, near, self.step
+        )
+        keep, known = shown.notna().all(axis=1).to_numpy(), held >= 0
         if neighbours and "group" in self.places.coords:
             group = pd.Series(self.places["group"].values)
             keep = keep & (known | ~group.isin(group[np.isin(units, ground.units)].dropna()).values)
@@ -97,11 +112,25 @@ class Pairs:
         if "weight" in places.coords:
             weight, keys = pd.Series(places["weight"].values), [self.step, self.stratum]
             whole, rest = (w.groupby(keys).transform("sum") for w in (weight, weight * keep))
+            if "stratum" in places.coords and (lost := (rest == 0).to_numpy()).any():
+                raise unsampled(
+                    f"{s} (but at training places)" for s in set(places["stratum"].values[lost])
+                )
             places = places.assign_coords(weight=("sample", (weight * whole / rest).to_numpy()))
         return replace(
             self, places=places.isel(sample=keep), mapped=mapped[keep], true=self.true[keep],
-            left_out=int(np.sum(~keep)), out_of_fold=int(known.sum()),
+            left_out=int(np.sum(~keep)), held=held[keep],
         )  # fmt: skip
+
+    @property
+    def out_of_fold(self) -> int:
+        """The number of places that show an out-of-fold prediction."""
+        return 0 if self.held is None else int(np.sum(self.held >= 0))
+
+    @property
+    def held_steps(self) -> np.ndarray:
+        """The time steps in which out-of-fold predictions stand in for the map."""
+        return np.unique(self.step[[] if self.held is None else self.held >= 0])
 
     @property
     def step(self) -> np.ndarray:
@@ -126,25 +155,61 @@ def _indicators(labels: np.ndarray) -> pd.DataFrame:
     return pd.get_dummies(labels.astype(str), dtype=np.float64)
 
 
+def _hardened(samples: xr.Dataset, answer: Answer) -> xr.Dataset:
+    """Label reference fractions by the threshold that made the map's labels."""
+    shares = samples["fraction"].transpose("sample", "cover").to_pandas()
+    shares = shares.T.groupby(pd.Index(map_spelling(shares.columns, answer))).sum().T
+    *covers, rest = answer.names
+    if shares.columns.intersection(covers).empty:
+        raise _no_shared_name(samples["cover"].values, answer, source_of(samples, "The reference"))
+    scores = shares.reindex(columns=covers, fill_value=0).assign(**{rest: answer.threshold})
+    labels = scores.astype(np.float32).idxmax(axis=1).to_numpy(object)
+    return samples.drop_dims("cover").assign(label=("sample", labels))
+
+
 def map_spelling(names: Any, answer: Answer) -> list[str]:
-    """Spell the reference's names as the map does. One quantity is the map's one, by any name."""
+    """Spell the reference's names as the map does.
+
+    One quantity is the map's one, by any name. A map's class "other" is every class that it does
+    not name, and beside one class, the reference's "other" is the second of a map of two.
+    """
     if answer.kind == "quantity" and len(names) == len(answer.names) == 1:
         return answer.names
     folded = {name.casefold(): name for name in answer.names}
-    return [n if n in answer.names else folded.get(n.casefold(), n) for n in map(str, names)]
+    names = [n if n in answer.names else folded.get(n.casefold(), n) for n in map(str, names)]
+    unmatched = [name for name in answer.names if name not in names]
+    if answer.kind != "label" or len(unmatched) == len(answer.names):
+        return names
+    if REST in answer.names:
+        return [name if name in answer.names else REST for name in names]
+    if len(names) == len(answer.names) == 2:
+        return [unmatched[0] if name == REST else name for name in names]
+    return names
+
+
+def _no_shared_name(names: Any, answer: Answer, source: str) -> InputError:
+    return InputError(
+        f"{source} has {listing(names)}, and {answer.source} has {listing(answer.names)}: "
+        "no name is in both. Give the reference the map's names, with classes= (--classes)."
+    )
 
 
 def _in_the_maps_names(true: pd.DataFrame, answer: Answer, source: str) -> pd.DataFrame:
     """Give the reference the map's spelling and order; classes that only it has come last."""
     names = pd.Index(map_spelling(true.columns, answer))
+    if merged := [own for own in true.columns[names == REST] if own.casefold() != REST]:
+        notify(f"{source}: {listing(merged)} count as the map's '{REST}'.")
     true = true.set_axis(names, axis=1) if names.is_unique else true.T.groupby(names).sum().T
     strangers = [name for name in true.columns if name not in answer.names]
     if len(strangers) == true.shape[1]:
-        raise InputError(
-            f"{source} has {listing(strangers)}, and {answer.source} has {listing(answer.names)}: "
-            "no name is in both. Give the reference the map's names, with classes= (--classes)."
-        )
+        raise _no_shared_name(strangers, answer, source)
     if answer.kind == "label":
+        if strangers == [REST] and true.shape[1] == 2:
+            raise InputError(
+                f"{source} tells only {true.columns.drop(REST)[0]} from the rest, and "
+                f"{answer.source} has {listing(answer.names)}. Call the map's other classes "
+                f"'{REST}' when opening it (classes=, --map-classes), or use fd.harden(cover=)."
+            )
         if strangers:
             notify(f"The map never shows {listing(strangers)}; those samples count as errors.")
         return true.reindex(columns=[*answer.names, *strangers], fill_value=0.0)
@@ -153,4 +218,6 @@ def _in_the_maps_names(true: pd.DataFrame, answer: Answer, source: str) -> pd.Da
     if not full and (unscored := [name for name in answer.names if name not in true]):
         others = f", only {listing(strangers)}" if strangers else ""
         notify(f"{source} has no {listing(unscored)}{others}; the map is not checked for that.")
+    elif strangers and len(answer.names) > 1:
+        notify(f"{source} also has {listing(strangers)}, which the map does not show.")
     return true.reindex(columns=answer.names, fill_value=0.0 if full else np.nan)

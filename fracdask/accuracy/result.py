@@ -253,6 +253,8 @@ def _in_zones(run: xr.Dataset, zones: Zones) -> dict[Any, np.ndarray]:
 
 def _members(run: xr.Dataset, key: Any) -> dict[Any, np.ndarray]:
     if isinstance(key, str):
+        if "time" in run.coords:
+            run = run.assign_coords(time=run["time"].broadcast_like(run["sample"]).variable)
         known = [str(name) for name, part in run.variables.items() if part.dims == ("sample",)]
         require_choice("key", key, known + ["year"] * ("time" in known))
         key = pd.array(years_of(run["time"].values), "Int64") if key == "year" else run[key].values

@@ -36,10 +36,7 @@ def mapped_areas(answer: Answer, zones: Zones | None) -> pd.DataFrame:
         _require_overlap(on_map := sums[0, :, -2:].sum(axis=1), zones, answer)
         sums[..., -1] += zones.beyond(answer.grid, on_map)
     if (sums[..., :count].max(axis=-1) > 1.001 * sums[..., -2]).any() or (sums < 0).any():
-        raise InputError(
-            f"{answer.source} holds fractions outside 0–1. If they are percent or have a code for "
-            "no data, open the file with fd.open_fractions."
-        )
+        raise answer.no_shares()
     keys = [range(shape[0]), range(shape[1]), answer.names]
     columns = {
         "km2": sums[..., :count].ravel(),

@@ -15,7 +15,9 @@ from fracdask.cube.placing import reproject
 from fracdask.objects.painting import ids_at
 from fracdask.reference.picking import pixels_of
 from fracdask.scoring.places import within
-from fracdask.scoring.training_places import TrainingPlaces, signature
+from fracdask.scoring.training_places import TrainingPlaces, as_mapped, signature
+
+_UNCHANGED = 0.98  # the share of training places at which a map shows what the model gave
 
 
 def units_at(answer: Answer, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -29,13 +31,16 @@ def units_at(answer: Answer, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class TrainedGround:
-    """A map's training samples, with the `units_at` them and their positions in metres."""
+    """A map's training samples, with the `units_at` them and their positions in metres.
+
+    The out-of-fold values speak only for a map that is ``as_predicted``.
+    """
 
     training: TrainingPlaces
     units: np.ndarray
     points: np.ndarray
     grid: Grid
-    answer: str
+    as_predicted: bool
 
     @classmethod
     def of(cls, answer: Answer) -> TrainedGround | None:
@@ -45,34 +50,47 @@ class TrainedGround:
         x, y = reproject(training.x, training.y, as_crs(training.crs or None), answer.grid.crs)
         points = to_metres(x, y, answer.grid.crs)
         points = points[np.isfinite(points).all(axis=1)]
-        return cls(training, units_at(answer, x, y), points, answer.grid, answer.kind)
+        as_predicted = answer.kind == training.answer and "never_shrinks" not in answer.attrs
+        return cls(training, units_at(answer, x, y), points, answer.grid, as_predicted)
 
     def near(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Mark the points that may share a native pixel with a training sample."""
         return within(to_metres(x, y, self.grid.crs), self.points, self.training.reach)
 
     def unflattered(
-        self, mapped: pd.DataFrame, units: np.ndarray, years: np.ndarray, near: np.ndarray | None
+        self,
+        mapped: pd.DataFrame,
+        units: np.ndarray,
+        years: np.ndarray,
+        near: np.ndarray | None,
+        steps: np.ndarray | None = None,
     ) -> tuple[pd.DataFrame, np.ndarray]:
         """Replace the map's (point, name) values where they would flatter it.
 
-        A unit that was trained on gets the prediction held out for that unit, year and image, and
-        is marked in the second result; without one it is NaN. So are the other points ``near``.
+        A unit that was trained on gets the prediction held out for that unit, year and image;
+        without one it is NaN. So are the other points ``near``. The second result is the training
+        sample whose prediction each point got, or −1. Given each point's time step, a step that
+        differs from the model's at many training places is of another image or was changed: its
+        chance matches would be a biased few, so they are NaN too.
         """
         training = self.training
         asked, own = (pd.DataFrame({"unit": ids}).reset_index() for ids in (units, self.units))
         point, sample = asked.merge(own, on="unit")[["index_x", "index_y"]].to_numpy().T
-        values, replaced = mapped.to_numpy(np.float64, copy=True), np.zeros(len(units), bool)
+        values, held = mapped.to_numpy(np.float64, copy=True), np.full(len(units), -1)
         values[point] = np.nan
         if near is not None:
             values[near] = np.nan
-        if self.answer == training.answer and set(mapped.columns) <= set(training.names):
+        if self.as_predicted and set(mapped.columns) <= set(training.names):
             fitted = training.signature[sample]
             shown = signature(mapped.reindex(columns=training.names).to_numpy())[point]
             differs = np.abs(fitted - shown) > 1e-3 * np.fmax(np.abs(fitted), 1)
-            differs |= np.abs(training.year[sample] - years[point]) > 0
-            usable = ~differs & ~np.isnan(training.held_out[sample]).any(axis=1)
+            timely = ~(np.abs(training.year[sample] - years[point]) > 0)
+            usable = timely & ~differs & ~np.isnan(training.held_out[sample]).any(axis=1)
+            if steps is not None:
+                matched = pd.Series(~differs[timely]).groupby(point[timely]).any()
+                share = matched.groupby(steps[matched.index]).mean()
+                usable &= np.isin(steps[point], share.index[share >= _UNCHANGED])
             columns = [training.names.index(name) for name in mapped.columns]
-            values[point[usable]] = training.held_out[np.ix_(sample[usable], columns)]
-            replaced[point[usable]] = True
-        return pd.DataFrame(values, mapped.index, mapped.columns), replaced
+            held_out = as_mapped(training.held_out[sample[usable]], training.answer)
+            values[point[usable]], held[point[usable]] = held_out[:, columns], sample[usable]
+        return pd.DataFrame(values, mapped.index, mapped.columns), held

@@ -16,6 +16,7 @@ from fracdask.models import tuning
 from fracdask.models.learners import learner_name
 from fracdask.models.training import fit_model, prepare
 from fracdask.scoring.cross_validation import each_fold, pooled
+from fracdask.scoring.estimators import require_weights
 from fracdask.scoring.folds import Fold, repeated_folds, resolve_kind
 from fracdask.scoring.places import Places, leak_distance
 
@@ -141,6 +142,8 @@ def score(
     params: dict[str, Any],
 ) -> Accuracy:  # fmt: skip
     """Fit a learner afresh in each fold, and pool each repeat's predictions."""
+    if "weight" in samples.coords:
+        require_weights(samples["weight"].values)
     fit = functools.partial(_fit_predict, learner=learner, seed=seed, tune=tune, params=params)
     flat = [fold for split in splits for fold in split]
     results = each_fold(samples, flat, fit, label="Validating")

@@ -9,6 +9,12 @@ import click
 from fracdask.cli.options import Classes, Command
 from fracdask.cli.printing import echo_json
 
+design_option = click.option(
+    "--design",
+    type=click.Choice(["random", "stratified"]),
+    help="How a sample without weights was drawn.",
+)
+
 
 def map_argument(command: Command) -> Command:
     """Add MAP and the options for reading it, and pass it on opened."""

@@ -7,11 +7,14 @@ import numpy as np
 import xarray as xr
 
 from fracdask.cube.bands import Bands, to_nanometres
+from fracdask.cube.decoding import COMMON_FILLS, HUGE
 from fracdask.cube.grid import source_of
-from fracdask.cube.samples import usable_samples
+from fracdask.cube.samples import class_names, usable_samples
 from fracdask.errors import InputError, listing, notify
 
 PURE = 0.99  # the least fraction of one cover that makes a sample pure
+BROAD_BANDS = 20  # the most that a sensor has which is no spectrometer
+_METRES = 1e-4  # wavelengths under this are in metres
 
 
 def make_library(
@@ -84,8 +87,31 @@ def as_library(library: xr.DataArray | xr.Dataset) -> xr.DataArray:
     covers = (
         np.broadcast_to(library["cover"].values, len(names)) if "cover" in library.coords else names
     )
-    attrs = {**library.attrs, "source": source}
-    return make_library(library.values, _bands(library), covers, names, fields_of(library), **attrs)
+    if (unnamed := np.equal(covers := class_names(covers), np.array(None))).any():
+        raise InputError(
+            f"{source} gives no cover for {listing(names[unnamed])}. Give each one, or remove them."
+        )
+    spectra, attrs = without_fills(library.values), {**library.attrs, "source": source}
+    return make_library(spectra, _bands(library), covers, names, fields_of(library), **attrs)
+
+
+def without_fills(spectra: np.ndarray) -> np.ndarray:
+    """Put NaN for codes of no data, such as -9999 and the -1.23e34 of USGS libraries."""
+    fills = np.isin(spectra, [fill for fill in COMMON_FILLS if fill < 0])
+    return np.where(fills | (np.abs(spectra) > HUGE), np.nan, spectra)
+
+
+def zeroed_bands(spectra: np.ndarray) -> np.ndarray:
+    """Flag the bands of a spectrometer that are blanked with 0 in every (spectrum, band) row."""
+    zeroed = (spectra == 0).any(axis=0) & ~np.nan_to_num(spectra).any(axis=0)
+    return zeroed & (zeroed.size > BROAD_BANDS) & (2 * zeroed.sum() < zeroed.size)
+
+
+def in_nanometres(wavelength: Any, fwhm: Any = np.nan) -> tuple[np.ndarray, np.ndarray]:
+    """Convert wavelengths in metres, micrometres or nanometres, and widths in the same or in nm."""
+    wavelength = np.asarray(wavelength, np.float64)
+    converted = to_nanometres(wavelength * (1e6 if (wavelength < _METRES).any() else 1))
+    return converted, np.where(fwhm < wavelength, np.round(fwhm * converted / wavelength, 6), fwhm)
 
 
 def _bands(library: xr.DataArray) -> Bands:
@@ -93,9 +119,7 @@ def _bands(library: xr.DataArray) -> Bands:
     wavelength = bands.wavelength
     if "wavelength" not in library.coords and library["band"].dtype.kind == "f":
         wavelength = library["band"].values
-    converted = to_nanometres(wavelength)
-    fwhm = bands.fwhm * (1 if np.array_equal(converted, wavelength, equal_nan=True) else 1000)
-    return Bands(bands.names, converted, fwhm, bands.resolution).recognised()
+    return Bands(bands.names, *in_nanometres(wavelength, bands.fwhm), bands.resolution).recognised()
 
 
 def _from_samples(samples: xr.Dataset) -> xr.DataArray:
@@ -130,7 +154,10 @@ def complete_bands(library: xr.DataArray) -> np.ndarray:
 
     Spectra that would cost the rest over half their bands are refused.
     """
-    present, source = np.isfinite(library.values), source_of(library)
+    present, source = (
+        np.isfinite(library.values) & ~zeroed_bands(library.values),
+        source_of(library),
+    )
     filled, complete = present.any(axis=0), present.all(axis=0)
     if 2 * complete.sum() <= filled.sum():
         gaps = (~present[:, filled]).sum(axis=1)

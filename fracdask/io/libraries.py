@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fracdask.cube.bands import to_nanometres
-from fracdask.cube.libraries import band_labels, make_library
+from fracdask.cube.libraries import band_labels, in_nanometres, make_library, without_fills
 from fracdask.cube.samples import class_names
 from fracdask.errors import InputError, listing, notify, unknown
 from fracdask.io.envi_libraries import envi_files, read_envi_library
@@ -19,7 +18,6 @@ from fracdask.io.raster import PathLike
 from fracdask.io.tables import column_key
 
 _COVER_COLUMNS = ("cover", "class", "label", "land_cover", "landcover", "category", "material")
-_DELETED = 1e30  # values beyond this mark deleted channels, as -1.23e34 does in USGS libraries
 
 
 def open_library(
@@ -67,11 +65,11 @@ def open_library(
     scale = stored.scale if scale is None else scale
     if not 0 < scale < np.inf:
         raise InputError(f"The scale of {name} is {scale}. Give a factor above zero with scale=.")
-    values, bands = np.where(np.abs(stored.values) < _DELETED, stored.values, np.nan), stored.bands
+    values, bands = without_fills(stored.values), stored.bands
     if wavelengths is not None:
         if len(wavelengths) != len(bands):
             raise InputError(f"{name} has {len(bands)} bands, but {len(wavelengths)} wavelengths=.")
-        bands = dataclasses.replace(bands, wavelength=to_nanometres(wavelengths))
+        bands = dataclasses.replace(bands, wavelength=in_nanometres(wavelengths)[0])
     if stored.good is not None and not stored.good.all():
         notify(
             f"{name}: bands flagged bad are left out: {listing(band_labels(bands)[~stored.good])}."

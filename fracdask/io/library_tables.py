@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fracdask.cube.bands import Bands, band_key, numbered_names, to_nanometres
+from fracdask.cube.bands import Bands, band_key, numbered_names
+from fracdask.cube.libraries import in_nanometres
 from fracdask.cube.sensors import COLOURS
 from fracdask.errors import InputError, listing
 from fracdask.io.numbers import Cells
@@ -18,6 +19,9 @@ from fracdask.io.tables import VECTOR_SUFFIXES, column_key, number_column, read_
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq", *VECTOR_SUFFIXES)
 _NAME_COLUMNS = ("spectra names", "spectrum", "spectra", "spectrum name", "name", "names")
 _UNIT = r"[\s_]*[(\[]?(?:nm|[uµμ]m|(?:nano|micro)met(?:er|re)s?|microns?)?[)\]]?"
+# Factors that bring the rarer units of ENVI headers to micrometres or nanometres.
+_UNITS = {"millimeter": 1e3, "millimetre": 1e3, "mm": 1e3, "centimeter": 1e4, "cm": 1e4}
+_UNITS |= {"angstrom": 0.1}
 _NUMBERED = re.compile(
     rf"(?:x|r|wl|wvl|nm|refl?|reflectance)?[\s_]*(\d+(?:[.,]\d+)?(?:e[-+]?\d+)?){_UNIT}"
 )
@@ -64,7 +68,7 @@ def numbered_bands(count: int, wavelength: Any, fwhm: Any = None, unit: str | No
     if unit.startswith("wavenumber"):
         converted = 1e7 / wavelength
     else:  # the values tell micrometres from nanometres more surely than a label does
-        converted = to_nanometres(wavelength * (1000 if unit.startswith(("milli", "mm")) else 1))
+        converted = in_nanometres(wavelength * _UNITS.get(unit.removesuffix("s"), 1))[0]
     fwhm = None if fwhm is None else np.round(fwhm * converted / wavelength, 6)
     return Bands.named(names, wavelength=converted, fwhm=fwhm)
 

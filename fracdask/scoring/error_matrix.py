@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fracdask.cube.samples import class_names
 from fracdask.display import Displayed
 from fracdask.errors import InputError, listing, unknown
-from fracdask.scoring.estimators import Design, class_estimates
+from fracdask.scoring.estimators import Design, class_estimates, unsampled
 from fracdask.scoring.metrics import ratio
+
+_TOTALS = ("all", "total", "totals", "sum")
 
 
 class ErrorMatrix(Displayed):
@@ -37,10 +40,8 @@ class ErrorMatrix(Displayed):
     def __init__(
         self, counts: Any, classes: Sequence[str] | None = None, *, weighted: Any = None
     ) -> None:
-        if isinstance(counts, pd.DataFrame) and classes is None:
-            labelled = counts.rename(index=str, columns=str)
-            classes = list(dict.fromkeys([*labelled.index, *labelled.columns]))
-            counts = labelled.reindex(index=classes, columns=classes, fill_value=0)
+        if isinstance(counts, pd.DataFrame):
+            counts, classes = _by_name(counts, classes)
         cells = _checked(counts)
         names = [str(name) for name in (range(1, len(cells) + 1) if classes is None else classes)]
         if not len(names) == len(set(names)) == len(cells):
@@ -134,7 +135,8 @@ class ErrorMatrix(Displayed):
         margins = self._true[:, None] + self._mapped
         gradient = room * np.eye(len(margins)) - wrong * room**2 * margins
         spread = np.sum(self._p * (gradient - np.sum(self._p * gradient)) ** 2)
-        return float(np.round(spread, 24) / self.counts.to_numpy().sum())
+        count = self.counts.to_numpy().sum()  # a table of shares does not tell the sample's size
+        return float(np.round(spread, 24) / count) if count > 1.5 else math.nan
 
     @property
     def kappa_z(self) -> float:
@@ -206,15 +208,38 @@ class ErrorMatrix(Displayed):
         if not (np.isfinite(sizes).all() and sizes.min() >= 0 and sizes.any()):
             raise InputError(f"Mapped areas are positive numbers, not {listing(sizes)}.")
         if empty := list(drawn.index[(drawn == 0) & (sizes > 0)]):
-            raise InputError(
-                f"No sample lies in the mapped {listing(empty)}, so what is there is unknown. "
-                "Sample every class of the map."
-            )
+            raise unsampled(empty)
         return sizes
 
     def _parts(self) -> list[Any]:
         totals = {name.replace("_", " "): f"{value:.3f}" for name, value in self.summary.items()}
         return [self.counts, totals]
+
+
+def _by_name(table: pd.DataFrame, classes: Sequence[str] | None) -> tuple[Any, Any]:
+    """Line up a table's columns with its rows, leaving out its totals; also give its classes."""
+    if table.shape[1] and not pd.api.types.is_numeric_dtype(table.iloc[:, 0].infer_objects()):
+        table = table.set_index(table.columns[0])
+    if len(table) and str(table.index[-1]).casefold() in _TOTALS:
+        table = table.iloc[:-1]
+    if table.shape[1] and str(table.columns[-1]).casefold() in _TOTALS:
+        table = table.iloc[:, :-1]
+    named = [class_names(own).tolist() for own in table.axes if not isinstance(own, pd.RangeIndex)]
+    if len(named) < 2:
+        return table.to_numpy(), next(iter(named), None) if classes is None else classes
+    found = list(dict.fromkeys(named[0] + named[1]))
+    if any(len(set(names)) < len(names) for names in named) or set(named[0]).isdisjoint(named[1]):
+        if classes is not None:
+            return table.to_numpy(), classes
+        raise InputError(
+            f"The error matrix has the rows {listing(named[0])} and the columns "
+            f"{listing(named[1])}. Name each class once and alike in both, or pass classes=."
+        )
+    if classes is not None and set(found) <= set(map(str, classes)):
+        found = [str(name) for name in classes]
+    table = table.set_axis(named[0]).set_axis(named[1], axis=1)
+    cells = table.reindex(index=found, columns=found, fill_value=0).to_numpy()
+    return cells, found if classes is None else classes
 
 
 def _checked(counts: Any) -> np.ndarray:
@@ -237,8 +262,15 @@ def _same_length(*labels: Any) -> np.ndarray:
         raise InputError(f"The labels must be of the same samples, but there are {sizes}.")
     if missing := sum(int(pd.isna(array).sum()) for array in arrays):
         raise InputError(f"{missing} labels are missing. Leave those samples out.")
+    if any(array.dtype.kind in "iuf" for array in arrays):
+        arrays = [a.astype(np.int64) if a.dtype == bool else a for a in arrays]
     whole = (a.astype(np.int64) if a.dtype.kind == "f" and not (a % 1).any() else a for a in arrays)
-    return np.array([array.astype(str) for array in whole], object)
+    texts = np.array([array.astype(str) for array in whole], object)
+    distinct = [set(own) for own in texts]
+    coded = {all(name.lstrip("-").isdecimal() for name in own) for own in distinct}
+    if len(coded) > 1 and not set.intersection(*distinct):
+        raise InputError("Some labels are codes and others names. Give them all in one form.")
+    return texts
 
 
 class McNemar(NamedTuple):

@@ -1,12 +1,13 @@
 """Design-based estimates from a stratified probability sample."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 
-from fracdask.errors import InputError
+from fracdask.errors import InputError, listing
 from fracdask.scoring.metrics import ratio
 
 
@@ -15,6 +16,20 @@ def normal_reach(level: float) -> float:
     if not 0 < level < 1:
         raise InputError(f"level is a share between 0 and 1, as in 0.95, not {level}.")
     return round(NormalDist().inv_cdf((1 + level) / 2), 2)
+
+
+def require_weights(weights: np.ndarray) -> None:
+    """Refuse design weights that are not all positive numbers."""
+    if weights.dtype.kind not in "iuf" or not ((weights > 0) & (weights < np.inf)).all():
+        raise InputError("Each sample needs a positive weight: the area that it stands for.")
+
+
+def unsampled(strata: Iterable[object]) -> InputError:
+    """Say that nothing can be estimated for strata without a usable sample."""
+    return InputError(
+        f"No sample lies in the mapped {listing(strata)}, so what is there is unknown. Sample and "
+        "label every stratum, or mask those out of the map."
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -83,7 +83,7 @@ def repeated_folds(
 ) -> list[list[Fold]]:  # fmt: skip
     """Give the `folds` of each repeat, and tell the user what weakens them."""
     resolved = resolve_kind(samples, kind)
-    for name, value, least in (("k", k, 2), ("repeats", repeats, 1)):
+    for name, value, least in (("k", k, 2), ("repeats", repeats, 1), ("seed", seed, 0)):
         if not isinstance(value, int | np.integer) or value < least:
             raise InputError(f"{name} is a whole number, at least {least}, not {value}.")
     if not 0 < test_share < 1:
@@ -173,21 +173,23 @@ class _Splitter:
         distinct = len(pd.DataFrame(centres.round(6)).drop_duplicates())
         _require_enough(distinct, self.places.noun, self.k)
         clusters, unit = self.k, self.places.unit
-        tests = list(_members(_clusters(centres, clusters, seed)[unit]))
+        best = list(_members(_clusters(centres, clusters, seed)[unit]))
         # A class that one fold holds nearly alone would be tested on a model that never saw it.
-        while self._confines_a_class(tests) and 2 * clusters <= min(distinct, 8 * self.k):
-            clusters *= 2
+        while self._confined(best) and clusters < (most := min(distinct, 8 * self.k)):
+            clusters = min(2 * clusters, most)
             tests = list(self._dealt(_clusters(centres, clusters, seed)[unit], "clusters", seed))
-        return iter(tests)
+            best = min(best, tests, key=self._confined)
+        return iter(best)
 
-    def _confines_a_class(self, tests: list[np.ndarray]) -> bool:
-        """Tell whether most of a class is in one fold, though it has places enough for all."""
+    def _confined(self, tests: list[np.ndarray]) -> int:
+        """Count the classes that lie mostly in one fold, though they could be spread."""
         if "label" not in self.samples:
-            return False
+            return 0
         codes = pd.factorize(self.samples["label"].values, use_na_sentinel=False)[0]
         counts = np.array([np.bincount(codes[test], minlength=codes.max() + 1) for test in tests])
-        plentiful = pd.Series(self.places.unit).groupby(codes).nunique().to_numpy() >= self.k
-        return bool((plentiful & (counts.max(axis=0) > _CONFINED * counts.sum(axis=0))).any())
+        largest = pd.Series(codes).groupby([codes, self.places.unit]).size().groupby(level=0).max()
+        most = _CONFINED * counts.sum(axis=0)
+        return int(np.sum((largest.to_numpy() <= most) & (counts.max(axis=0) > most)))
 
     def _blocks(self, seed: int) -> Iterator[np.ndarray]:
         plane = _flattened(self.places)

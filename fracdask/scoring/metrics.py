@@ -65,8 +65,9 @@ def roc_auc(truth: np.ndarray, score: np.ndarray, weights: np.ndarray | None = N
 def loss(samples: xr.Dataset, values: np.ndarray, names: Sequence[str]) -> float:
     """Reduce (sample, name) predictions to one figure, the lower the better.
 
-    It is the MAE of fractions, the MSE of quantities over their variance, 1 − AUC for two classes
-    and the error rate for more. Rows of NaN are passed over.
+    It is the MAE of fractions, the MSE of quantities over their variance, and the error rate of
+    labels. For two classes that is averaged with 1 − AUC, which is steadier but alone would
+    reward a model that ranks well and yet maps one class everywhere. Rows of NaN are passed over.
     """
     answer, tested = answer_of(samples), ~np.isnan(values).all(axis=1)
     observed, values = samples[answer].values[tested], values[tested]
@@ -75,6 +76,9 @@ def loss(samples: xr.Dataset, values: np.ndarray, names: Sequence[str]) -> float
     if answer == "quantity":
         spread = observed.var(axis=0, dtype=np.float64)
         return float(np.mean((values - observed) ** 2 / np.where(spread > 0, spread, 1)))
-    if len(names) == 2 and np.isfinite(auc := roc_auc(observed == names[1], values[:, 1])):
-        return 1 - auc
-    return float(np.mean(np.asarray(names)[values.argmax(axis=1)] != observed))
+    wrong = float(np.mean(np.asarray(names)[values.argmax(axis=1)] != observed.astype(str)))
+    if len(names) == 2 and np.isfinite(
+        auc := roc_auc(observed.astype(str) == names[1], values[:, 1])
+    ):
+        return (1 - auc + wrong) / 2
+    return wrong

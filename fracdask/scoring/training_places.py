@@ -37,7 +37,7 @@ class TrainingPlaces:
     names : list of str
         Its covers, targets or classes.
     held_out : ndarray
-        Out-of-fold (sample, name) values, NaN where there are none; for labels, 1 in the class.
+        Out-of-fold (sample, name) values, NaN where there are none; for labels, class scores.
     signature : ndarray
         One number for what the final model gives each sample. A map that shows something else
         there is of another image, for which ``held_out`` does not speak.
@@ -72,9 +72,8 @@ class TrainingPlaces:
         if names is None:
             dim = ANSWER_DIMS[answer]
             names = list(samples[dim].values if dim else np.unique(samples["label"].values))
-        held_out, fitted = (
-            _as_mapped(values, answer, (count, len(names))) for values in (held_out, fitted)
-        )
+        unknown = np.full((count, len(names)), np.nan)
+        held_out, fitted = (unknown if values is None else values for values in (held_out, fitted))
         times = samples["time"].values if "time" in samples.coords else np.nan
         return cls(
             samples["x"].values.astype(np.float64),
@@ -84,8 +83,8 @@ class TrainingPlaces:
             leak_distance(samples),
             answer,
             [str(name) for name in names],
-            held_out,
-            signature(fitted),
+            held_out.astype(np.float32),
+            signature(as_mapped(fitted, answer)),
         )
 
     @classmethod
@@ -111,11 +110,10 @@ class TrainingPlaces:
         return {ATTRIBUTE: base64.b64encode(packed.getvalue()).decode()}
 
 
-def _as_mapped(values: np.ndarray | None, answer: str, shape: tuple[int, int]) -> np.ndarray:
-    if values is None:
-        return np.full(shape, np.nan, np.float32)
+def as_mapped(values: np.ndarray, answer: str) -> np.ndarray:
+    """Give a model's (sample, name) values as its map shows them: a label is 1 in its class."""
     if answer == "label":
-        winners = np.eye(shape[1])[np.nan_to_num(values, nan=-np.inf).argmax(axis=1)]
+        winners = np.eye(values.shape[1])[np.nan_to_num(values, nan=-np.inf).argmax(axis=1)]
         values = np.where(np.isnan(values).all(axis=1, keepdims=True), np.nan, winners)
     return values.astype(np.float32)
 

@@ -10,7 +10,8 @@ from fracdask.cube.grid import source_of
 from fracdask.cube.libraries import covers_of
 from fracdask.cube.mapper import map_pixels
 from fracdask.cube.maps import Layer, fraction_layer
-from fracdask.errors import InputError, require_choice
+from fracdask.cube.shares import normalized
+from fracdask.errors import InputError, notify, require_choice
 from fracdask.kernels import least_squares
 from fracdask.unmixing.matching import match_library
 
@@ -30,6 +31,7 @@ _WORST_CONDITION = 1e6
 class _Unmixer(NamedTuple):
     problem: least_squares.Problem
     shade: bool
+    normalize: bool
     spectra: np.ndarray | None  # these two are there when residuals are wanted
     membership: np.ndarray | None
 
@@ -40,6 +42,7 @@ def unmix(
     *,
     constraint: str = "full",
     shade: bool = False,
+    normalize: bool = False,
     residuals: bool = False,
 ) -> xr.Dataset:
     """Solve each pixel exactly as a mixture of a library's spectra, lazily.
@@ -56,6 +59,8 @@ def unmix(
     shade : bool, default False
         Let a spectrum of zeros take what the covers leave of one. It becomes the layer ``shade``,
         and fractions are shares of the rest.
+    normalize : bool, default False
+        Make shares of a raw solution: set negative fractions to 0, and divide by the sum.
     residuals : bool, default False
         Add ``residual``: each band less the fitted mixture.
 
@@ -65,7 +70,7 @@ def unmix(
         ``fraction`` and ``rmse``.
     """
     require_choice("constraint", constraint, _CONSTRAINTS)
-    image, library = match_library(image, library)
+    image, library = match_library(image, library, exact=constraint == "full" and not shade)
     nonnegative, sum_to_one = _CONSTRAINTS[constraint]
     spectra, (covers, membership) = library.values, covers_of(library)
     if shade and sum_to_one:
@@ -76,11 +81,18 @@ def unmix(
             f"{spectra.shape[1]} bands, so constraint='{constraint}' has no single answer. Use "
             "'full' or 'nonnegative', or fewer spectra (fd.class_means, fd.prune)."
         )
+    if len(covers) > spectra.shape[1] + sum_to_one:
+        notify(
+            f"{spectra.shape[1]} bands cannot tell {len(covers)} covers apart, so other fractions "
+            "may fit as well as those mapped. Group the covers (fd.group_covers, --field)."
+        )
     outputs = np.arange(len(spectra)) if residuals else membership
     problem = least_squares.prepare(spectra, outputs, nonnegative, sum_to_one)
-    unmixer = _Unmixer(problem, shade, *((spectra, membership) if residuals else (None, None)))
+    unmixer = _Unmixer(
+        problem, shade, normalize, *((spectra, membership) if residuals else (None, None))
+    )
     # Shares of the lit part of a non-negative solution are proper fractions.
-    mark = "full" if shade and nonnegative else constraint
+    mark = "full" if normalize or (shade and nonnegative) else constraint
     layers = [fraction_layer(covers, constraint=mark), RMSE, *[SHADE] * shade]
     if residuals:
         layers.append(residual_layer(image))
@@ -114,7 +126,7 @@ def _unmix(pixels: np.ndarray, unmixer: _Unmixer) -> list[np.ndarray]:
         darkness = 1 - lit
         bounded = unmixer.problem.nonnegative and unmixer.problem.sum_to_one
         extra.insert(0, np.maximum(darkness, 0) if bounded else darkness)
-    return [fractions, rmse, *extra]
+    return [normalized(fractions) if unmixer.normalize else fractions, rmse, *extra]
 
 
 def share_of_lit(fractions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

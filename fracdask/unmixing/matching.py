@@ -6,7 +6,15 @@ import xarray as xr
 from fracdask.cube.bands import Bands, match_bands
 from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image
-from fracdask.cube.libraries import as_library, band_labels, complete_bands, covers_of, with_spectra
+from fracdask.cube.libraries import (
+    BROAD_BANDS,
+    as_library,
+    band_labels,
+    complete_bands,
+    covers_of,
+    with_spectra,
+    zeroed_bands,
+)
 from fracdask.cube.probe import drop_empty_bands, probe, remember_probe
 from fracdask.cube.pyramid import select_bands
 from fracdask.cube.scale import magnitudes, require_same_scale
@@ -15,21 +23,25 @@ from fracdask.unmixing.resampling import resample_image, resample_library
 from fracdask.unmixing.responses import band_weights
 
 MOST_SPECTRA = 4000
-_BROAD_BANDS = 20
 _LIKE_SHAPE = np.cos(0.2)  # of the angle between a pixel and a spectrum
-_LARGEST_GAIN = 5.0  # between a material's brightness in the image and in the library
+# A material's brightness in the image over that in the library; where fractions must explain
+# brightness exactly, less of a gain turns a scene into its darkest or its brightest cover.
+_GAINS, _EXACT_GAINS = (1 / 5, 5.0), (1 / 3, 2.0)
 _LIBRARY_REMEDY = ", or multiply the library's values by {inverse:g} (scale=, --library-scale)"
 
 
 def match_library(
-    image: xr.DataArray | xr.Dataset, library: xr.DataArray | xr.Dataset
+    image: xr.DataArray | xr.Dataset, library: xr.DataArray | xr.Dataset, exact: bool = False
 ) -> tuple[xr.DataArray, xr.DataArray]:
-    """Normalise an image and a library, on the bands that both cover and on one scale."""
+    """Normalise an image and a library, on the bands that both cover and on one scale.
+
+    ``exact`` is for a method that has no shade or free sum to take up a gain in brightness.
+    """
     image, library = as_image(image), as_library(library)
     require_few_spectra(library)
     own, other = Bands.of(library), Bands.of(image)
     if np.isfinite(own.wavelength).any() and np.isfinite(other.wavelength).any():
-        image, library = _by_wavelength(drop_empty_bands(image), library)
+        image, library = _by_wavelength(_without_zeroed_bands(drop_empty_bands(image)), library)
     else:
         image, library = _by_name(image, library)
     shared, covers = library.sizes["band"], len(covers_of(library)[0])
@@ -38,7 +50,7 @@ def match_library(
             f"{source_of(image)} and {source_of(library)} share only {shared} of their bands, too "
             f"few to tell {covers} covers apart. Check the wavelengths, or use another library."
         )
-    _require_one_scale(image, library)
+    _require_one_scale(image, library, *(_EXACT_GAINS if exact else _GAINS))
     return image, library
 
 
@@ -48,7 +60,7 @@ def _on_bands(image: xr.DataArray, names: np.ndarray) -> xr.DataArray:
 
 def _by_wavelength(image: xr.DataArray, library: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
     own, other = Bands.of(library), Bands.of(image)
-    if len(own) <= _BROAD_BANDS and len(other) > 2 * _BROAD_BANDS:
+    if len(own) <= BROAD_BANDS and len(other) > 2 * BROAD_BANDS:
         # A few broad bands cannot say what lies within them, so the image is made coarser.
         library = library.isel(band=complete_bands(library))
         own, pixels = Bands.of(library), probe(image)
@@ -77,13 +89,23 @@ def _by_name(image: xr.DataArray, library: xr.DataArray) -> tuple[xr.DataArray, 
         library = with_spectra(library, library.values[:, shared], other.take(positions))
     else:
         library = with_spectra(library, library.values[:, match_bands(own, other, *names)], other)
-    image = drop_empty_bands(image)
+    image = _without_zeroed_bands(drop_empty_bands(image))
     usable = complete_bands(library) & np.isin(library["band"], image["band"])
     library = library.isel(band=usable)
     return _on_bands(image, library["band"].values), library
 
 
-def _require_one_scale(image: xr.DataArray, library: xr.DataArray) -> None:
+def _without_zeroed_bands(image: xr.DataArray) -> xr.DataArray:
+    if not (zeroed := zeroed_bands(probe(image).T)).any():
+        return image
+    notify(
+        f"{source_of(image)}: left out bands that hold only zeros: "
+        f"{listing(band_labels(Bands.of(image))[zeroed])}."
+    )
+    return select_bands(image, np.flatnonzero(~zeroed).tolist())
+
+
+def _require_one_scale(image: xr.DataArray, library: xr.DataArray, low: float, high: float) -> None:
     spectra, pixels, source = library.values, probe(image), source_of(library)
     lengths, names = np.linalg.norm(spectra, axis=1), library["spectrum"].values
     if (faint := lengths <= 1e-3 * lengths.max()).any():
@@ -110,14 +132,17 @@ def _require_one_scale(image: xr.DataArray, library: xr.DataArray) -> None:
     if 2 * alike.sum() < alike.size or len(pixels) < 3:
         return
     gains = (brightness / lengths[likeness.argmax(axis=0)])[alike]
-    too_bright = np.median(gains) > _LARGEST_GAIN and np.median(brightness) > lengths.max()
-    if too_bright or np.quantile(gains, 0.95) < 1 / _LARGEST_GAIN:
+    too_bright = np.median(gains) > high and np.median(brightness) > lengths.max()
+    if too_bright or np.quantile(gains, 0.95) < low:
         factor = 10.0 ** -round(np.log10(np.median(gains)))
+        if _GAINS[0] < np.median(gains) < _GAINS[1]:
+            factor = float(f"{1 / np.median(gains):.2g}")
         raise InputError(
             f"The pixels of {source_of(image)} are about {np.median(gains):.2g} times as bright "
             f"as the spectra of the same shape in {source}, so they are on different scales. "
             f"Open the image with scale={factor * image.attrs.get('scale', 1):g} (--scale)"
-            f"{_LIBRARY_REMEDY.format(inverse=1 / factor)}."
+            f"{_LIBRARY_REMEDY.format(inverse=1 / factor)}. If the scene is just that dark or "
+            "bright, unmix with constraint='nonnegative' and shade=True."
         )
 
 

@@ -189,3 +189,50 @@ def test_commands_draw_points_and_correct_areas(tmp_path):
     assert roof["lower"] < np.sum(true > 0.5) < roof["upper"]
     assert_allclose(pd.read_csv(output).km2[0], roof["km2"])
     assert "tree" in run("area", store).stdout
+
+
+def labelled_draw(n=300):
+    true, shown = landscape()
+    fractions = fraction_map([shown, 1 - shown], ["roof", "tree"])
+    points = fd.draw(fractions, n)
+    return fractions, points.assign(roof=at(true, points)), shown
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_the_rest_of_a_stratum_stands_for_points_that_were_given_up(deleted):
+    fractions, points, shown = labelled_draw()
+    given_up = (points.stratum == "roof") & (points.index > 60)
+    kept = points[~given_up]
+    points = kept if deleted else points.assign(roof=points.roof.mask(given_up))
+    residual = (kept.roof - at(shown, kept)).groupby(kept.stratum).mean()
+    expected = shown.sum() + residual @ [np.sum(shown >= 0.5), np.sum(shown < 0.5)]
+    with pytest.warns(fd.Notice):
+        assert_allclose(fd.area(fractions, samples=points, field="roof").km2[0], expected, 1e-5)
+
+
+def test_a_stratum_without_labels_is_not_guessed():
+    fractions, points, _ = labelled_draw()
+    for job in (fd.assess, lambda map, points, **field: fd.area(map, samples=points, **field)):
+        with pytest.raises(fd.InputError, match="No sample lies in the mapped roof"):
+            job(fractions, points[points.stratum == "tree"], field="roof")
+
+
+def test_a_sample_drawn_within_a_zone_keeps_that_zones_strata():
+    codes = np.ones((20, 20))
+    codes[:, 8:] = 2
+    whole = label_map(codes, ["roof", "tree"])
+    points = fd.draw(whole.isel(x=slice(10)), 40, allocation={"roof": 30, "tree": 10})
+    points["class"] = points.stratum
+    table = fd.area(whole, samples=points, field="class", zones=boxes(west=(0, -20, 10, 0)))
+    assert_allclose(table.km2, [160, 40], 1e-5)
+
+
+def test_raw_weights_are_normalized_on_request(tmp_path):
+    raw = fraction_map([[[0.3, -0.2, -1]], [[0.9, 2, 0]]], "ab")
+    raw.fraction.attrs["constraint"] = "none"
+    table = fd.area(raw, normalize=True)
+    assert_allclose(table[["km2", "missing_km2"]], [[0.25, 1], [1.75, 1]], 1e-5)
+    assert_allclose(fd.area(raw.sel(cover="b"), normalize=True).km2, [1.9], 1e-5)
+    fd.write(raw, tmp_path / "raw.zarr")
+    assert run("area", tmp_path / "raw.zarr").exit_code == 2
+    assert "1.750" in run("area", tmp_path / "raw.zarr", "--normalize").stdout

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import shapely
 from numpy.testing import assert_allclose
+from sklearn.metrics import roc_auc_score
 
 import fracdask as fd
 from tests.accuracy.maps import EQUAL_AREA, at, dated, fraction_map, label_map, landscape
@@ -154,3 +155,71 @@ def test_labels_against_a_lone_fraction():
     )
     assert result.matrix.overall == pytest.approx(np.mean(ROOF > 0.5))
     assert_allclose(result.difference.difference, 1 + (ROOF < 0.5))
+
+
+@pytest.mark.parametrize(("threshold", "cover"), [(0.25, "roof"), (None, "roof"), (0.7, None)])
+def test_a_hardened_map_meets_reference_hardened_alike(threshold, cover, tmp_path):
+    perfect = fd.harden(fraction_map([ROOF, 1 - ROOF], ["roof", "tree"]), threshold, cover=cover)
+    fd.write(perfect, tmp_path / "labels.tif")
+    for own in (perfect, tmp_path / "labels.tif"):
+        result = fd.assess(own, CLASS_MAP)
+        assert result.matrix.overall == pytest.approx(1)
+        assert (result.difference.difference == 1).all()
+
+
+def test_other_is_every_class_that_a_map_does_not_name():
+    codes = np.arange(400).reshape(20, 20) % 3 + 1
+    binary, three = label_map(codes.clip(1, 2), ["roof", "other"]), ["roof", "tree", "soil"]
+    with pytest.warns(fd.Notice, match="soil, tree count as the map's 'other'"):
+        result = fd.assess(binary, label_map(codes, three))
+    assert result.matrix.counts.values.tolist() == [[134, 0], [0, 266]]
+    assert (result.difference.difference == 1).all()
+    roofs = fraction_map([codes == 1], ["roof"])
+    result = fd.assess(label_map(codes.clip(1, 2), ["roof", "rest"]), roofs)
+    assert result.matrix.counts.values.tolist() == [[134, 0], [0, 266]]
+    assert (result.difference.difference == 1).all()
+    with pytest.raises(fd.InputError, match="only roof from the rest"):
+        fd.assess(label_map(codes, three), roofs)
+
+
+def test_a_map_in_percent_is_refused():
+    with pytest.raises(fd.InputError, match="outside 0–1"):
+        fd.assess(fraction_map([100 * ROOF], ["roof"]), CLASS_MAP)
+
+
+def test_probabilities_give_a_roc_that_training_places_do_not_flatter():
+    image = noise_image(1)
+    samples = fd.harden(fd.sample(image, fraction_map([ROOF[:, :10]], ["roof"])))
+    validation = fd.validate(samples, "knn")
+    mapped = fd.predict(image, fd.train(samples, "knn", validated=validation))
+    assert_allclose(fd.assess(mapped, samples).metrics.auc, validation.metrics.auc, atol=5e-3)
+    east = mapped.isel(x=slice(13, None))
+    result = fd.assess(east, fraction_map([ROOF], ["roof"]))
+    expected = roc_auc_score(
+        (ROOF[:, 13:] >= 0.5).ravel(), east.probability.sel(cover="roof").values.ravel()
+    )
+    assert_allclose(result.metrics.auc["roof"], expected)
+    assert result.roc("roof").true_positive_rate.iloc[-1] == 1
+
+
+def test_a_map_changed_after_prediction_has_no_out_of_fold_values(memorised):
+    mapped = fd.predict(noise_image(1), memorised[0])
+    mapped.fraction.attrs["never_shrinks"] = "roof"
+    assert fd.assess(mapped, CLASS_MAP).out_of_fold == 0
+
+
+def test_chance_matches_in_a_changed_map_are_left_out_too(memorised):
+    mapped = fd.predict(noise_image(1), memorised[0]).compute()
+    mapped.fraction.values[0, 2:] = 0.51
+    result = fd.assess(mapped, CLASS_MAP)
+    assert result.out_of_fold == 0
+    assert result.difference.difference[..., :10].isnull().all()
+
+
+def test_a_declared_design_weights_by_the_mapped_classes():
+    codes = 1 + (np.arange(400).reshape(20, 20) >= 40)
+    mapped = label_map(codes, ["roof", "tree"])
+    points = fd.draw(mapped, 40, allocation="equal")[["geometry"]].assign(truth="tree")
+    assert fd.assess(mapped, points, field="truth").matrix.overall == 0.5
+    weighted = fd.assess(mapped, points, field="truth", design="stratified")
+    assert_allclose(weighted.matrix.overall, 0.9)

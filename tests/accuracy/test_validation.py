@@ -171,6 +171,7 @@ def test_landslides_with_nested_tuning(landslides):
     result = fd.validate(landslides, "svm", tune=4)
     assert {"C", "gamma"} <= set(result.tuned.columns)
     assert result.summary.auc > 0.65
+    assert result.summary.overall > 0.6
 
 
 def test_compare_uses_the_same_folds_and_tests_each_pair():
@@ -202,3 +203,17 @@ def test_command(tmp_path):
     assert (result["folds"], len(result["by"]), len(pd.read_csv(held_out))) == ("spatial", 5, 120)
     assert "folds_first" in run(*arguments, "linear,knn").stdout
     assert run(*arguments, "linear", "--folds", "year").exit_code == 2
+
+
+def test_a_class_of_four_neighbouring_polygons_is_learnt_in_every_fold(data):
+    folder = data / "rstoolbox-sen2"
+    polygons = fd.open_vectors(folder / "trainingPolygons_sen2.gpkg")
+    samples = fd.sample(fd.open_image(folder / "sen2.tif"), polygons, field="class")
+    assert all("dryout" in samples.label.values[train] for train, _ in fd.folds(samples))
+
+
+def test_weights_must_be_positive():
+    samples = labelled()
+    weights = np.append(np.nan, np.ones(samples.sizes["sample"] - 1))
+    with pytest.raises(fd.InputError, match="positive weight"):
+        fd.validate(samples.assign_coords(weight=("sample", weights)), "knn")

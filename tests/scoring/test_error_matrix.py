@@ -108,3 +108,32 @@ def test_mcnemar():
     assert fd.mcnemar(first, first, second)[:2] == (0, 1)
     with pytest.raises(fd.InputError, match="same samples"):
         fd.mcnemar(first, second[1:], first)
+
+
+MAPPED, TRUE = np.repeat([1, 1, 2, 2], [5, 1, 2, 7]), np.repeat([1, 2, 1, 2], [5, 1, 2, 7])
+
+
+@pytest.mark.parametrize(
+    ("table", "classes"),
+    [
+        (pd.DataFrame([[5, 1], [2, 7]], columns=["1", "2"]), None),
+        (pd.DataFrame({"map": ["1", "2"], "2": [1, 7], "1": [5, 2]}), None),
+        (pd.crosstab(MAPPED, TRUE, margins=True), None),
+        (pd.crosstab(MAPPED, TRUE.astype(float)), None),
+        (pd.DataFrame([[2, 7], [5, 1]], ["2", "1"], ["1", "2"]), ["1", "2"]),
+        (pd.DataFrame([[5, 1], [2, 7]], ["map 1", "map 2"], ["true 1", "true 2"]), ["1", "2"]),
+    ],
+)
+def test_tables_as_people_make_them(table, classes):
+    matrix = fd.ErrorMatrix(table, classes)
+    assert (matrix.classes, matrix.counts.values.tolist()) == (["1", "2"], [[5, 1], [2, 7]])
+
+
+def test_shares_give_no_z():
+    assert np.isnan(fd.ErrorMatrix([[0.4, 0.1], [0.1, 0.4]]).kappa_z)
+
+
+def test_labels_of_different_types():
+    assert fd.mcnemar([1, 0, 1], [True, False, False], [1.0, 0, 1])[2:] == (1, 0)
+    with pytest.raises(fd.InputError, match="codes and others names"):
+        fd.mcnemar([1, 2], [1, 1], ["roof", "tree"])

@@ -108,3 +108,43 @@ def test_a_wrong_band_count_is_refused():
 def test_too_many_spectra_are_refused():
     with pytest.raises(fd.InputError, match="at most 4,000"):
         fd.unmix(BARE[:2], library_of(np.ones((4001, 2))))
+
+
+@pytest.mark.parametrize("gain", [0.25, 3])
+def test_a_gain_that_full_unmixing_cannot_take_up_is_refused(gain):
+    with pytest.raises(fd.InputError, match="different scales"):
+        fd.unmix(IMAGE * gain, LIBRARY)
+    free = fd.unmix(IMAGE * gain, LIBRARY, constraint="nonnegative", normalize=True)
+    np.testing.assert_allclose(free.fraction, fd.unmix(IMAGE, LIBRARY).fraction, atol=1e-4)
+    assert free.fraction.constraint == "full"
+
+
+@pytest.mark.parametrize(("unit", "width_unit"), [(1e-9, 1e-9), (1e-3, 1e-3), (1e-3, 1)])
+def test_wavelengths_in_metres_and_widths_in_their_own_unit(unit, width_unit):
+    widths = np.full(len(WAVELENGTHS), 10.0)
+    facts = {"wavelength": ("band", WAVELENGTHS * unit), "fwhm": ("band", widths * width_unit)}
+    assert_right(IMAGE, LIBRARY.assign_coords(facts))
+
+
+@pytest.mark.parametrize(("where", "value"), [(np.s_[1, 5:9], -9999), (np.s_[:, 5:9], 0)])
+def test_fill_values_in_a_library_are_gaps(where, value):
+    with pytest.warns(fd.Notice, match="left out bands"):
+        assert_right(IMAGE, changed(LIBRARY, where, value))
+
+
+def test_image_bands_blanked_with_zeros_are_left_out():
+    with pytest.warns(fd.Notice, match="only zeros"):
+        assert_right(changed(IMAGE, np.s_[10:16], 0), LIBRARY)
+
+
+def test_covers_are_named_as_class_codes_are_and_none_may_lack():
+    codes = np.arange(len(LIBRARY), dtype=float)
+    assert fd.unmix(IMAGE, LIBRARY.assign_coords(cover=("spectrum", codes))).cover[1] == "1"
+    codes[0] = np.nan
+    with pytest.raises(fd.InputError, match="no cover"):
+        fd.unmix(IMAGE, LIBRARY.assign_coords(cover=("spectrum", codes)))
+
+
+def test_more_covers_than_the_bands_can_tell_apart_are_named():
+    with pytest.warns(fd.Notice, match="2 bands cannot tell"):
+        fd.unmix(IMAGE.isel(band=[3, 20]), LIBRARY)

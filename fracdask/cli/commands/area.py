@@ -8,7 +8,7 @@ import fracdask as fd
 from fracdask.cli import options
 from fracdask.cli.computing import computing
 from fracdask.cli.printing import echo_json
-from fracdask.cli.scoring import map_argument, records, zone_options
+from fracdask.cli.scoring import design_option, map_argument, records, zone_options
 
 
 @click.command("area")
@@ -23,11 +23,9 @@ from fracdask.cli.scoring import map_argument, records, zone_options
     classes={"type": options.Classes(), "help": "The cover of each class code in the sample."},
     time={"type": options.Listed(), "help": "Its time: a column, two for a period, or a year."},
     crs={"metavar": "CRS", "help": "The CRS of a sample that has none."},
-    design={
-        "type": click.Choice(["random", "stratified"]),
-        "help": "How a sample without weights was drawn.",
-    },
 )
+@design_option
+@click.option("--normalize", is_flag=True, help="Make shares of a raw solution of 'unmix' first.")
 @click.option("--level", default=0.95, show_default=True, help="The confidence level.")
 @click.option("-o", "--output", metavar="PATH", help="Also write the table here.")
 @computing

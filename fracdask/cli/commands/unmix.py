@@ -15,7 +15,7 @@ _LIMITS = {"min_fraction": -0.05, "max_fraction": 1.05, "min_shade": 0, "max_sha
 _LIMITS |= {"max_rmse": 0.025, "min_gain": 0.007}
 # Each method's function, and the options that are its keywords.
 _METHODS = {
-    "linear": ("unmix", ("constraint", "shade", "residuals")),
+    "linear": ("unmix", ("constraint", "shade", "normalize", "residuals")),
     "mesma": ("mesma", ("levels", *_LIMITS, "residuals")),
     "synthetic": ("unmix_synthetic", ("recipe", "learner", "blend", "seed")),
 }
@@ -39,6 +39,7 @@ _METHODS = {
         "help": "linear: what fractions must meet.  [default: full]",
     },
     shade={**_FLAG, "help": "linear: add shade, and give fractions of the lit part."},
+    normalize={**_FLAG, "help": "linear: make shares of a weaker constraint's solution."},
     residuals={**_FLAG, "help": "linear, mesma: add each band's residual."},
     levels={"type": Listed(int), "help": "mesma: model sizes, with shade.  [default: 2,3]"},
     **{key: {"type": float, "help": f"mesma.  [default: {own}]"} for key, own in _LIMITS.items()},

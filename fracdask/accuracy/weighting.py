@@ -1,0 +1,99 @@
+"""The strata of a map, and the area that each point of a probability sample stands for."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fracdask.accuracy.maps import Answer
+from fracdask.accuracy.pairing import Pairs
+from fracdask.accuracy.summing import mapped_areas
+from fracdask.accuracy.zones import Zones
+from fracdask.errors import InputError, notify, require_choice
+from fracdask.scoring.estimators import require_weights, unsampled
+
+_QUARTERS = ("0-25%", "25-50%", "50-75%", "75-100%")
+_NOTABLE_CHANGE = 1.1  # of one stratum's weights against another's
+
+
+def strata_of(answer: Answer) -> Answer:
+    """Label a map with its strata: its classes, its largest fraction, or a lone one's quarters."""
+    answer.require_area()
+    if answer.kind == "label":
+        return answer
+    lone = len(answer.names) == 1
+    names = [f"{answer.names[0]} {quarter}" for quarter in _QUARTERS] if lone else answer.names
+    data = answer.data.map_blocks(_stratum, len(names), drop_axis=1, dtype=np.uint16)
+    return replace(answer, kind="label", names=names, data=data[:, None])
+
+
+def _stratum(fractions: np.ndarray, count: int) -> np.ndarray:
+    """Give positions among the strata for (any, cover, ...) values; no data is ``count``."""
+    lone = fractions.shape[1] == 1
+    found = (4 * fractions[:, 0]).clip(0, 3) if lone else fractions.argmax(axis=1)
+    return np.where(np.isfinite(fractions).all(axis=1), found, count).astype(np.uint16)
+
+
+def is_designed(pairs: Pairs, design: str | None) -> bool:
+    """Tell whether samples are a probability sample, by their weights or as declared."""
+    require_choice("design", design, (None, "random", "stratified"))
+    return design is not None or bool({"weight", "stratum"} & set(pairs.places.coords))
+
+
+def weighted(pairs: Pairs, answer: Answer, design: str | None, zones: Zones | None = None) -> Pairs:
+    """Give each point of a probability sample its weight.
+
+    Where the strata are the map's own, their areas come from the map, so that the weights hold
+    however many points were deleted, left unlabelled or added.
+    """
+    places, own = pairs.places, _own_strata(pairs, answer)
+    if design == "stratified":
+        if own is None:
+            raise InputError(f"{answer.source} has no strata. Give the samples their weights.")
+        places = places.assign_coords(stratum=("sample", own[1]))
+    given = "weight" in places.coords
+    weight = pd.Series(places["weight"].values if given else 1.0, range(len(pairs.true)))
+    require_weights(weight.to_numpy())
+    strata = places["stratum"].values.astype(str) if "stratum" in places.coords else None
+    if own is not None and strata is not None and (strata == own[1]).all():
+        totals = weight.groupby([pairs.step, strata]).transform("sum")
+        change = _stratum_areas(own[0], pairs, strata, zones) / totals
+        if given and (by := change.groupby(pairs.step)).max().div(by.min()).max() > _NOTABLE_CHANGE:
+            notify(
+                f"The samples' weights do not add up to the strata of {answer.source}, and are "
+                "scaled so that they do. If they were drawn in a part of the map, mask the rest."
+            )
+        weight = weight * change
+    elif lost := places.attrs.get("lost_strata"):
+        raise unsampled(lost)
+    elif not given and design != "random":
+        raise InputError(
+            "The samples are stratified, but not by the classes of the map, and have no "
+            "weights. Add a column 'weight': each stratum's area over its number of samples."
+        )
+    return replace(pairs, places=places.assign_coords(weight=("sample", weight.to_numpy())))
+
+
+def _own_strata(pairs: Pairs, answer: Answer) -> tuple[Answer, np.ndarray] | None:
+    """Give the map's strata and the name of each sample's, if it has any."""
+    try:
+        strata = strata_of(answer)
+    except InputError:
+        return None
+    mapped = pairs.mapped[answer.names].to_numpy()
+    found = mapped.argmax(axis=1) if answer.kind == "label" else _stratum(mapped, 0)
+    return strata, np.array(strata.names)[found]
+
+
+def _stratum_areas(
+    strata: Answer, pairs: Pairs, names: np.ndarray, zones: Zones | None
+) -> np.ndarray:
+    """Give the km² of each sample's stratum at its time, within the zones if they hold them all."""
+    if zones and not (zones.holding(pairs.places).sum(axis=1) == 1).all():
+        zones = None
+    km2 = mapped_areas(strata, zones)["km2"].groupby(["time", "cover"]).sum()
+    keys = pd.MultiIndex.from_arrays([pairs.step, names])
+    lacking = km2[(km2 > 0) & ~km2.index.isin(keys) & km2.index.isin(pairs.step, "time")]
+    if len(lacking):
+        raise unsampled(lacking.index.unique("cover"))
+    return km2.reindex(keys).to_numpy()
