@@ -7,23 +7,24 @@ A row of ``centres`` is its bands and then a constant; the rows come in fours. T
 pixel x, less ``origin``, and a centre is x · bands + constant + ``own`` · |x|².
 """
 
+from typing import Any
+
 import numpy as np
+from numba.core import codegen, config
 
 from fracdask.kernels.jit import inline, kernel
-from fracdask.kernels.registers import (
-    VECTOR_BYTES,
-    add,
-    any_above,
-    exp2,
-    if_above,
-    load,
-    multiply,
-    multiply_add,
-    splat,
-    store,
-)
+from fracdask.kernels.vectors import Lanes, access, anywhere, exp2, where
 
 GROUP = 4
+_CPU = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+VECTOR_BYTES = 128 if "+avx512f" in _CPU else 64 if "+avx" in _CPU else 32  # two registers
+load, store, filled = access(lambda dtype: Lanes(dtype, 8 * VECTOR_BYTES // dtype.bitwidth))
+
+
+@inline
+def splat(values: np.ndarray, at: int) -> Any:
+    """Read one value of a contiguous array into every lane."""
+    return filled(values, values.flat[np.uint64(at)])
 
 
 @inline
@@ -48,7 +49,7 @@ def _pack(
         for lane in range(count):
             packet[band, lane] = values[lane] - origin[band]
         row = load(packet, band * lanes)
-        store(packet, bands * lanes, multiply_add(row, row, load(packet, bands * lanes)))
+        store(packet, bands * lanes, row * row + load(packet, bands * lanes))
     for lane in range(count):
         packet[bands, lane] *= own
     return count
@@ -59,16 +60,16 @@ def _affinities(packet: np.ndarray, centres: np.ndarray, first: int) -> tuple:
     width, lanes = centres.shape[1], VECTOR_BYTES // packet.itemsize
     row, last = first * width, width - 1
     own = load(packet, last * lanes)
-    a = add(own, splat(centres, row + last))
-    b = add(own, splat(centres, row + width + last))
-    c = add(own, splat(centres, row + 2 * width + last))
-    d = add(own, splat(centres, row + 3 * width + last))
+    a = own + splat(centres, row + last)
+    b = own + splat(centres, row + width + last)
+    c = own + splat(centres, row + 2 * width + last)
+    d = own + splat(centres, row + 3 * width + last)
     for band in range(last):
         x = load(packet, band * lanes)
-        a = multiply_add(x, splat(centres, row + band), a)
-        b = multiply_add(x, splat(centres, row + width + band), b)
-        c = multiply_add(x, splat(centres, row + 2 * width + band), c)
-        d = multiply_add(x, splat(centres, row + 3 * width + band), d)
+        a = x * splat(centres, row + band) + a
+        b = x * splat(centres, row + width + band) + b
+        c = x * splat(centres, row + 2 * width + band) + c
+        d = x * splat(centres, row + 3 * width + band) + d
     return a, b, c, d
 
 
@@ -93,14 +94,14 @@ def sum_kernels(
             else:
                 a, b, c, d = p, q, r, s
                 for _ in range(1, degree):
-                    a, b, c, d = multiply(a, p), multiply(b, q), multiply(c, r), multiply(d, s)
+                    a, b, c, d = a * p, b * q, c * r, d * s
             for output in range(outputs):
                 at = first * outputs + output
-                part = multiply(a, splat(weights, at))
-                part = multiply_add(b, splat(weights, at + outputs), part)
-                part = multiply_add(c, splat(weights, at + 2 * outputs), part)
-                part = multiply_add(d, splat(weights, at + 3 * outputs), part)
-                store(totals, output * lanes, add(load(totals, output * lanes), part))
+                part = a * splat(weights, at)
+                part = b * splat(weights, at + outputs) + part
+                part = c * splat(weights, at + 2 * outputs) + part
+                part = d * splat(weights, at + 3 * outputs) + part
+                store(totals, output * lanes, load(totals, output * lanes) + part)
         for output in range(outputs):
             for lane in range(count):
                 sums[output, start + lane] = totals[output, lane]
@@ -122,19 +123,19 @@ def find_nearest(
         best[:] = -np.inf
         for first in range(0, centres.shape[0], GROUP):
             four = _affinities(packet, centres, first)
-            a, b = if_above(four[0], four[1], four[0], four[1]), four[2]
-            a, b = if_above(a, b, a, b), four[3]
-            if not any_above(if_above(a, b, a, b), load(best, (ranks - 1) * lanes)):
+            a, b = where(four[0] > four[1], four[0], four[1]), four[2]
+            a, b = where(a > b, a, b), four[3]
+            if not anywhere(where(a > b, a, b) > load(best, (ranks - 1) * lanes)):
                 continue
             for step in range(GROUP):
                 new = carried = four[step]
                 number = splat(numbers, first + step)
                 for at in range(0, ranks * lanes, lanes):
                     held, owner = load(best, at), load(chosen, at)
-                    store(best, at, if_above(new, held, carried, held))
-                    store(chosen, at, if_above(new, held, number, owner))
-                    carried = if_above(new, held, held, carried)
-                    number = if_above(new, held, owner, number)
+                    store(best, at, where(new > held, carried, held))
+                    store(chosen, at, where(new > held, number, owner))
+                    carried = where(new > held, held, carried)
+                    number = where(new > held, owner, number)
         for rank in range(ranks):
             for lane in range(count):
                 affinities[rank, start + lane] = best[rank, lane]

@@ -4,11 +4,14 @@ f(t) = base + height · [σ(rise_rate · (t − rise)) − σ(fall_rate · (t �
 days and its pixel's plausible range both scaled to [0, 1].
 """
 
+from typing import Any
+
 import numpy as np
 
 from fracdask.kernels.jit import inline, kernel
-from fracdask.kernels.lanes import WIDTH, anywhere, clip, exp, filled, load, store, where
+from fracdask.kernels.lanes import WIDTH, filled, load, store
 from fracdask.kernels.normal_equations import cross_products, solve
+from fracdask.kernels.vectors import anywhere, clip, exp2, where
 
 _PARAMETERS = 6  # base, height, rise, rise_rate, fall, fall_rate
 _COLUMNS = _PARAMETERS + 1  # the derivatives, and the residual
@@ -19,6 +22,11 @@ _TOLERANCE = 1e-3  # a step that gains less than this share of the squared error
 _PROMINENCE = 0.15  # of a pixel's range: a smaller dip divides no seasons
 _LONGEST_DAYS = 550
 UNDER_WEIGHT = 0.3  # of an observation under the curve, in an upper-envelope pass
+
+
+@inline
+def _exp(value: Any) -> Any:
+    return exp2(clip(value, -20.0, 20.0) * (1 / np.log(2)))
 
 
 @kernel
@@ -73,7 +81,7 @@ def _linearise(
     for point in range(count):
         time, root = load(points, 3 * point), load(points, 3 * point + 2)
         before_rise, before_fall = rise - time, fall - time
-        one, other = 1 + exp(before_rise * rise_rate), 1 + exp(before_fall * fall_rate)
+        one, other = 1 + _exp(before_rise * rise_rate), 1 + _exp(before_fall * fall_rate)
         inverse = 1 / (one * other)
         up, down = other * inverse, one * inverse
         value = base + height * (up - down)

@@ -1,6 +1,6 @@
 """Eight float64 lanes at any offset of an array, with comparisons as bits.
 
-Arithmetic is that of `fracdask.kernels.lanes`. Arrays must be contiguous; offsets count elements
+Arithmetic is that of `fracdask.kernels.vectors`. Arrays must be contiguous; offsets count elements
 from their start and are not checked. A mask is an integer whose bit i stands for lane i.
 """
 
@@ -11,42 +11,15 @@ from numba import types
 from numba.core import cgutils
 
 from fracdask.kernels.jit import inline, intrinsic
-from fracdask.kernels.lanes import Lanes, to_lanes
+from fracdask.kernels.vectors import Lanes, access, to_lanes
 
 LANES = 8
 _DOUBLES = Lanes(types.float64, LANES)
+load, store, _ = access(lambda _: _DOUBLES)
 
 
 def _doubles(context: Any, builder: Any, values: Any, kinds: Any) -> list[Any]:
     return [to_lanes(context, builder, *pair, _DOUBLES) for pair in zip(values, kinds, strict=True)]
-
-
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    vector = context.get_value_type(Lanes(kind.dtype, LANES))
-    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
-
-
-@intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    """Read consecutive values of a float32 or float64 array."""
-
-    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        values = builder.load(_address(context, builder, array, *args), align=4)
-        return to_lanes(context, builder, values, Lanes(array.dtype, LANES), _DOUBLES)
-
-    return _DOUBLES(array, types.int64), build
-
-
-@intrinsic
-def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
-    """Write lanes, or a scalar repeated, to a float32 or float64 array."""
-
-    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        values = to_lanes(context, builder, args[2], value, Lanes(array.dtype, LANES))
-        builder.store(values, _address(context, builder, array, *args[:2]), align=4)
-
-    return types.none(array, types.int64, value), build
 
 
 @intrinsic

@@ -4,34 +4,17 @@ A sample is a row of lanes: 1, its weight, and its weighted outputs. Adding rows
 then counts and sums at once. Only occupied bins are scanned, so small nodes are cheap too.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from fracdask.kernels.jit import inline, intrinsic, kernel
+from fracdask.kernels.jit import inline, kernel
 from fracdask.kernels.lanes import WIDTH, filled, load, store
 from fracdask.kernels.packets import PACKET, at_most
+from fracdask.kernels.vectors import total
 
 BINS = 256
 OUTPUT_LANES = WIDTH - 2
 _U = np.uint64
-
-
-@intrinsic
-def _total(_: Any, lanes: Any) -> Any:
-    """Add the lanes up, pairwise."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector, index, half = values[0], ir.IntType(32), WIDTH // 2
-        while half:
-            low, high = (ir.VectorType(index, half)(list(range(s, s + half))) for s in (0, half))
-            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, m) for m in (low, high)))
-            half //= 2
-        return builder.extract_element(vector, index(0))
-
-    return lanes.dtype(lanes), emit
 
 
 @kernel
@@ -77,7 +60,7 @@ def _best_cut(
                 seen[slot] = 0
                 contrast = (left * weight - whole * left_weight) * is_output
                 at = _U(found)
-                gains[at] = _total(contrast * contrast) + (gains[at] if group else np.float32(0))
+                gains[at] = total(contrast * contrast) + (gains[at] if group else np.float32(0))
                 counts[at], weights[at], occupied[at] = left_count, left_weight, slot
                 found += 1
     best, chosen = np.float32(-1), 0
@@ -107,10 +90,10 @@ def _partition(
 @inline
 def _sum_rows(rows: np.ndarray, members: np.ndarray, sums: np.ndarray) -> None:
     for group in range(rows.shape[0]):
-        total = filled(rows, 0)
+        summed = filled(rows, 0)
         for member in members:
-            total += load(rows, group * rows.shape[1] + member)
-        store(sums, group, total)
+            summed += load(rows, group * rows.shape[1] + member)
+        store(sums, group, summed)
 
 
 @inline
@@ -177,10 +160,10 @@ def grow(
             pending.append((start, middle, depth + 1, -1))
         else:
             for output in range(outputs):
-                total = weight = 0.0
+                summed = weight = 0.0
                 for member in members:
-                    total += weights[member] * targets[member, output]
+                    summed += weights[member] * targets[member, output]
                     weight += weights[member]
-                values[node, output] = total / weight
+                values[node, output] = summed / weight
         node += 1
     return node

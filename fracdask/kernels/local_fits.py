@@ -3,8 +3,9 @@
 import numpy as np
 
 from fracdask.kernels.jit import kernel
-from fracdask.kernels.lanes import WIDTH, filled, load, store, where
+from fracdask.kernels.lanes import WIDTH, filled, load, store
 from fracdask.kernels.normal_equations import cross_products, solve
+from fracdask.kernels.vectors import where
 
 _FILLED_WEIGHT = 0.05
 

@@ -10,23 +10,10 @@ from llvmlite import ir
 from numba import types
 
 from fracdask.kernels.jit import intrinsic
+from fracdask.kernels.vectors import Lanes, address, to_lanes
 
 PACKET = 64
 QUAD = 4
-
-
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, lanes: int) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
-    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
-
-
-def _broadcast(builder: Any, value: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(value.type, PACKET), ir.Undefined)
-    first = builder.insert_element(empty, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(
-        first, empty, ir.Constant(ir.VectorType(ir.IntType(32), PACKET), None)
-    )
 
 
 @intrinsic
@@ -34,8 +21,12 @@ def at_most(_: Any, values: Any, offset: Any, threshold: Any) -> Any:
     """Return a mask whose bit i tells whether float32 ``values[offset + i] <= threshold``."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        packet = builder.load(_address(context, builder, values, args[0], args[1], PACKET), align=4)
-        below = builder.fcmp_ordered("<=", packet, _broadcast(builder, args[2]))
+        packet = builder.load(address(context, builder, values, args[0], args[1], PACKET), align=4)
+        below = builder.fcmp_ordered(
+            "<=",
+            packet,
+            to_lanes(context, builder, args[2], types.float32, Lanes(types.float32, PACKET)),
+        )
         return builder.bitcast(below, ir.IntType(PACKET))
 
     return types.uint64(values, types.uint64, types.float32), build
@@ -46,10 +37,14 @@ def fill_where(_: Any, target: Any, offset: Any, mask: Any, value: Any) -> Any:
     """Set ``target[offset + i] = value`` for each set bit i of ``mask``."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        address = _address(context, builder, target, args[0], args[1], PACKET)
+        pointer = address(context, builder, target, args[0], args[1], PACKET)
         lanes = builder.bitcast(args[2], ir.VectorType(ir.IntType(1), PACKET))
-        filled = builder.select(lanes, _broadcast(builder, args[3]), builder.load(address, align=4))
-        builder.store(filled, address, align=4)
+        filled = builder.select(
+            lanes,
+            to_lanes(context, builder, args[3], target.dtype, Lanes(target.dtype, PACKET)),
+            builder.load(pointer, align=4),
+        )
+        builder.store(filled, pointer, align=4)
 
     return types.none(target, types.uint64, types.uint64, target.dtype), build
 
@@ -59,8 +54,8 @@ def add_quad(_: Any, target: Any, target_offset: Any, source: Any, source_offset
     """Add four consecutive floats of ``source`` to four of ``target``."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        address = _address(context, builder, target, args[0], args[1], QUAD)
-        added = builder.load(_address(context, builder, source, args[2], args[3], QUAD), align=4)
-        builder.store(builder.fadd(builder.load(address, align=4), added), address, align=4)
+        pointer = address(context, builder, target, args[0], args[1], QUAD)
+        added = builder.load(address(context, builder, source, args[2], args[3], QUAD), align=4)
+        builder.store(builder.fadd(builder.load(pointer, align=4), added), pointer, align=4)
 
     return types.none(target, types.uint64, source, types.uint64), build

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fracdask.kernels.jit import kernel
-from fracdask.kernels.lanes import WIDTH, clip, filled, load, store, where
+from fracdask.kernels.lanes import WIDTH, filled, load, store
+from fracdask.kernels.vectors import clip, where
 
 _MARGIN = 0.25
 

@@ -6,7 +6,8 @@ A penalty is (date, 3): the diagonal and the two upper diagonals of its symmetri
 import numpy as np
 
 from fracdask.kernels.jit import kernel
-from fracdask.kernels.lanes import WIDTH, clip, filled, load, store, where
+from fracdask.kernels.lanes import WIDTH, filled, load, store
+from fracdask.kernels.vectors import clip, where
 
 _YEAR = 365.25
 _MEMORY = 0.9  # what a year counts in the mean season, against the next nearer one
