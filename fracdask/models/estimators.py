@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import threading
 import warnings
 from typing import Any
 
@@ -24,6 +25,7 @@ from fracdask.models.problem import Problem, with_defaults
 from fracdask.scoring.cross_validation import inside_fold
 
 TREE_SAMPLES = 25_000
+_warning_filters = threading.Lock()  # they are the whole process's, and folds run in threads
 _thread_pools = functools.cache(ThreadpoolController)
 
 
@@ -83,7 +85,7 @@ def _platt_slope(estimator: Any, problem: Problem, params: dict[str, Any]) -> fl
 def linear(problem: Problem, params: dict[str, Any]) -> Predictor:
     """Fit least squares, or for labels a logistic regression."""
     if problem.labels:
-        estimator = linear_model.LogisticRegression(C=100, max_iter=500)
+        estimator = linear_model.LogisticRegression(max_iter=500)
         return problem.standardised(functools.partial(_unwarned, estimator), params)
     with_defaults(params)
     return LeastSquares.fit(problem.features, problem.targets)
@@ -164,7 +166,7 @@ def network(problem: Problem, params: dict[str, Any]) -> Predictor:
 
 def _unwarned(estimator: Any, problem: Problem, params: dict[str, Any]) -> Predictor:
     """Fit an estimator whose iterations are bounded on purpose."""
-    with warnings.catch_warnings():
+    with _warning_filters, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "y residual is constant")
         return any_estimator(estimator, problem, params)

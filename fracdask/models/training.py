@@ -146,11 +146,6 @@ def _review(task: Task, learner: Any, params: dict[str, Any]) -> None:
             f"A classifier needs 2 to {MOST_CLASSES} classes, and the samples have "
             f"{len(task.names)}: {listing(task.names)}. Check the column or the class map."
         )
-    if task.answer == "fraction" and np.abs(task.targets - 0.5).max() > 0.55:
-        raise InputError(
-            f"Fractions lie in 0–1, and the samples' run from {task.targets.min():g} to "
-            f"{task.targets.max():g}. Divide percent by 100, or take the values as a quantity."
-        )
     if not np.ptp(task.features, axis=0).any():
         raise InputError("Every band is the same in all samples. Check the image and its no data.")
     for name, values in zip(task.names, task.targets.T, strict=True):

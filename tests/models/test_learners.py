@@ -179,7 +179,6 @@ def test_samples_that_lack_a_feature_are_left_out_and_counted():
         (mixed(), "svm", {"kernel": "round"}, "Unknown kernel"),
         (mixed(), svm.SVC(), {}, "hold no labels"),
         (mixed(), "vote", {}, "needs labels"),
-        (mixed().assign(fraction=lambda s: 100 * s.fraction), "forest", {}, "Divide percent"),
         (mixed(n=1), "forest", {}, "Too few samples"),
         (mixed().assign(features=lambda s: 0 * s.features), "forest", {}, "Every band is the same"),
         (

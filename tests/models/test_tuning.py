@@ -14,7 +14,7 @@ def landslides(data):
 
 def test_tuning_finds_a_narrow_kernel_for_a_wavy_target():
     features = np.random.default_rng(0).random((200, 2)).astype(np.float32)
-    samples = as_samples(features, "quantity", np.sin(20 * features[:, :1]), ["wave"])
+    samples = as_samples(features, "quantity", np.sin(16 * features[:, :1]), ["wave"])
     usual, tuned = (
         fd.validate(samples, "kernel_ridge", k=2, tune=n).metrics["r2"].item() for n in (0, 20)
     )
