@@ -1,6 +1,6 @@
 """``python -m fracdask``."""
 
-from fracdask.cli.main import main
+from fracdask.cli.main import run
 
 if __name__ == "__main__":
-    main(prog_name="fracdask")
+    run()

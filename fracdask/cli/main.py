@@ -1,5 +1,7 @@
 """The ``fracdask`` command: finds its subcommands, and reports errors and notices."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import warnings
@@ -45,3 +47,11 @@ def main() -> None:
 
     Start with 'fracdask demo'.
     """
+
+
+def run() -> None:
+    """Run the command as a program of its own."""
+    # Much of a small job would go into collecting garbage while importing and while exiting.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    main(prog_name="fracdask")

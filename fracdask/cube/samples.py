@@ -57,6 +57,11 @@ def class_names(values: Any) -> np.ndarray:
             return str(int(value))
         return " ".join(str(value).split()) or None
 
+    if isinstance(values, pd.Series) and (pair := values.attrs.get("alike", {}).get(values.name)):
+        raise InputError(
+            f"The column '{values.name}' holds {listing(pair)}, which are one number but may be "
+            "different classes. Spell them alike, or put a letter before each."
+        )
     codes, distinct = pd.factorize(pd.Series(values))
     names = [spell(value) for value in distinct]
     spellings = pd.Series(sorted({name for name in names if name}), dtype=str)

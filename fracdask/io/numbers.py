@@ -71,4 +71,17 @@ def with_numbers(
         else cells.texts.mask(cells.texts.isin(("", "NA", "#N/A")))
         for cells in columns
     ]
-    return pd.concat(converted, axis=1)
+    table = pd.concat(converted, axis=1)
+    table.attrs["alike"] = {
+        own.name: pair
+        for cells, own in zip(columns, converted, strict=True)
+        if own.dtype.kind == "f" and (pair := _alike_as_numbers(cells.texts, own))
+    }
+    return table
+
+
+def _alike_as_numbers(texts: pd.Series, numbers: pd.Series) -> list[str]:
+    """Find spellings of one number, such as 1.1 and 1.10, that as labels would be two classes."""
+    distinct = numbers[~texts.duplicated() & (numbers % 1 > 0)]
+    repeated = distinct[distinct.duplicated()]
+    return texts[distinct.index[distinct == repeated.iloc[0]]].tolist() if len(repeated) else []

@@ -3,6 +3,7 @@
 from typing import Any
 
 import dask
+import dask.threaded
 import numpy as np
 
 from fracdask.errors import InputError, require_choice
@@ -53,7 +54,7 @@ def binned_forest(problem: Problem, params: dict[str, Any]) -> Trees:
         )
 
     tasks = map(dask.delayed(one_tree), range(trees))
-    grown = dask.compute(*tasks, scheduler="synchronous" if inside_fold() else "threads")
+    grown = dask.compute(*tasks, scheduler=dask.get if inside_fold() else dask.threaded.get)
     return Trees.of(grown, trees)
 
 

@@ -117,6 +117,17 @@ def test_dates_in_any_unambiguous_order(dates):
     np.testing.assert_array_equal(samples["time"], np.array(["2020-02-01", "2020-02-13"], "M8[ns]"))
 
 
+def test_labels_that_are_one_number_are_not_merged(tmp_path):
+    path = saved(tmp_path, "a,c\n1,1.1\n2,1.10\n3,1.2\n")
+    with pytest.raises(fd.InputError, match="1.1, 1.10"):
+        fd.open_samples(path, label="c")
+    assert fd.open_samples(path, quantity="c")["quantity"].values.ravel().tolist() == [
+        1.1,
+        1.1,
+        1.2,
+    ]
+
+
 def test_ambiguous_dates_are_refused():
     with pytest.raises(fd.InputError, match="day or the month first"):
         fd.open_samples(pd.DataFrame({"c": ["a"], "t": ["01/02/2020"]}), label="c", time="t")
