@@ -34,6 +34,8 @@ class Accuracy(Displayed):
         The same learner on random folds, and for a probability sample on folds by place.
     tuned : pandas.DataFrame or None
         The parameters that nested tuning chose in each fold.
+    settings : dict or None
+        The bands, learner and parameters that were validated.
     difference : xarray.Dataset or None
         The lazy map of differences, where a map was assessed against another.
     left_out, out_of_fold : int
@@ -47,6 +49,7 @@ class Accuracy(Displayed):
     random: Accuracy | None = None
     by_place: Accuracy | None = None
     tuned: pd.DataFrame | None = None
+    settings: dict[str, Any] | None = None
     difference: xr.Dataset | None = None
     left_out: int = 0
     out_of_fold: int = 0

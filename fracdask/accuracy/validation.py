@@ -15,7 +15,7 @@ from fracdask.errors import InputError, notify
 from fracdask.models import tuning
 from fracdask.models.learners import learner_name
 from fracdask.models.training import fit_model, prepare
-from fracdask.scoring.cross_validation import each_fold, pooled
+from fracdask.scoring.cross_validation import each_fold, pooled, settings_of
 from fracdask.scoring.estimators import require_weights
 from fracdask.scoring.folds import Fold, repeated_folds, resolve_kind
 from fracdask.scoring.places import Places, leak_distance
@@ -150,7 +150,10 @@ def score(
     remaining = iter(results)
     runs = [_predictions(samples, split, [next(remaining) for _ in split]) for split in splits]
     tuned = pd.DataFrame([result.tuned for result in results]).rename_axis("fold")
-    return Accuracy(runs, kind, learner_name(learner), tuned=tuned if tune else None)
+    settings = settings_of(samples, learner, params, tune)
+    return Accuracy(
+        runs, kind, learner_name(learner), tuned=tuned if tune else None, settings=settings
+    )
 
 
 class _Tested(NamedTuple):

@@ -1,5 +1,6 @@
 """Spectral libraries: spectra on (spectrum, band), each with its cover."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,12 +9,13 @@ import xarray as xr
 
 from fracdask.cube.bands import Bands, to_nanometres
 from fracdask.cube.decoding import COMMON_FILLS, HUGE
-from fracdask.cube.grid import source_of
+from fracdask.cube.grid import crs_of, source_of
 from fracdask.cube.samples import class_names, usable_samples
 from fracdask.errors import InputError, listing, notify
 
 PURE = 0.99  # the least fraction of one cover that makes a sample pure
 BROAD_BANDS = 20  # the most that a sensor has which is no spectrometer
+_PLACES = "training_places"
 _METRES = 1e-4  # wavelengths under this are in metres
 
 
@@ -103,7 +105,7 @@ def without_fills(spectra: np.ndarray) -> np.ndarray:
 
 def zeroed_bands(spectra: np.ndarray) -> np.ndarray:
     """Flag the bands of a spectrometer that are blanked with 0 in every (spectrum, band) row."""
-    zeroed = (spectra == 0).any(axis=0) & ~np.nan_to_num(spectra).any(axis=0)
+    zeroed = ((spectra == 0).sum(axis=0) > 1) & ~np.nan_to_num(spectra).any(axis=0)
     return zeroed & (zeroed.size > BROAD_BANDS) & (2 * zeroed.sum() < zeroed.size)
 
 
@@ -145,8 +147,23 @@ def _from_samples(samples: xr.Dataset) -> xr.DataArray:
         raise InputError("A library needs samples with a label or a fraction, not a quantity.")
     fields = {name: samples[name].values for name in ("x", "y", "group") if name in samples.coords}
     return make_library(
-        samples["features"].values, Bands.of(samples), covers, None, fields, source="the samples"
-    )
+        samples["features"].values, Bands.of(samples), covers, None, fields, source="the samples",
+        **_places(samples),
+    )  # fmt: skip
+
+
+def _places(samples: xr.Dataset) -> dict[str, str]:
+    """Record where spectra were taken, as text that every format of maps can hold."""
+    if not {"x", "y"} <= set(samples.coords):
+        return {}
+    crs, pixel = crs_of(samples), np.nanmax(Bands.of(samples).resolution, initial=0)
+    places = {axis: samples[axis].values.tolist() for axis in "xy"}
+    return {_PLACES: json.dumps({**places, "crs": crs and crs.to_wkt(), "pixel": pixel})}
+
+
+def places_of(library: xr.DataArray) -> dict[str, str]:
+    """Give the attribute by which maps of a library know the pixels that its spectra came from."""
+    return {key: text for key, text in library.attrs.items() if key == _PLACES}
 
 
 def complete_bands(library: xr.DataArray) -> np.ndarray:

@@ -8,6 +8,7 @@ import dask
 import numpy as np
 import xarray as xr
 
+from fracdask.cube.bands import Bands
 from fracdask.cube.execution import compute, serial_blas
 from fracdask.scoring.folds import Fold
 
@@ -19,6 +20,22 @@ _inside = contextvars.ContextVar("inside_fold", default=False)
 def inside_fold() -> bool:
     """Tell whether this code runs in one of several parallel folds, and so should be serial."""
     return _inside.get()
+
+
+def settings_of(
+    samples: xr.Dataset, learner: Any, params: dict[str, Any], tune: int
+) -> dict[str, Any]:
+    """Describe what is fitted, so that one fit's held-out predictions never speak for another."""
+    given = {name: value for name, value in params.items() if value is not None}
+    regions, select = given.pop("regions", None), given.pop("select", False)
+    return {
+        "bands": list(Bands.of(samples).names),
+        "learner": repr(learner),
+        "params": {name: repr(value) for name, value in given.items()},
+        "regions": regions and list(regions.names),
+        "select": bool(select),
+        "tune": tune,
+    }
 
 
 def each_fold(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import json
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -12,8 +13,10 @@ from dataclasses import dataclass, fields
 import numpy as np
 import xarray as xr
 
+from fracdask.cube.bands import Bands
 from fracdask.cube.grid import crs_of, source_of
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
+from fracdask.cube.samples import make_samples
 from fracdask.errors import InputError
 from fracdask.scoring.places import has_coordinates, leak_distance, years_of
 
@@ -61,13 +64,13 @@ class TrainingPlaces:
         names: Sequence[str] | None = None,
         fitted: np.ndarray | None = None,
     ) -> TrainingPlaces | None:
-        """Record samples that have coordinates.
+        """Record samples that have coordinates, or the places of the spectra that they mix.
 
         ``held_out`` and ``fitted`` are (sample, name) values of the folds' models and of the final
         one; for labels they are scores of the classes ``names``.
         """
         if not has_coordinates(samples):
-            return None
+            return cls.of(samples)
         answer, count, crs = answer_of(samples), samples.sizes["sample"], crs_of(samples)
         if names is None:
             dim = ANSWER_DIMS[answer]
@@ -94,14 +97,24 @@ class TrainingPlaces:
         if not (text := next(filter(None, (own.attrs.get(ATTRIBUTE) for own in holders)), None)):
             return None
         try:
+            if text.startswith("{"):
+                return cls._of_library(**json.loads(text))
             with np.load(io.BytesIO(base64.b64decode(text))) as arrays:
                 found = {field.name: arrays[field.name] for field in fields(cls)}
-        except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+        except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
             raise InputError(
                 f"{source_of(map, 'The map')} has a damaged attribute '{ATTRIBUTE}'. Map it again."
             ) from None
         plain = {name: found[name].tolist() for name in ("crs", "reach", "answer", "names")}
         return cls(**found | plain)
+
+    @classmethod
+    def _of_library(
+        cls, x: list[float], y: list[float], crs: str | None, pixel: float
+    ) -> TrainingPlaces | None:
+        """Record the pixels that a library was taken from; nothing was predicted without them."""
+        blank, band = np.zeros((len(x), 1)), Bands.named(["any"], resolution=pixel)
+        return cls.of_samples(make_samples(blank, band, "fraction", blank, [""], crs=crs, x=x, y=y))
 
     def attrs(self) -> dict[str, str]:
         """Pack the record as one text attribute, which every format of maps can hold."""

@@ -7,7 +7,7 @@ import xarray as xr
 
 from fracdask.cube.bands import Bands
 from fracdask.cube.grid import source_of
-from fracdask.cube.libraries import covers_of
+from fracdask.cube.libraries import covers_of, places_of
 from fracdask.cube.mapper import map_pixels
 from fracdask.cube.maps import Layer, fraction_layer
 from fracdask.cube.shares import normalized
@@ -93,7 +93,7 @@ def unmix(
     )
     # Shares of the lit part of a non-negative solution are proper fractions.
     mark = "full" if normalize or (shade and nonnegative) else constraint
-    layers = [fraction_layer(covers, constraint=mark), RMSE, *[SHADE] * shade]
+    layers = [fraction_layer(covers, constraint=mark, **places_of(library)), RMSE, *[SHADE] * shade]
     if residuals:
         layers.append(residual_layer(image))
     result = map_pixels(image, _unmix, unmixer, layers, partial=True)

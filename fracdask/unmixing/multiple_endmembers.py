@@ -10,7 +10,7 @@ from fracdask.cube.bands import Bands
 from fracdask.cube.execution import worker_count
 from fracdask.cube.grid import source_of
 from fracdask.cube.legend import Legend
-from fracdask.cube.libraries import covers_of
+from fracdask.cube.libraries import covers_of, places_of
 from fracdask.cube.mapper import map_pixels
 from fracdask.cube.maps import Layer, fraction_layer
 from fracdask.cube.probe import probe
@@ -89,7 +89,12 @@ def mesma(
     _announce_unmodelled(image, job, models)
     names = {ABSENT: "none", **dict(enumerate(library["spectrum"].values.tolist()))}
     attrs = {"long_name": "spectrum chosen", **Legend(names, (_NO_DATA,)).attrs()}
-    layers = [fraction_layer(covers), SHADE, RMSE, Layer("endmember", "cover", covers, "i2", attrs)]
+    layers = [
+        fraction_layer(covers, **places_of(library)),
+        SHADE,
+        RMSE,
+        Layer("endmember", "cover", covers, "i2", attrs),
+    ]
     if residuals:
         layers.append(residual_layer(image))
     result = map_pixels(image, _mesma, job, layers).assign_attrs(models=models)

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from fracdask.cube.bands import Bands
-from fracdask.cube.libraries import as_library, complete_bands, covers_of
+from fracdask.cube.libraries import as_library, complete_bands, covers_of, places_of
 from fracdask.cube.samples import make_samples
 from fracdask.errors import InputError, require_choice
 
@@ -90,7 +90,9 @@ def synthesize(
     features += typical * rng.normal(0, noise, features.shape)
     answer = np.minimum(fractions, 1).astype(np.float32)
     samples = make_samples(features.astype(np.float32), bands, "fraction", answer, covers)
-    return samples.assign_attrs(synthetic=1, source=f"mixtures of {library.attrs['source']}")
+    return samples.assign_attrs(
+        places_of(library), synthetic=1, source=f"mixtures of {library.attrs['source']}"
+    )
 
 
 def _odds(

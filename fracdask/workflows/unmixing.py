@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from fracdask.cube.libraries import covers_of
+from fracdask.cube.libraries import covers_of, places_of
 from fracdask.cube.mapper import map_pixels
 from fracdask.cube.maps import fraction_layer
 from fracdask.errors import InputError, require_choice
@@ -109,7 +109,8 @@ def unmix_synthetic(
     endmembers = with_shade(*endmembers) if chosen.bounded else endmembers
     problem = least_squares.prepare(*endmembers, nonnegative=True, sum_to_one=chosen.bounded)
     ensemble = _Ensemble(model, floor, problem, lit, blend)
-    return map_pixels(image, _unmix_synthetic, ensemble, [fraction_layer(covers)])
+    layer = fraction_layer(covers, **places_of(library))
+    return map_pixels(image, _unmix_synthetic, ensemble, [layer])
 
 
 def _features(pixels: np.ndarray, floor: float | None) -> np.ndarray:

@@ -223,3 +223,22 @@ def test_a_declared_design_weights_by_the_mapped_classes():
     assert fd.assess(mapped, points, field="truth").matrix.overall == 0.5
     weighted = fd.assess(mapped, points, field="truth", design="stratified")
     assert_allclose(weighted.matrix.overall, 0.9)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        fd.unmix,
+        lambda image, spectra: fd.unmix(image, fd.class_means(spectra)),
+        lambda image, spectra: fd.mesma(image, spectra, max_rmse=1, min_shade=-9, max_fraction=9),
+        lambda image, spectra: fd.unmix_synthetic(image, spectra, n=100),
+        lambda image, spectra: fd.predict(image, fd.train(fd.synthesize(spectra, n=100), "ridge")),
+    ],
+)
+def test_the_pixels_that_a_library_came_from_are_training_places(method):
+    image = 0.2 + noise_image(1) / 4
+    spectra = fd.sample(image, fd.aggregate(label_map([[1, 2]], ["roof", "tree"]), like=image))
+    result = fd.assess(method(image, spectra), CLASS_MAP)
+    left_out = result.difference.difference.isnull().all("cover")
+    assert left_out[:2, :3].all()
+    assert result.left_out == left_out[:4, :4].sum()
