@@ -16,7 +16,8 @@ from fracdask.kernels.jit import inline, kernel
 from fracdask.kernels.vectors import Lanes, access, anywhere, exp2, where
 
 GROUP = 4
-_CPU = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_ASKED = config.CPU_FEATURES  # type: ignore[attr-defined]
+_CPU = codegen.get_host_cpu_features() if _ASKED is None else _ASKED
 VECTOR_BYTES = 128 if "+avx512f" in _CPU else 64 if "+avx" in _CPU else 32  # two registers
 load, store, filled = access(lambda dtype: Lanes(dtype, 8 * VECTOR_BYTES // dtype.bitwidth))
 
