@@ -12,10 +12,8 @@ def echo_json(value: Any) -> None:
 
 
 def echo_outcome(outcome: Any, as_json: bool) -> None:
-    """Print a job's accuracy and areas, and where its files are."""
+    """Print a job's figures, and where its files are."""
     if as_json:
-        areas = json.loads(outcome.areas.to_json(orient="records", date_format="iso"))
-        facts = {"folder": outcome.folder, "caveat": outcome.caveat or None}
-        echo_json({**outcome.accuracy.to_dict(), "areas": areas, **facts})
+        echo_json({**outcome.to_dict(), "folder": outcome.folder})
     else:
         click.echo(outcome)

@@ -8,7 +8,7 @@ import contextlib
 import errno
 import json
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from fracdask.errors import InputError
@@ -83,17 +83,17 @@ def _holds_chunks(path: Path) -> bool:
     return (path / RECORD).is_file() and any(file.parent != path / RECORD_GROUP for file in files)
 
 
-def _move_into_place(work: Path, targets: list[Path]) -> None:
+def _move_into_place(work: Path, targets: list[Path], outdated: list[Path]) -> None:
     """Move all earlier outputs out before any new one in, so that they are never mixed."""
     built = [work / "new" / target.name for target in targets]
     if lacking := [path.name for path in built if not path.exists()]:
         raise RuntimeError(f"The job did not build {lacking}.")
-    if len(targets) == 1 and not targets[0].is_dir():
+    if len(targets) == 1 and not outdated and not targets[0].is_dir():
         built[0].replace(targets[0])
         return
     (work / "old").mkdir()
     Folder(work).put("moving", json.dumps([target.name for target in targets]).encode())
-    for target in filter(Path.exists, targets):
+    for target in filter(Path.exists, targets + outdated):
         target.rename(work / "old" / target.name)
     for path, target in zip(built, targets, strict=True):
         path.rename(target)
@@ -102,12 +102,13 @@ def _move_into_place(work: Path, targets: list[Path]) -> None:
 
 def _keep_only_chunks(work: Path) -> None:
     """Undo a move that was cut short, and delete all that a repeated call would not resume."""
-    for name in json.loads(Folder(work).get("moving") or "[]"):
-        target, new, old = work.parent / name, work / "new" / name, work / "old" / name
+    moving = json.loads(Folder(work).get("moving") or "[]")
+    for name in moving:
+        target, new = work.parent / name, work / "new" / name
         if target.exists() and not new.exists():
             target.rename(new)
-        if old.exists():
-            old.rename(target)
+    for old in list(work.glob("old/*")) if moving else ():
+        old.rename(work.parent / old.name)
     _remove(work / "moving")
     _remove(work / "old")
     for path in list(work.glob("new/*")):
@@ -118,11 +119,17 @@ def _keep_only_chunks(work: Path) -> None:
 
 
 @contextlib.contextmanager
-def staged_outputs(folder: PathLike, names: Iterable[str], overwrite: bool) -> Iterator[Path]:
+def staged_outputs(
+    folder: PathLike,
+    names: Iterable[str],
+    overwrite: bool,
+    outdated: Callable[[Path], Iterable[str]] = lambda _: (),
+) -> Iterator[Path]:
     """Yield a scratch folder to build ``names`` in, and move them to ``folder`` on success.
 
     Stores in the scratch folder outlive a failure, so that the same call resumes them. Writing
-    inside the scratch folder needs no further staging, and gets none.
+    inside the scratch folder needs no further staging, and gets none. ``outdated(folder)`` names
+    earlier outputs that nothing replaces, and that go when the others do.
     """
     if is_url(folder):
         raise InputError(f"Only stores go to {folder}. Write other outputs to a local path.")
@@ -141,14 +148,18 @@ def staged_outputs(folder: PathLike, names: Iterable[str], overwrite: bool) -> I
             _keep_only_chunks(work)
             for target in targets:
                 require_free(target, overwrite)
+            stale = [folder / name for name in outdated(folder)]
+            for target in stale:
+                stack.enter_context(_locked(target))
+                require_free(target, overwrite)
             (work / "new").mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
         try:
             yield work / "new"
-            for target in targets:  # hours may have passed
+            for target in targets + stale:  # hours may have passed
                 require_free(target, overwrite)
-            _move_into_place(work, targets)
+            _move_into_place(work, targets, stale)
         except BaseException as error:
             with contextlib.suppress(OSError):  # tasks in flight may still be writing
                 _keep_only_chunks(work)

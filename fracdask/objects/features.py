@@ -39,7 +39,8 @@ def object_features(
     Parameters
     ----------
     segments : xarray.DataArray, GeoDataFrame or path
-        Ids as from `segment`, or polygons. Polygons may overlap, and a pixel counts by its share.
+        Ids as from `segment` or the file they were written to, or polygons.
+        Polygons may overlap, and a pixel counts by its share.
     image, *more : xarray.DataArray or xarray.Dataset
         Any layers of one date: spectra, heights, fractions. Those on another grid are brought to
         that of the segments (for polygons, of ``image``) as by `stack`.

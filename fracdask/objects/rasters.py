@@ -1,5 +1,6 @@
 """The two rasters that objects are made from: an image of one date, and segment ids."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from fracdask.cube.grid import Grid, source_of, with_yx
 from fracdask.cube.images import as_image
 from fracdask.cube.legend import declared_nodata
 from fracdask.errors import InputError
+from fracdask.io import reference_files
+from fracdask.io.images import open_image
+from fracdask.io.store import is_store, open_store
 
 NO_SEGMENT = np.iinfo(np.int64).min
 
@@ -61,7 +65,7 @@ def is_raster(segments: Any) -> bool:
     """Tell segments from polygons."""
     if isinstance(segments, np.ndarray):
         raise InputError("Segments need coordinates. Use image[0].copy(data=ids).drop_attrs().")
-    return isinstance(segments, xr.DataArray | xr.Dataset)
+    return reference_files.is_raster(segments)
 
 
 def segment_ids(segments: Any) -> tuple[Any, Grid]:
@@ -69,6 +73,8 @@ def segment_ids(segments: Any) -> tuple[Any, Grid]:
 
     Where no value is declared to be no data, 0 is a segment like any other.
     """
+    if isinstance(segments, str | Path):
+        segments = open_store(segments) if is_store(segments) else open_image(segments)
     segments = with_yx(segments)
     source = source_of(segments, "The segments")
     if isinstance(segments, xr.Dataset) and "segment" in segments.data_vars:

@@ -22,6 +22,7 @@ from fracdask.series.mapping import (
     map_to_cubes,
     weights_of,
 )
+from fracdask.series.points import also_at_points
 
 _PERCENTILES = {"minimum": 0, "min": 0, "median": 50, "maximum": 100, "max": 100}
 _OTHERS = ("greenest", "mean", "std", "count")
@@ -37,6 +38,7 @@ class _Job:
     green: list[int]  # the band that ranks scenes, or near infrared and red
 
 
+@also_at_points
 def composite(
     series: xr.DataArray | xr.Dataset,
     period: str | int = "year",

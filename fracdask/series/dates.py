@@ -73,6 +73,8 @@ class YearStart:
     @classmethod
     def parse(cls, start: Any) -> "YearStart":
         """Read "MM-DD", a month's number or name, or a date whose year is ignored."""
+        if isinstance(start, YearStart):
+            return start
         text = str(1 if start is None else start).strip()
         try:
             if numbers := re.fullmatch(r"(\d{1,2})(?:-(\d{1,2}))?", text):
@@ -86,6 +88,11 @@ class YearStart:
                 f"start={start!r} is no day of every year. Give a month and a day, as in '09-01'."
             ) from None
         return cls(date.month, date.day)
+
+    @classmethod
+    def at(cls, date: pd.Timestamp) -> "YearStart":
+        """Begin on a date's day, which for a leap day is the day before."""
+        return cls(date.month, min(date.day, 28) if date.month == 2 else date.day)
 
     @property
     def day_of_year(self) -> int:

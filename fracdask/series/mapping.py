@@ -11,7 +11,7 @@ import xarray as xr
 from fracdask.cube.bands import Bands
 from fracdask.cube.chunks import CHUNK_BYTES, as_dask, plan_chunks
 from fracdask.cube.grid import Grid, source_of, with_yx
-from fracdask.cube.images import make_image
+from fracdask.cube.images import make_image, unpacked
 from fracdask.cube.mapper import PixelFunction, map_pixels
 from fracdask.cube.maps import Layer
 from fracdask.errors import InputError
@@ -43,7 +43,14 @@ def weights_of(series: xr.DataArray, weights: Any) -> da.Array | None:
     if weights is None and (weights := series.coords.get("weight")) is None:
         return None
     try:
-        data = _labelled(series, weights) if isinstance(weights, xr.DataArray) else weights
+        if isinstance(weights, xr.Dataset):
+            layers = [unpacked(layer) for layer in weights.data_vars.values() if layer.ndim]
+            names = [layer.name for layer in layers]
+            weights = xr.concat(layers, "band").assign_coords(band=names)
+        elif isinstance(weights, np.ma.MaskedArray):
+            weights = weights.filled(0)
+        labelled = isinstance(weights, xr.DataArray)
+        data = _labelled(series, unpacked(weights)) if labelled else weights
         data = data if isinstance(data, da.Array) else np.asarray(data, np.float32)
         if data.ndim == 1 and len(data) == len(series):
             data = data[:, None, None, None]
@@ -53,7 +60,7 @@ def weights_of(series: xr.DataArray, weights: Any) -> da.Array | None:
         shape = (len(series), data.shape[1], *series.shape[2:])
         if np.broadcast_shapes(data.shape, series.shape) != series.shape:
             raise ValueError(f"their shape is {data.shape}")
-    except (ValueError, KeyError) as error:
+    except (ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"The weights do not fit {source_of(series)}, which is {dict(series.sizes)}: {error}. "
             "Give weights on the same dates and pixels."
@@ -63,6 +70,13 @@ def weights_of(series: xr.DataArray, weights: Any) -> da.Array | None:
     wanted = zip(series.chunks or (), data.chunks, data.shape, shape, strict=True)
     chunks = tuple(own if has == needs else theirs for theirs, own, has, needs in wanted)
     return da.broadcast_to(data.astype(np.float32), shape, chunks)
+
+
+def screened(series: xr.DataArray) -> xr.DataArray:
+    """Make gaps of the observations that the product gives no weight, such as cloud."""
+    if (weights := weights_of(series, None)) is None:
+        return series
+    return series.copy(data=da.where(weights > 0, series.data, np.float32(np.nan)))
 
 
 def _labelled(series: xr.DataArray, weights: xr.DataArray) -> Any:

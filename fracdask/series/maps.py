@@ -7,6 +7,7 @@ import xarray as xr
 
 from fracdask.cube.images import as_image
 from fracdask.cube.maps import ANSWER_DIMS
+from fracdask.series.mapping import screened
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Layers:
         names = data.data_vars if isinstance(data, xr.Dataset) else [getattr(data, "name", None)]
         answer = next((name for name in ANSWER_DIMS if name in names), None)
         layer = data[answer] if answer and isinstance(data, xr.Dataset) else data
-        series = as_image(layer)
+        series = screened(as_image(layer))
         series.attrs.setdefault("source", data.attrs.get("source", "The map"))
         dim = next((dim for dim in ("cover", "target") if dim in layer.coords), "band")
         labels = (series if dim == "band" else layer)[dim].values.ravel().tolist()

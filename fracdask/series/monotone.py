@@ -10,8 +10,12 @@ from fracdask.kernels.trends import never_decreasing
 from fracdask.series.dates import dates_of
 from fracdask.series.mapping import as_rows, map_to_cubes
 from fracdask.series.maps import Layers
+from fracdask.series.points import also_at_points
+
+_STILL_TRUE = ("training_places", "constraint")  # attributes that `area` and `assess` heed
 
 
+@also_at_points
 def never_shrink(map: xr.Dataset, cover: str | None = None) -> xr.Dataset:
     """Replace each pixel's history of a cover by the nearest one that never falls, lazily.
 
@@ -39,7 +43,9 @@ def never_shrink(map: xr.Dataset, cover: str | None = None) -> xr.Dataset:
     order = np.argsort(dates_of(series), kind="stable")
     image, _ = as_rows(series)
     (data,) = map_to_cubes(image, _never_shrink, (order, covers.index(cover)), series.shape[:2])
-    layer = fraction_layer(covers, never_shrinks=cover)
+    own = (map["fraction"] if isinstance(map, xr.Dataset) else map).attrs
+    marks = {key: own[key] for key in _STILL_TRUE if key in own}
+    layer = fraction_layer(covers, never_shrinks=cover, **marks)
     attrs = map.attrs if isinstance(map, xr.Dataset) else {}
     return make_map(Grid.of(series), [layer], [data], series["time"].variable, **attrs)
 

@@ -12,10 +12,12 @@ from fracdask.cube.images import as_image
 from fracdask.errors import InputError, require_choice
 from fracdask.kernels.phenology import METRICS, describe_years
 from fracdask.series.dates import YearStart, dates_of, days_since, usual_step
-from fracdask.series.mapping import as_rows, derived_bands, derived_image, map_to_cubes
+from fracdask.series.mapping import as_rows, derived_bands, derived_image, map_to_cubes, screened
+from fracdask.series.points import also_at_points
 from fracdask.series.years import Calendar
 
 
+@also_at_points
 def phenology(
     series: xr.DataArray | xr.Dataset,
     *,
@@ -47,7 +49,7 @@ def phenology(
         An image with a time step a year and a band a metric; with several bands, ``EVI_peak``.
     """
     metrics = [metrics] if isinstance(metrics, str) else list(metrics)
-    for metric in metrics:
+    for metric in metrics or [""]:
         require_choice("phenology metric", metric, METRICS)
     if not 0 < threshold < 1:
         raise InputError(f"threshold={threshold} must lie between 0 and 1.")
@@ -70,7 +72,7 @@ def phenology(
     following = calendar.dates[np.minimum(np.flatnonzero(kept) + 1, len(kept) - 1), 0]
     edges[1] = edges[1].where(following != edges[1] - pd.Timedelta(days=1), following)
     members = np.column_stack([dates[order].searchsorted(edge) for edge in edges])
-    image, rows = as_rows(series)
+    image, rows = as_rows(screened(series))
     chosen = [METRICS.index(metric) for metric in metrics]
     plan = rows.values[order], chosen, (days, origins, members, float(threshold))
     bands = derived_bands(series, metrics, bare=True)

@@ -94,9 +94,9 @@ class SavitzkyGolay(Smoother):
         super().__init__(days, step, envelope)
         if window is None:
             window = min(max(2 * round(48 / step), 4, order + order % 2) + 1, len(days))
-        elif window % 2 == 0 or not 3 <= window <= len(days):
+        elif window not in range(3, len(days) + 1, 2):
             raise InputError(f"window={window} must be an odd number from 3 to {len(days)} dates.")
-        if not 0 <= order < min(window, 7):
+        if order not in range(int(min(window, 7))):
             raise InputError(f"order={order} must be from 0 to {min(window, 7) - 1}.")
         self.window, self.order = int(window), int(order)
 

@@ -15,6 +15,7 @@ from fracdask.kernels.lanes import WIDTH
 from fracdask.kernels.tiles import blank_unobserved, confine, gather, scatter, screen
 from fracdask.series.dates import YEAR, as_dates, dates_of, days_since, usual_step
 from fracdask.series.mapping import Rows, as_rows, derived_image, map_to_cubes, weights_of
+from fracdask.series.points import also_at_points
 from fracdask.series.smoothers import SMOOTHERS, Smoother, Tiles
 
 _SLAB_VALUES = 2**16  # so that a slab's arrays stay in the cache from one kernel to the next
@@ -31,6 +32,7 @@ class _Job:
     limits: tuple[float, float] | None
 
 
+@also_at_points
 def smooth(
     series: xr.DataArray | xr.Dataset,
     method: str = "whittaker",
@@ -52,7 +54,8 @@ def smooth(
     Parameters
     ----------
     series : xarray.DataArray or xarray.Dataset
-        A cube with dates, which may be uneven, repeated or out of order.
+        A cube with dates, which may be uneven, repeated or out of order. One pixel's series, or
+        those of a dimension of points, come back on those places.
     method : {"whittaker", "double_logistic", "savgol", "linear"}
         The default smooths around the pixel's mean season, and chooses how much by
         leave-one-out cross-validation, for each pixel.

@@ -16,6 +16,7 @@ from fracdask.series.dates import as_dates, dates_of, decimal_years
 from fracdask.series.lines import LINES, RESULTS
 from fracdask.series.mapping import Rows, as_rows
 from fracdask.series.maps import Layers
+from fracdask.series.points import also_at_points
 
 MOST_THEIL_SEN_DATES = 2000
 _MEANINGS = {
@@ -28,6 +29,7 @@ _MEANINGS = {
 _CHANGED = Legend({0: "unchanged", 1: "changed"}, (255,))
 
 
+@also_at_points
 def trend(data: Any, method: str = "least_squares", *, min_dates: int | None = None) -> Any:
     """Fit a line through time to each pixel of a map, or to each cover of a table of areas.
 
@@ -85,6 +87,7 @@ def _trend(pixels: np.ndarray, plan: tuple[np.ndarray, np.ndarray, str, int]) ->
     return list(out)
 
 
+@also_at_points
 def change(map: xr.Dataset | xr.DataArray, start: Any = None, end: Any = None) -> xr.Dataset:
     """Compare two time steps of a map, lazily.
 

@@ -11,7 +11,15 @@ from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image
 from fracdask.errors import InputError, listing, notify, require_choice
 from fracdask.series.dates import YEAR, YearStart, dates_of, days_since, usual_step
-from fracdask.series.mapping import Rows, as_rows, derived_bands, derived_image, map_to_cubes
+from fracdask.series.mapping import (
+    Rows,
+    as_rows,
+    derived_bands,
+    derived_image,
+    map_to_cubes,
+    screened,
+)
+from fracdask.series.points import also_at_points
 
 _MODIS_DAYS = np.arange(1, 366, 16)
 _LONGEST_BRIDGE = 200  # days between two dates that a value is still interpolated over
@@ -53,9 +61,11 @@ class Calendar:
         counts = zip(self.years[~whole], self.reached.sum(axis=1)[~whole], strict=True)
         described = listing(f"{year} ({count} of {size} values)" for year, count in counts)
         if incomplete == "drop" and not whole.any():
+            first = pd.Timestamp(self.dates[self.reached].min()) if self.reached.any() else None
+            example = f", as in start='{first:%m-%d}'" if first else ", with start="
             raise InputError(
                 f"{source} spans no whole year: {described}. Let years begin where the series "
-                "does, as in start='09-01' (--start), or pass incomplete='keep'."
+                f"does{example} (--start), or pass incomplete='keep'."
             )
         if described:
             fate = "Left out" if incomplete == "drop" else "Kept"
@@ -96,6 +106,7 @@ def _neighbours(dates: pd.DatetimeIndex, targets: np.ndarray) -> tuple[np.ndarra
     return np.where(reached, order[before], -1), order[after], share.astype(np.float32)
 
 
+@also_at_points
 def by_year(
     series: xr.DataArray | xr.Dataset,
     *,
@@ -108,7 +119,7 @@ def by_year(
     Parameters
     ----------
     series : xarray.DataArray or xarray.Dataset
-        A cube with dates, usually from `smooth`: gaps stay gaps.
+        A cube with dates, usually from `smooth`: gaps stay gaps, and so does what has no weight.
     start : str or int, optional
         The first day of each year, as "09-01" or a month; by default 1 January.
     steps : int, optional
@@ -128,7 +139,7 @@ def by_year(
     calendar = Calendar.of(dates, first_day, steps)
     kept = calendar.kept(incomplete, source_of(series))
     bands = derived_bands(series, [f"doy{day:03d}" for day in calendar.days_of_year])
-    image, rows = as_rows(series)
+    image, rows = as_rows(screened(series))
     targets = calendar.dates[kept]
     neighbours = [part.reshape(targets.shape) for part in _neighbours(dates, targets.ravel())]
     (data,) = map_to_cubes(image, _by_year, (rows, *neighbours), (len(targets), len(bands)))

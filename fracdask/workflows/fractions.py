@@ -1,25 +1,18 @@
 """The main job: imagery and reference in, a validated fraction store out."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import xarray as xr
 
 from fracdask.accuracy.areas import area
 from fracdask.accuracy.result import Accuracy
 from fracdask.accuracy.validation import validate
-from fracdask.accuracy.zones import as_zones
-from fracdask.cube.grid import Grid, source_of
 from fracdask.display import Displayed
 from fracdask.errors import InputError
-from fracdask.io.images import open_image
-from fracdask.io.outputs import staged_outputs
 from fracdask.io.raster import PathLike
-from fracdask.io.store import open_store
 from fracdask.io.writing import write
 from fracdask.models.learners import learner_name
 from fracdask.models.prediction import predict
@@ -27,6 +20,7 @@ from fracdask.models.training import train
 from fracdask.reference.sources import reference_samples
 from fracdask.view.report import report
 from fracdask.workflows import pure_pixels
+from fracdask.workflows.jobs import Job, opened, records, require_measurable, stored
 from fracdask.workflows.notices import collected_notices
 
 OUTPUTS = ("fractions.zarr", "model.npz", "accuracy.json", "areas.csv", "report.html")
@@ -41,6 +35,11 @@ class Outcome(Displayed):
     accuracy: Accuracy
     areas: pd.DataFrame
     caveat: str = ""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give all the figures as plain data."""
+        figures = {"areas": records(self.areas), "caveat": self.caveat or None}
+        return self.accuracy.to_dict() | figures
 
     def _parts(self) -> list[Any]:
         areas = self.areas.set_index(
@@ -135,13 +134,10 @@ def _run(
         "learner": learner_name(learner), "folds": folds, "k": k, "interval": interval,
         **learning, "zones": zones, "seed": seed,
     }  # fmt: skip
-    with staged_outputs(folder, outputs, overwrite) as out, collected_notices() as notes:
-        if not isinstance(image, xr.DataArray | xr.Dataset):
-            image = open_image(image, **(reading or {}))
-        if Grid.of(image).crs is None:
-            raise InputError(f"{source_of(image)} has no CRS. Give it one with crs= (--crs).")
-        if zones is not None:
-            as_zones(zones, zone_field)  # so that bad zones fail now, not after the mapping
+    job = Job({"fraction": "map", "label": "classify"}[answer], outputs)
+    with job.staged(folder, overwrite) as out, collected_notices() as notes:
+        image = opened(image, reading)
+        require_measurable(image, zones, zone_field)
         samples = reference_samples(image, reference, answer=answer, seed=seed, **referencing)
         if answer not in samples:
             raise InputError(
@@ -156,15 +152,13 @@ def _run(
         accuracy = validate(samples, learner, folds=folds, k=k, seed=seed, **learning)
         model = train(samples, learner, seed=seed, validated=accuracy, **learning)
         predicted = predict(image, model, interval=interval, applicability=applicability)
-        write(predicted, out / outputs[0], **(writing or {}))
-        mapped = open_store(out / outputs[0])
+        mapped = stored(predicted, out / outputs[0], **(writing or {}))
         drawn = samples if "stratum" in samples.coords else None
         areas = area(mapped, samples=drawn, zones=zones, zone_field=zone_field)
 
         model.save(out / "model.npz")
         write(areas, out / "areas.csv")
-        content = accuracy.to_dict() | ({"caveat": caveat} if caveat else {})
-        (out / "accuracy.json").write_text(json.dumps(content, indent=2))
+        job.save_figures(out, accuracy.to_dict() | ({"caveat": caveat} if caveat else {}))
         report(
             out / "report.html", title=title, summary=caveat, image=image, map=mapped,
             model=model, accuracy=accuracy, areas=areas, settings=settings, notes=notes,

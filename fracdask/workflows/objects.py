@@ -13,15 +13,12 @@ import xarray as xr
 from fracdask.accuracy.areas import area
 from fracdask.accuracy.comparison import Comparison
 from fracdask.accuracy.result import Accuracy
-from fracdask.cube.grid import Grid, Raster, source_of
+from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.probe import drop_empty_bands
 from fracdask.cube.stacking import require_shared_ground
 from fracdask.display import Displayed
 from fracdask.errors import Notice, require_choice
-from fracdask.io.images import open_image
-from fracdask.io.outputs import staged_outputs
 from fracdask.io.raster import PathLike
-from fracdask.io.store import open_store
 from fracdask.io.writing import write
 from fracdask.models.training import train
 from fracdask.objects.labelling import label_objects
@@ -33,8 +30,9 @@ from fracdask.objects.segmentation import settings_of
 from fracdask.reference.sources import reference_samples
 from fracdask.scoring.folds import KINDS
 from fracdask.workflows.experiments import by_agreement, run_experiments, study_features, voting_set
+from fracdask.workflows.jobs import Job, opened, stored
 from fracdask.workflows.notices import collected_notices
-from fracdask.workflows.segments import segment_at_best_scale, stored
+from fracdask.workflows.segments import segment_at_best_scale
 
 OUTPUTS = (
     *("segments.zarr", "classes.zarr", "objects.gpkg", "model.npz", "accuracy.json"),
@@ -143,7 +141,8 @@ def map_objects(
     settings = dict(segmentation or {})
     settings.setdefault("method", "slic" if "size" in settings else "multiresolution")
     require_choice("kind of folds", folds, KINDS)
-    with staged_outputs(folder, OUTPUTS, overwrite) as out, collected_notices() as notes:
+    job = Job("objects", OUTPUTS)
+    with job.staged(folder, overwrite) as out, collected_notices() as notes:
         image, height = _opened(image), None if height is None else _opened(height)
         _check_inputs(image, height, reference, reference_options)
         segments, choice = segment_at_best_scale(image, **settings)
@@ -155,8 +154,7 @@ def map_objects(
         model = train(samples.sel(band=used), "vote", seed=seed, validated=accuracy)
         model.save(out / "model.npz")
         predicted = model.predict(objects)
-        write(paint(segments, predicted), out / "classes.zarr")
-        classes = open_store(out / "classes.zarr")
+        classes = stored(paint(segments, predicted), out / "classes.zarr")
         known = pd.Series(samples["label"].values, samples["segment"].values, name="reference")
         attributes = predicted, known.rename_axis("segment"), objects.sel(band=used)
         write(object_polygons(segments, *attributes), out / "objects.gpkg")
@@ -166,7 +164,7 @@ def map_objects(
         write(study.experiments, out / "experiments.csv")
         write(comparison.pairs, out / "mcnemar.csv")
         write(areas, out / "areas.csv")
-        (out / "accuracy.json").write_text(json.dumps(study.to_dict(), indent=2))
+        job.save_figures(out, study.to_dict())
         repeat = {"image": image, "height": height, "reference": reference, **reference_options}
         repeat |= {
             "segmentation": settings | settings_of(segments),
@@ -183,9 +181,7 @@ def map_objects(
 
 
 def _opened(source: Any) -> xr.DataArray:
-    return drop_empty_bands(
-        single_date(source if isinstance(source, Raster) else open_image(source))
-    )
+    return drop_empty_bands(single_date(opened(source)))
 
 
 def _check_inputs(image: xr.DataArray, height: Any, reference: Any, options: dict) -> None:

@@ -9,13 +9,13 @@ import xarray as xr
 from fracdask.errors import notify
 from fracdask.io.outputs import staged_output
 from fracdask.io.raster import PathLike
-from fracdask.io.store import open_store
 from fracdask.io.table_writing import TABLE_SUFFIXES
 from fracdask.io.writing import write
 from fracdask.objects.features import object_features
 from fracdask.objects.outlines import object_polygons
 from fracdask.objects.scales import ScaleChoice, choose_scale
 from fracdask.objects.segmentation import segment
+from fracdask.workflows.jobs import stored
 
 
 def segment_at_best_scale(
@@ -29,12 +29,6 @@ def segment_at_best_scale(
     choice = choose_scale(image, scale, method or "multiresolution", **settings)
     notify(f"Chose the scale {choice.scale:g} by variance and Moran's I.")
     return segment(image, scale=choice.scale, **settings), choice
-
-
-def stored(segments: xr.DataArray, path: Path) -> xr.DataArray:
-    """Write segments and read them lazily, so that later steps do not segment again."""
-    write(segments, path)
-    return open_store(path)
 
 
 def write_segments(image: Any, path: PathLike, *, overwrite: bool = False, **settings: Any) -> None:

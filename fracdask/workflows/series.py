@@ -1,6 +1,5 @@
 """The yearly study: a dated series and dated reference in; maps, areas and trends out."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,23 +8,19 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from fracdask.accuracy.zones import as_zones
 from fracdask.cube.bands import Bands
-from fracdask.cube.grid import Grid, source_of
+from fracdask.cube.grid import Grid
 from fracdask.cube.images import as_image, make_image
 from fracdask.cube.indices import index as spectral_index
 from fracdask.cube.maps import answer_of
 from fracdask.errors import InputError, require_choice
-from fracdask.io.images import open_image
 from fracdask.io.masks import mask
-from fracdask.io.outputs import staged_outputs
 from fracdask.io.raster import PathLike
-from fracdask.io.store import open_store
-from fracdask.io.writing import write
 from fracdask.models.learners import learner_name
 from fracdask.reference.sampling import sample
 from fracdask.reference.sources import reference_samples
 from fracdask.scoring.folds import KINDS as FOLD_KINDS
+from fracdask.workflows.jobs import Job, opened, require_measurable, stored
 from fracdask.workflows.notices import collected_notices
 from fracdask.workflows.series_features import KINDS, yearly_features
 from fracdask.workflows.series_report import write_report
@@ -77,7 +72,8 @@ def map_series(
     method, smoothing : optional
         The method of `smooth`, and its other options.
     start : str or int, optional
-        The first day of a year, as in `by_year`.
+        The first day of a year, as in `by_year`. By default 1 January, or the series' first
+        day where only that gives a year to map.
     index : str, optional
         Reduce the bands to this `index` first.
     water : raster, polygons or path, optional
@@ -124,13 +120,10 @@ def map_series(
         raise InputError(f"Thresholds are shares between 0 and 1, as in 0.25, not {thresholds}.")
     settings: dict[str, Any] = {"learner": learner_name(learner), **(learning or {})}
     with collected_notices() as notes:
-        series = _opened(series, **(reading or {}))
+        series = as_image(opened(series, reading))
         series = series if index is None else spectral_index(series, index)
-        if Grid.of(series).crs is None:
-            raise InputError(f"{source_of(series)} has no CRS. Give it one with crs= (--crs).")
-        if zones is not None:
-            as_zones(zones, zone_field)  # so that bad zones fail now, not after the mapping
-        extras = {name: _opened(source) for name, source in (extra or {}).items()}
+        require_measurable(series, zones, zone_field)
+        extras = {name: opened(source) for name, source in (extra or {}).items()}
         options = {"method": method, **(smoothing or {})}
         yearly = yearly_features(series, features, extras, start, options)
         image = yearly.image if water is None else mask(yearly.image, water, invert=True)
@@ -154,12 +147,12 @@ def map_series(
             seed=seed,
             zoning={"zones": zones, "zone_field": zone_field},
         )
-        with staged_outputs(folder, plan.outputs, overwrite) as out:
-            write(image, out / "features.zarr")
-            image = open_store(out / "features.zarr")
+        job = Job("series", plan.outputs)
+        with job.staged(folder, overwrite) as out:
+            image = stored(image, out / "features.zarr")
             samples = sample(image, places, n=places.sizes["sample"])
             study = run_study(image, samples, plan, out, Path(folder))
-            (out / "accuracy.json").write_text(json.dumps(study.accuracy_dict(), indent=2))
+            job.save_figures(out, study.accuracy_dict())
             settings |= {
                 "series": series.attrs.get("source", "in memory"),
                 "smoothing": options["method"] if yearly.smoothed is not None else "none",
@@ -169,14 +162,6 @@ def map_series(
             }
             write_report(out, study, plan, series, yearly.smoothed, title, settings, notes)
     return study
-
-
-def _opened(source: Any, **reading: Any) -> xr.DataArray:
-    if not isinstance(source, xr.DataArray | xr.Dataset):
-        return open_image(source, **reading)
-    if reading:
-        raise InputError("reading= is for files. Pass those options to fd.open_image instead.")
-    return as_image(source)
 
 
 def _blank(image: xr.DataArray) -> xr.DataArray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from fracdask.cube.bands import Bands
@@ -13,7 +14,7 @@ from fracdask.cube.images import as_image
 from fracdask.cube.stacking import stack
 from fracdask.errors import InputError, listing, notify
 from fracdask.series.composites import composite
-from fracdask.series.dates import YearStart, dates_of
+from fracdask.series.dates import YEAR, YearStart, dates_of, days_since, usual_step
 from fracdask.series.mapping import derived_image
 from fracdask.series.seasons import phenology
 from fracdask.series.smoothing import smooth
@@ -42,7 +43,7 @@ def yearly_features(
     smoothing: Mapping[str, Any],
 ) -> Features:
     """Smooth a series, cut it into years, and stack the other images on it, lazily."""
-    smoothed = None
+    smoothed, start = None, _default_start(series) if start is None else start
     if kind == "statistics":
         parts = {"statistics": _observed_years(series, list(_STATISTICS), start)}
     else:
@@ -66,13 +67,27 @@ def yearly_features(
     return Features(image, sets, smoothed)
 
 
+def _default_start(series: xr.DataArray) -> YearStart:
+    """Take calendar years, unless the series has none and is one year of its own."""
+    dates = dates_of(series)
+    for start in (YearStart(), YearStart.at(dates.min())):
+        if (Calendar.of(dates, start).reached.mean(axis=1) >= _LEAST_REACHED).any():
+            if start != YearStart():
+                notify(
+                    f"{source_of(series)} spans no calendar year, so its year begins with it, on "
+                    f"{dates.min():%Y-%m-%d}. Choose another day with start= (--start)."
+                )
+            return start
+    return YearStart()
+
+
 def _years_to_map(calendar: Calendar, source: str) -> np.ndarray:
     share = calendar.reached.mean(axis=1)
     kept = share >= _LEAST_REACHED
     if not kept.any():
         raise InputError(
             f"{source} spans under {_LEAST_REACHED:.0%} of every year. Let years begin where the "
-            "series does, as in start='09-01' (--start), or use features='statistics'."
+            "series does, with start= (--start), or use features='statistics' (--features)."
         )
     for chosen, fate in ((~kept, "Left out"), (kept & (share < 1), "Smoothing completed")):
         if chosen.any():
@@ -83,9 +98,26 @@ def _years_to_map(calendar: Calendar, source: str) -> np.ndarray:
 
 
 def _observed_years(series: xr.DataArray, method: list[str] | str, start: Any) -> xr.DataArray:
-    years = YearStart.parse(start).years_of(dates_of(series))
+    """Summarise the years that have scenes, but for those that the series' ends cut short."""
+    first_day, dates = YearStart.parse(start), dates_of(series)
+    years = np.unique(first_day.years_of(dates))
+    whole = np.array([_seasons_spanned(dates, first_day, year) >= _LEAST_REACHED for year in years])
+    if not whole.all():
+        fate = "Left out" if whole.any() else "Statistics cannot be compared between"
+        notify(
+            f"{fate} the years that {source_of(series)} spans only in part: "
+            f"{listing(years[~whole])}."
+        )
     yearly = composite(series, "year", method, start=start)
-    return yearly.isel(time=np.unique(years - years.min()))
+    return yearly.isel(time=(years - years.min())[whole | ~whole.any()])
+
+
+def _seasons_spanned(dates: pd.DatetimeIndex, start: YearStart, year: int) -> float:
+    """Give the share of the other years' scenes that, moved to a year, fall within the series."""
+    years, days = start.years_of(dates), days_since(dates, dates.min())
+    moved, step = (days + (year - years) * YEAR)[years != year], usual_step(days)
+    within = (moved >= -2 * step) & (moved <= days.max() + 2 * step)
+    return float(within.mean()) if within.size else 1.0
 
 
 def _beside(name: str, image: xr.DataArray, start: Any) -> xr.DataArray:

@@ -1,6 +1,5 @@
 """The models, maps and tables of the yearly study."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,6 @@ from fracdask.cube.maps import fraction_layer, make_map
 from fracdask.cube.samples import usable_samples
 from fracdask.display import Displayed
 from fracdask.errors import notify
-from fracdask.io.store import open_store
 from fracdask.io.writing import write
 from fracdask.models.hardening import harden
 from fracdask.models.prediction import predict
@@ -28,6 +26,7 @@ from fracdask.models.training import train
 from fracdask.scoring.places import leak_distance
 from fracdask.series.monotone import never_shrink
 from fracdask.series.trends import change, trend
+from fracdask.workflows.jobs import records, stored
 
 _STORES = {"fraction": "fractions.zarr", "quantity": "quantities.zarr", "label": "labels.zarr"}
 
@@ -97,14 +96,14 @@ class Study(Displayed):
         """Give the content of ``accuracy.json``."""
         return {
             **self.accuracy.to_dict(),
-            "by_year": _records(self.accuracy.by("year").reset_index()),
+            "by_year": records(self.accuracy.by("year").reset_index()),
             "features": self.features.to_dict()["results"],
             "thresholds": {name: c.to_dict()["results"] for name, c in self.classifiers.items()},
         }
 
     def to_dict(self) -> dict[str, Any]:
         """Give all the figures as plain data."""
-        tables = {"areas": _records(self.areas), "trends": _records(self.trends)}
+        tables = {"areas": records(self.areas), "trends": records(self.trends)}
         return {**self.accuracy_dict(), **tables, "folder": str(self.folder)}
 
     def _parts(self) -> list[Any]:
@@ -112,11 +111,10 @@ class Study(Displayed):
         if self.trends is not None:
             keys = [key for key in ("zone", "cover") if key in self.trends]
             parts += ["Trends, km² a year", self.trends.set_index(keys)]
+        elif self.areas is not None:
+            keys = [key for key in ("zone", "time", "cover") if key in self.areas]
+            parts += ["Areas", self.areas.set_index(keys)]
         return [*parts, f"See {self.folder / 'report.html'}"]
-
-
-def _records(table: pd.DataFrame | None) -> list[dict[str, Any]]:
-    return [] if table is None else json.loads(table.to_json(orient="records", date_format="iso"))
 
 
 def run_study(
@@ -127,10 +125,10 @@ def run_study(
     features, model = _fit(samples, plan, optimism=True)
     model.save(out / "model.npz")
     if plan.never_shrink:
-        free = _stored(predict(image, model), out / "unconstrained.zarr")
-        mapped = _stored(never_shrink(free, plan.cover), out / plan.store, **plan.writing)
+        free = stored(predict(image, model), out / "unconstrained.zarr")
+        mapped = stored(never_shrink(free, plan.cover), out / plan.store, **plan.writing)
     else:
-        free = mapped = _stored(predict(image, model), out / plan.store, **plan.writing)
+        free = mapped = stored(predict(image, model), out / plan.store, **plan.writing)
     if "change.zarr" in plan.outputs:
         write(change(mapped), out / "change.zarr")
     if "trend.zarr" in plan.outputs:
@@ -145,7 +143,8 @@ def run_study(
         tables.append(area(mapped, **plan.zoning))
     if "thresholds.zarr" in plan.outputs:
         classifiers, above = _classify(image, samples, plan)
-        tables.append(area(_stored(above, out / "thresholds.zarr"), **plan.zoning))
+        above = above.assign_attrs(model.places.attrs())  # they were trained at the same places
+        tables.append(area(stored(above, out / "thresholds.zarr"), **plan.zoning))
     areas = _written(tables, out / "areas.csv")
     trends = _written(
         [trend(t) for t in tables if "trends.csv" in plan.outputs], out / "trends.csv"
@@ -198,11 +197,6 @@ def _classify(
     data = da.stack(list(layers.values()), axis=1).rechunk({1: -1})
     layer = fraction_layer(list(layers), long_name="classed as reaching the threshold")
     return results, make_map(Grid.of(image), [layer], [data], image["time"].variable)
-
-
-def _stored(result: xr.Dataset, path: Path, **writing: Any) -> xr.Dataset:
-    write(result, path, **writing)
-    return open_store(path)
 
 
 def _written(tables: list[pd.DataFrame], path: Path) -> pd.DataFrame | None:

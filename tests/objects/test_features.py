@@ -155,3 +155,13 @@ class TestLabels:
             cube(codes, pixel=5).assign_attrs(nodata=0), classes={1: "a", 2: "b"}, **thinning
         )
         assert found == {10: "a", 20: "b"}
+
+
+@pytest.mark.parametrize("name", ["segments.zarr", "segments.tif"])
+def test_segments_are_read_from_the_file_they_were_written_to(tmp_path, name):
+    values = np.random.default_rng(0).random((2, 20, 20), np.float32)
+    values[:, 8:10] = np.nan
+    segments = fd.segment(image := cube(values), size=5)
+    fd.write(segments, tmp_path / name)
+    expected = fd.object_features(segments, image)
+    xr.testing.assert_allclose(fd.object_features(tmp_path / name, image), expected)

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -10,6 +11,8 @@ import xarray as xr
 import fracdask as fd
 from fracdask.cube.grid import Grid
 from fracdask.workflows.growth import CRS, simulate_growth, write_growth
+from fracdask.workflows.jobs import Job
+from fracdask.workflows.series_features import yearly_features
 from tests.helpers import run
 
 READING = {"fraction": "impervious", "time": "year", "crs": CRS}
@@ -161,3 +164,58 @@ def test_25_years_of_modis_run_by_one_command(data, tmp_path):
     fraction = fd.open_store(tmp_path / "fractions.zarr")["fraction"]
     assert list(fraction["time"].dt.year) == list(range(2000, 2025))
     np.testing.assert_allclose(fraction.sum("cover"), 1, atol=1e-5)
+
+
+def test_overwriting_leaves_nothing_of_the_earlier_study(growth, tmp_path, monkeypatch):
+    def study(series, **options):
+        labels = growth.labels(places=120)
+        fd.map_series(series, labels, tmp_path, learner="ridge", **READING, **options)
+
+    def names():
+        return {path.name for path in tmp_path.iterdir() if not path.name.startswith(".")}
+
+    def interrupt(path, target, rename=Path.rename):
+        if path.parent.name == "new" and path.name == "report.html":
+            raise KeyboardInterrupt
+        return rename(path, target)
+
+    study(growth.series, thresholds=[0.5])
+    assert "training_places" in fd.open_store(tmp_path / "thresholds.zarr").attrs
+    (tmp_path / "notes.csv").write_text("mine")
+    earlier = names()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "rename", interrupt)
+        study(growth.series[:46], thresholds=[], overwrite=True)
+    assert names() == earlier and fd.open_store(tmp_path / "fractions.zarr").sizes["time"] == 4
+    study(growth.series[:46], thresholds=[], overwrite=True)
+    assert names() == earlier - {"thresholds.zarr", "trend.zarr", "trends.csv"}
+
+
+def test_statistics_leave_out_a_year_cut_short_but_keep_summers(growth):
+    def years(series):
+        image = yearly_features(series, "statistics", {}, None, {}).image
+        return image.indexes["time"].year.tolist()
+
+    with pytest.warns(fd.Notice, match="Left out .* only in part: 2001"):
+        assert years(growth.series[16:]) == [2002, 2003, 2004]
+    summers = growth.series.sel(time=growth.series["time"].dt.month.isin([6, 7, 8]))
+    assert years(summers[1:]) == [2001, 2002, 2003, 2004]
+
+
+def test_one_season_across_new_year_needs_no_start(growth):
+    with pytest.warns(fd.Notice, match="begins with it, on 2001-09-14"):
+        image = yearly_features(growth.series[16:39], "values", {}, None, {}).image
+    assert image.indexes["time"].strftime("%F").tolist() == ["2001-09-14"]
+
+
+def test_another_kind_of_job_leaves_its_stores_and_says_so(tmp_path):
+    def run_job(name, output):
+        job = Job(name, [output, "accuracy.json"])
+        with job.staged(tmp_path, overwrite=True) as out:
+            (out / output).write_text(name)
+            job.save_figures(out, {})
+
+    run_job("objects", "objects.csv")
+    with pytest.warns(fd.Notice, match="objects.csv .* came from 'fracdask objects'"):
+        run_job("map", "areas.csv")
+    assert (tmp_path / "objects.csv").read_text() == "objects"

@@ -6,13 +6,7 @@ import click
 
 import fracdask as fd
 from fracdask.cli import options, smoothing_options
-from fracdask.cli.batches import store_options
-from fracdask.cli.computing import computing
-from fracdask.cli.image_options import image_options, images_argument
-from fracdask.cli.learning_options import learner_option, learning_options
-from fracdask.cli.printing import echo_json
-from fracdask.cli.reference_options import reference_options
-from fracdask.cli.scoring import zone_options
+from fracdask.cli.jobs import job, mapping_options
 
 
 def _named(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
@@ -26,9 +20,7 @@ def _named(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
 
 
 @click.command("series")
-@images_argument
-@options.output_option("The folder for the results.")
-@reference_options
+@job
 @click.option(
     "--design",
     type=click.Choice(["random"]),
@@ -57,24 +49,8 @@ def _named(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
     help="Shares of the cover to train classifiers at; '' for none.",
 )
 @click.option("--never-shrink", is_flag=True, help="Let the cover not fall from year to year.")
-@zone_options
-@learner_option("forest")
-@learning_options
-@click.option("--folds", default="spatial", show_default=True, help="The kind of folds.")
-@click.option("-k", default=5, show_default=True, help="The number of folds.")
-@options.seed_option
-@store_options
-@image_options
-@computing
-@options.json_option
-def command(
-    images: tuple[str, ...],
-    output: str,
-    referencing: dict[str, Any],
-    smoothing_settings: dict[str, Any],
-    as_json: bool,
-    **settings: Any,
-) -> None:
+@mapping_options("forest")
+def command(images: tuple[str, ...], smoothing_settings: dict[str, Any], **settings: Any) -> Any:
     """Map every year of a dated series, with accuracy, areas and trends.
 
     \b
@@ -82,10 +58,4 @@ def command(
       fracdask series modis/ --reference labels.csv --fraction impervious \\
           --time year --design random -o out
     """
-    study = fd.map_series(
-        images, folder=output, smoothing=smoothing_settings, **referencing, **settings
-    )
-    if as_json:
-        echo_json(study.to_dict())
-    else:
-        click.echo(study)
+    return fd.map_series(images, smoothing=smoothing_settings, **settings)
