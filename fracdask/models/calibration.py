@@ -38,8 +38,10 @@ class HeldOut(NamedTuple):
         return cls(None, np.searchsorted(np.quantile(x, [0.2, 0.4, 0.6, 0.8]), x), "none")
 
     @classmethod
-    def reused(cls, accuracy: Any, task: Task, learner: str) -> HeldOut | None:
-        """Take validation's predictions; None if its folds would not give honest intervals."""
+    def reused(
+        cls, accuracy: Any, task: Task, learner: str, settings: dict[str, Any]
+    ) -> HeldOut | None:
+        """Take validation's predictions; None if its folds flatter, or it had other settings."""
         if getattr(accuracy, "folds", None) is None:
             raise InputError("validated= takes True, False or what fd.validate returned.")
         if accuracy.folds not in (resolve_kind(task.samples, "spatial"), "blocks"):
@@ -51,6 +53,8 @@ class HeldOut(NamedTuple):
                 "validated= is the accuracy of other samples or of another learner. "
                 "Pass fd.validate the same as fd.train, or leave validated= out."
             )
+        if accuracy.settings != settings:
+            return None
         values = run["probability" if task.answer == "label" else "predicted"].values
         return cls(values, run["fold"].values, accuracy.folds)
 

@@ -23,7 +23,7 @@ from fracdask.models.predictors import Chain, Predictor, Take
 from fracdask.models.regions import ByRegion, Regions, as_regions
 from fracdask.models.task import Task
 from fracdask.models.tuning import random_search
-from fracdask.scoring.cross_validation import out_of_fold
+from fracdask.scoring.cross_validation import out_of_fold, settings_of
 from fracdask.scoring.folds import inner_folds, resolve_kind
 
 _FOLD_SAMPLES = 10_000  # trained on in a calibration fold, so that the folds cost little
@@ -60,8 +60,8 @@ def train(
         Use only the bands that `select_features` keeps.
     validated : bool or Accuracy, default True
         Intervals, and the assessment of maps at the training places, need out-of-fold predictions.
-        Pass what `validate` returned for the same samples and learner to reuse its, or False to
-        go without.
+        Pass what `validate` returned for the same samples, learner and settings to reuse its, or
+        False to go without.
     seed : int, default 0
         Seeds the learner and the folds.
     **params
@@ -91,7 +91,9 @@ def train(
     if samples.attrs.get("synthetic") or validated is False:
         held_out = HeldOut.without_values(samples)
     elif validated is not True:
-        held_out = HeldOut.reused(validated, task, name)
+        held_out = HeldOut.reused(
+            validated, task, name, settings_of(samples, learner, params, tune)
+        )
     model, chosen = fit_tuned(samples)
     if held_out is None and (splits := inner_folds(samples, 5, seed)):
         kind = resolve_kind(samples, "spatial")

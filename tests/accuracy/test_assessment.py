@@ -242,3 +242,11 @@ def test_the_pixels_that_a_library_came_from_are_training_places(method):
     left_out = result.difference.difference.isnull().all("cover")
     assert left_out[:2, :3].all()
     assert result.left_out == left_out[:4, :4].sum()
+
+
+def test_the_validation_of_other_settings_does_not_speak_for_a_model(memorised):
+    _, samples, validation = memorised
+    for own, neighbours in ((samples, 15), (samples.isel(band=[0]), 1)):
+        model = fd.train(own, "knn", n_neighbors=neighbours, validated=validation)
+        expected = fd.validate(own, "knn", n_neighbors=neighbours).predictions.predicted
+        assert_allclose(model.places.held_out, expected, atol=1e-6)
