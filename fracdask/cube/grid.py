@@ -50,7 +50,7 @@ def _grid_mapping(data: Raster) -> dict[Any, Any]:
     """Return the attributes of the CF grid mapping variable, if there is one."""
     variables = data.variables if isinstance(data, xr.Dataset) else data.coords.variables
     for variable in variables.values():
-        if {"crs_wkt", "spatial_ref", "grid_mapping_name"} & variable.attrs.keys():
+        if {"crs_wkt", "spatial_ref", "grid_mapping_name", "GeoTransform"} & variable.attrs.keys():
             return variable.attrs
     return {}
 
@@ -60,7 +60,7 @@ def crs_of(data: Raster) -> CRS | None:
     mapping = _grid_mapping(data)
     if text := mapping.get("crs_wkt") or mapping.get("spatial_ref"):
         return as_crs(text)
-    if mapping:
+    if "grid_mapping_name" in mapping:
         return CRS.from_cf(mapping)
     if "crs" in data.attrs:
         return as_crs(data.attrs["crs"])

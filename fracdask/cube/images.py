@@ -41,9 +41,10 @@ def make_image(
 def weight_of(image: xr.DataArray | xr.Dataset) -> da.Array | None:
     """Give the reliability that an image carries, on (time, y, x) or (y, x)."""
     dims = [dim for dim in ("time", "y", "x") if dim in image.dims]
-    if "weight" not in image.coords or set(image["weight"].dims) != set(dims):
+    if "weight" not in image.coords or not set(image["weight"].dims) <= set(dims):
         return None
-    return as_dask(image.coords.variables["weight"].transpose(*dims).data)
+    weight = image.coords.variables["weight"]
+    return as_dask(weight.set_dims({dim: image.sizes[dim] for dim in dims}).data)
 
 
 def as_image(cube: xr.DataArray | xr.Dataset) -> xr.DataArray:

@@ -51,7 +51,7 @@ def _best_cut(
         for first in range(0, BINS, PACKET):
             mask = ~at_most(seen, _U(first), np.float32(0))
             while mask:
-                slot = _U(first) + trailing_zeros(mask)
+                slot = _U(first) + trailing_zeros(mask)  # type: ignore[call-arg]
                 mask &= mask - _U(1)
                 left += load(histogram, slot)
                 left_count += histogram[slot, 0]
@@ -84,7 +84,7 @@ def _partition(
         high += _U(1) - goes_left
     for i in range(high):
         members[low + _U(i)] = spare[i]
-    return np.int64(low)
+    return int(np.int64(low))
 
 
 @inline

@@ -95,9 +95,9 @@ def sample(
     if isinstance(reference, xr.Dataset) and "sample" in reference.dims:
         return _sample_places(image, reference, time, group, n, seed)
     if isinstance(reference, Raster):
-        if field is not None:
+        if field is not None or group is not None:
             raise InputError(
-                f"field= names a column of vectors, and {source_of(reference, 'the reference')} is "
+                f"field= and group= name columns, and {source_of(reference, 'the reference')} is "
                 "a raster. Choose or name its bands with fraction= or quantity=."
             )
         return sample_map(image, reference, classes, time, n, seed)

@@ -1,6 +1,7 @@
 """From values to RGBA, for plots and the explorer alike. No data is transparent."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -33,7 +34,11 @@ def stretch_knots(values: np.ndarray, stretch: str | tuple[float, float] = "perc
     """Give, for each band of (band, y, x), the values that map to evenly spaced brightness."""
     if not isinstance(stretch, str):
         return np.tile(stretch, (len(values), 1))
-    shares = {"percent": [0.02, 0.98], "equalise": np.linspace(0, 1, 65), "full": [0, 1]}
+    shares: dict[str, Any] = {
+        "percent": [0.02, 0.98],
+        "equalise": np.linspace(0, 1, 65),
+        "full": [0, 1],
+    }
     require_choice("stretch", stretch, shares)
     valid = [band[np.isfinite(band)] for band in values]
     return np.array([np.quantile(v if v.size else [0, 1], shares[stretch]) for v in valid])

@@ -80,10 +80,9 @@ def report(
     with staged_output(path, overwrite) as scratch:
         small_image = None if image is None else preview(as_image(image), _side(image))
         small = _small_map(map)
-        if "applicable" not in small and model is not None and small_image is not None:
+        applicable = small.get("applicable")
+        if applicable is None and model is not None and small_image is not None:
             applicable = _applicable(small_image, model)
-        else:
-            applicable = small.get("applicable")
         sections = {
             "What went in": [] if image is None else list(_inputs(as_image(image), small_image)),
             "Maps": list(_maps(small)),

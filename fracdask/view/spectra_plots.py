@@ -58,5 +58,5 @@ def spectra(library: xr.DataArray, *, ax: Axes | None = None) -> Axes:
 def _with_gaps(wavelengths: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Break hyperspectral lines where bands are missing, as in the water absorptions."""
     steps = np.diff(wavelengths)
-    gaps = np.flatnonzero(steps > 5 * np.median(steps)) + 1 if steps.size > 30 else []
+    gaps = np.flatnonzero(steps > (5 * np.median(steps) if steps.size > 30 else np.inf)) + 1
     return np.insert(wavelengths, gaps, np.nan), np.insert(values, gaps, np.nan, axis=1)

@@ -44,6 +44,10 @@ def test_rounding_is_no_difference_but_a_shift_is():
     assert not grid.matches(Grid.of(cube(np.ones((5, 5)), crs="EPSG:32634")))
 
 
+def test_one_row_with_no_crs_keeps_its_transform():
+    assert Grid.of(cube(np.ones((1, 3)), crs=None)) == Grid((1, 3), transform(), None)
+
+
 def test_uneven_and_rotated_grids_are_refused():
     with pytest.raises(fd.InputError, match="unevenly"):
         Grid.of(cube(np.ones((5, 5))).isel(x=[0, 1, 3]))
