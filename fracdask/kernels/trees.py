@@ -40,11 +40,12 @@ def sum_trees(
         reached[:, count // PACKET * PACKET :] = reached[:, :1]
         for keys in reached[::-1, :count]:
             order = _stable_sort(order, keys - keys.min())
-    packets = _aligned((-(-count // PACKET), bands, PACKET), np.float32)
-    _pack(pixels, order, packets)
+    # An odd number of packets a row keeps the bands from sharing cache sets.
+    ordered = _aligned((bands, (count // PACKET + 1 | 1) * PACKET), np.float32)
+    _reorder(pixels, order, ordered)
     sums = np.empty((leaves.shape[1], count))
     totals = _aligned((_TILE * leaves.shape[1],), np.float64)
-    _sum_packets(packets, order, roots, splits, leaves, _aligned((_TILE,), np.uint32), totals, sums)
+    _sum_packets(ordered, order, roots, splits, leaves, _aligned((_TILE,), np.uint32), totals, sums)
     return sums
 
 
@@ -70,25 +71,22 @@ def _stable_sort(order: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _pack(pixels: np.ndarray, order: np.ndarray, packets: np.ndarray) -> None:
-    """Lay pixels out as (packet, band, lane), a band at a time so that it stays in cache."""
-    packets[-1] = 0
+def _reorder(pixels: np.ndarray, order: np.ndarray, out: np.ndarray) -> None:
     for band in range(pixels.shape[0]):
-        values = pixels[band]
-        for packet in range(packets.shape[0]):
-            lanes, target = order[packet * PACKET : (packet + 1) * PACKET], packets[packet, band]
-            for lane in range(lanes.size):
-                target[lane] = values[lanes[lane]]
+        values, target = pixels[band], out[band]
+        for i in range(order.size):
+            target[i] = values[order[i]]
+        target[order.size :] = 0
 
 
 @kernel
 def _descend(
-    features: np.ndarray, count: int, lane_step: int, band_step: int, root: int,
+    features: np.ndarray, count: int, band_step: int, root: int,
     splits: np.ndarray, queue: np.ndarray, reached: np.ndarray,
 ) -> None:  # fmt: skip
     """Write the leaf of each of ``count`` pixels to ``reached``.
 
-    The packet that starts at a lane has a band at ``lane * lane_step + band * band_step``.
+    ``features`` is flat, with the bands ``band_step`` apart.
     ``queue`` holds entries (node | first lane << 32, mask) in three parts: this level's splits,
     the next level's, and the leaves. Masks never overlap, so no part holds more entries than
     there are pixels. Each child is written to both lists, and kept by the one that advances.
@@ -111,7 +109,7 @@ def _descend(
             entry, mask = queue[level], queue[level + _ONE]
             level += _ONE + _ONE
             node, lane = _U(np.uint32(entry)) * _U(4), entry >> _U(32)
-            offset = lane * _U(lane_step) + _U(nodes[node]) * _U(band_step)
+            offset = lane + _U(nodes[node]) * _U(band_step)
             below = at_most(features, offset, thresholds[node + _ONE]) & mask
             for child, part in ((nodes[node + _U(2)], below), (nodes[node + _U(3)], mask ^ below)):
                 queue[tail] = queue[done] = _U(child) | lane << _U(32)
@@ -138,7 +136,6 @@ def _find_leaves(
             _descend(
                 flat[start:],
                 count,
-                np.int64(1),
                 size,
                 roots[tree],
                 splits,
@@ -149,16 +146,16 @@ def _find_leaves(
 
 @kernel
 def _sum_packets(
-    packets: np.ndarray, order: np.ndarray, roots: np.ndarray, splits: np.ndarray,
+    ordered: np.ndarray, order: np.ndarray, roots: np.ndarray, splits: np.ndarray,
     leaves: np.ndarray, reached: np.ndarray, totals: np.ndarray, sums: np.ndarray,
 ) -> None:  # fmt: skip
-    bands, width = packets.shape[1], _U(leaves.shape[1])
+    width = _U(leaves.shape[1])
     queue, values = np.empty(3 * _PART, _U), leaves.reshape(-1)
     for start in range(0, order.size, _TILE):
-        chosen, features = order[start : start + _TILE], packets.reshape(-1)[start * bands :]
+        chosen, features = order[start : start + _TILE], ordered.reshape(-1)[start:]
         totals[:] = 0.0
         for root in roots:
-            _descend(features, chosen.size, bands, np.int64(PACKET), root, splits, queue, reached)
+            _descend(features, chosen.size, ordered.shape[1], root, splits, queue, reached)
             if width == 1:
                 for i in range(chosen.size):
                     totals[i] += values[reached[i]]
