@@ -14,6 +14,7 @@ from fracdask.cube.sensors import COLOUR_ALIASES, COLOURS, SENSORS, THERMAL
 from fracdask.errors import InputError, listing, unknown
 
 BAND_FACTS = ("wavelength", "fwhm", "resolution")
+_METRES = 1e-4  # wavelengths under this are in metres
 
 
 def band_key(name: object) -> str:
@@ -37,6 +38,16 @@ def to_nanometres(values: Any, unit: str | None = None) -> np.ndarray:
     if unit.startswith(("nano", "nm")) or (values >= 100).any():
         return values
     return np.round(values * 1000, 6)
+
+
+def in_nanometres(wavelength: Any, fwhm: Any = np.nan) -> tuple[np.ndarray, np.ndarray]:
+    """Convert wavelengths in metres, micrometres or nanometres, and widths in the same or in nm."""
+    wavelength = np.asarray(wavelength, np.float64)
+    in_metres = ((wavelength > 0) & (wavelength < _METRES)).any()
+    converted = to_nanometres(wavelength * (1e6 if in_metres else 1))
+    with np.errstate(invalid="ignore"):  # 0 stands for an unknown wavelength in some files
+        scaled = np.round(fwhm * converted / wavelength, 6)
+    return converted, np.where(fwhm < wavelength, scaled, fwhm)
 
 
 @dataclass(frozen=True, eq=False)

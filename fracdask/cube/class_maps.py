@@ -72,9 +72,8 @@ def as_class_map(
     if GAP_CODE in layer.attrs and layer.dtype.kind != "f":
         attrs[GAP_CODE] = layer.attrs[GAP_CODE]
     class_map = xr.DataArray(data, grid.coords(), ("y", "x"), "label", attrs)
-    class_map.encoding.update(
-        {key: layer.encoding[key] for key in layer.encoding.keys() & {"levels"}}
-    )
+    if "levels" in layer.encoding:
+        class_map.encoding["levels"] = layer.encoding["levels"]
     return class_map
 
 

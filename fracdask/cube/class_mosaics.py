@@ -13,8 +13,8 @@ from dask.tokenize import tokenize
 from fracdask.cube.chunks import Window, plan_chunks, windows
 from fracdask.cube.class_maps import GAP_CODE, is_repeated
 from fracdask.cube.grid import Grid, source_of
-from fracdask.cube.legend import Legend
-from fracdask.cube.overlay import chunk_parts, relative_to, window_shape
+from fracdask.cube.legend import Legend, legend_of
+from fracdask.cube.windowing import chunk_parts, moved, relative_to, window_shape
 from fracdask.errors import InputError
 
 
@@ -26,9 +26,9 @@ def why_apart(tile: xr.DataArray, others: Sequence[xr.DataArray]) -> str | None:
             f"{source_of(tile)} differs from {source_of(others[0])} in CRS, pixel size or "
             "alignment. Open each by itself, or warp them to one grid."
         )
-    names = _legend(tile).names
+    names = legend_of(tile).names
     for other in others:
-        for code, name in _legend(other).names.items():
+        for code, name in legend_of(other).names.items():
             if names.get(code, name) != name:
                 return (
                     f"The code {code} is '{names[code]}' in {source_of(tile)} and '{name}' in "
@@ -54,7 +54,7 @@ def mosaic(tiles: Sequence[xr.DataArray]) -> xr.DataArray:
     sides = plan_chunks(grid.shape, 2 * dtype.itemsize, tiles[0].data.chunksize)
     chunks = da.core.normalize_chunks(sides, grid.shape)
     data = _pasted(tiles[::-1], (corners - start).tolist()[::-1], chunks, gap)
-    names = {code: name for tile in tiles for code, name in _legend(tile).names.items()}
+    names = {code: name for tile in tiles for code, name in legend_of(tile).names.items()}
     if all(name == str(code) for code, name in names.items()):
         names = dict(sorted(names.items()))
     attrs = {
@@ -64,27 +64,18 @@ def mosaic(tiles: Sequence[xr.DataArray]) -> xr.DataArray:
     return xr.DataArray(data, grid.coords(), ("y", "x"), "label", attrs)
 
 
-def _legend(tile: xr.DataArray) -> Legend:
-    legend = Legend.of(tile)
-    assert legend is not None
-    return legend
-
-
 def _pasted(
     tiles: Sequence[xr.DataArray], corners: list[list[int]], chunks: tuple, gap: np.signedinteger
 ) -> da.Array:
     places, blocks = defaultdict(list), defaultdict(list)
     for tile, corner in zip(tiles, corners, strict=True):
-        nodata = _legend(tile).nodata
+        nodata = legend_of(tile).nodata
         for own, window in windows(tile.data.chunks):
-            rows, columns = (
-                slice(span.start + edge, span.stop + edge)
-                for span, edge in zip(window, corner, strict=True)
-            )
-            for index, part in chunk_parts((rows, columns), chunks):
-                places[index].append((part, relative_to(part, (rows, columns)), nodata))
+            placed = moved(window, *corner)
+            for index, part in chunk_parts(placed, chunks):
+                places[index].append((part, relative_to(part, placed), nodata))
                 blocks[index].append(TaskRef((tile.data.name, *own)))
-    identity = [(tile.data.name, _legend(tile).nodata) for tile in tiles]
+    identity = [(tile.data.name, legend_of(tile).nodata) for tile in tiles]
     name, graph = f"mosaic-{tokenize(identity, corners, chunks)}", {}
     for index, window in windows(chunks):
         key = (name, *index)

@@ -8,6 +8,7 @@ from fracdask.kernels.nodata import decode_band
 
 # Values that stand for no data in files that forgot to say so.
 COMMON_FILLS = (-9999, -32768, 32767, 65535, -99999, -999999, -(2**31), 2**31 - 1, 2**32 - 1)
+NEGATIVE_FILLS = tuple(fill for fill in COMMON_FILLS if fill < 0)  # those that tables have
 HUGE = 1e30  # float fills such as -3.4e38 are spelled in many roundings, all beyond this
 
 

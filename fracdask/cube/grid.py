@@ -247,10 +247,10 @@ class Grid:
         """Tell whether both are the same pixels in the same order, rounding aside."""
         return self.shape == other.shape and self.nesting(other) == ((0, 1), (0, 1))
 
-    def overlaps(self, other: Grid) -> bool:
-        """Tell whether two grids in one CRS share any ground."""
-        a, b = self.bounds, other.bounds
-        return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
+    def shares_pixels(self, other: Grid) -> bool:
+        """Tell whether both are cut from one lattice of pixels, in whichever order."""
+        nesting = self.nesting(other)
+        return nesting is not None and all(abs(step) == 1 for _, step in nesting)
 
 
 def with_yx(data: Any) -> Any:
@@ -272,11 +272,12 @@ def with_yx(data: Any) -> Any:
     )
 
 
-def require_comparable(first: Grid, second: Grid, first_name: str, second_name: str) -> None:
-    """Refuse to match two grids by place when only one of them says where it is."""
+def require_comparable(first: Any, second: Any, first_name: str, second_name: str) -> None:
+    """Refuse to match grids or vectors by place when only one of the two has a ``crs``."""
     if (first.crs is None) != (second.crs is None):
         lacking, other = (second_name, first_name) if first.crs else (first_name, second_name)
         raise InputError(
             f"{lacking} has no CRS, so it cannot be placed on {other}. "
-            "Pass crs= when opening it (--crs for an image), or assign one with gdal_edit."
+            "Pass crs= when opening it (--crs for an image, --reference-crs for reference), "
+            "or assign one to the file."
         )

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from pyproj import CRS, Transformer
+from pyproj import CRS
 
 from fracdask.cube.chunks import Window
 from fracdask.cube.grid import Grid
+from fracdask.cube.placing import from_pixels, reproject
 
 _LATTICE = 129
 
@@ -19,11 +20,10 @@ def to_metres(x: np.ndarray, y: np.ndarray, crs: CRS | None) -> np.ndarray:
     x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
     if crs is None or crs.geodetic_crs is None or crs.ellipsoid is None:
         return np.stack([x, y, np.zeros_like(x)], axis=-1)
-    to_angles = Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True)
     radians = crs.geodetic_crs.axis_info[0].unit_conversion_factor
-    lon, lat = (np.asarray(angle) * radians for angle in to_angles.transform(x, y))
-    major, squashed = crs.ellipsoid.semi_major_metre, crs.ellipsoid.semi_minor_metre
-    squashed = (squashed / major) ** 2
+    lon, lat = (np.asarray(angle) * radians for angle in reproject(x, y, crs, crs.geodetic_crs))
+    major = crs.ellipsoid.semi_major_metre
+    squashed = (crs.ellipsoid.semi_minor_metre / major) ** 2
     with np.errstate(invalid="ignore"):
         normal = major / np.sqrt(1 - (1 - squashed) * np.sin(lat) ** 2)
         radius = normal * np.cos(lat)
@@ -44,9 +44,8 @@ class PixelAreas:
     def of(cls, grid: Grid) -> "PixelAreas":
         """Measure a grid that has a CRS."""
         rows, columns = (np.linspace(0, n - 1, min(n, _LATTICE)) for n in grid.shape)
-        t = grid.transform
-        x, y = np.meshgrid(t.c + t.a * (columns + 0.5), t.f + t.e * (rows + 0.5))
-        dx, dy = t.a / 4, t.e / 4
+        x, y = np.meshgrid(*from_pixels(grid, columns + 0.5, rows + 0.5))
+        dx, dy = grid.transform.a / 4, grid.transform.e / 4
         across = to_metres(x + dx, y, grid.crs) - to_metres(x - dx, y, grid.crs)
         down = to_metres(x, y + dy, grid.crs) - to_metres(x, y - dy, grid.crs)
         km2 = 4e-6 * np.linalg.norm(np.cross(across, down), axis=-1)

@@ -7,14 +7,14 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from fracdask.cube.bands import Bands, numbered_names, to_nanometres
+from fracdask.cube.bands import BAND_FACTS, Bands, in_nanometres, numbered_names
 from fracdask.cube.chunks import as_dask
 from fracdask.cube.decoding import HUGE, BandCoding, decode
 from fracdask.cube.grid import Grid, source_of, with_yx
 from fracdask.cube.legend import NODATA_KEYS, declared_nodata
 from fracdask.errors import InputError
 
-_KEPT_ATTRS = ("source", "scale", "applied")
+_KEPT_ATTRS = ("source", "scale", "applied_offsets", "applied")
 
 
 def make_image(
@@ -24,7 +24,8 @@ def make_image(
 
     ``weight`` is the (time, y, x) reliability of each observation, from 0 to 1.
     The attributes in use are ``source`` (for messages), ``scale`` (the factor that stored values
-    were multiplied by) and ``applied`` (sentences for `info` on what was done to them).
+    were multiplied by), ``applied_offsets`` (what was then added, if anything) and ``applied``
+    (sentences for `info` on what was done to them).
     """
     coords: dict[str, Any] = {**bands.coords(), **grid.coords()}
     if times is not None:
@@ -98,7 +99,7 @@ def _with_band_dimension(layer: xr.DataArray) -> xr.DataArray:
             if re.fullmatch(r"band_\d+", str(name)):  # rioxarray's band_as_variable
                 name = layer.attrs.get("long_name") or name
             layer = layer.assign_coords(band=name)
-        facts = [fact for fact in ("wavelength", "fwhm", "resolution") if fact in layer.coords]
+        facts = [fact for fact in BAND_FACTS if fact in layer.coords]
         layer = layer.expand_dims("band")
         layer = layer.assign_coords({f: layer[f].expand_dims("band").variable for f in facts})
     elif others[0] != "band":
@@ -162,20 +163,9 @@ def bands_of_layers(parts: list[xr.DataArray], grid: Grid) -> Bands:
     names = [name for part, own in zip(parts, described, strict=True) for name in _names(part, own)]
     if len(set(names)) < len(names):
         names = numbered_names(range(1, len(names) + 1))
-    resolution = np.concatenate([own.resolution for own in described])
-    wavelength = np.concatenate([own.wavelength for own in described])
-    fwhm = np.concatenate([own.fwhm for own in described])
-    in_micrometres = not np.array_equal(to_nanometres(wavelength), wavelength, equal_nan=True)
-    return (
-        Bands.named(
-            names,
-            wavelength=to_nanometres(wavelength),
-            fwhm=fwhm * 1000 if in_micrometres else fwhm,
-            resolution=resolution,
-        )
-        .recognised()
-        .on_pixels_of(grid.resolution)
-    )
+    stored = Bands.joined(described)
+    bands = Bands(tuple(names), *in_nanometres(stored.wavelength, stored.fwhm), stored.resolution)
+    return bands.recognised().on_pixels_of(grid.resolution)
 
 
 def _names(part: xr.DataArray, bands: Bands) -> list[str]:

@@ -84,6 +84,13 @@ class Legend:
             )
 
 
+def legend_of(class_map: xr.DataArray) -> Legend:
+    """Give the legend of a normalised class map, which always has one."""
+    legend = Legend.of(class_map)
+    assert legend is not None
+    return legend
+
+
 def declared_nodata(layer: xr.DataArray) -> tuple[float, ...]:
     """Collect the no-data values in a layer's attributes, under any library's name for them."""
     values = (v for key in NODATA_KEYS for v in np.atleast_1d(layer.attrs.get(key, [])))

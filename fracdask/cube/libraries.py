@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fracdask.cube.bands import Bands, to_nanometres
-from fracdask.cube.decoding import COMMON_FILLS, HUGE
+from fracdask.cube.bands import Bands, in_nanometres
+from fracdask.cube.decoding import HUGE, NEGATIVE_FILLS
 from fracdask.cube.grid import crs_of, source_of
+from fracdask.cube.maps import TRAINING_PLACES
 from fracdask.cube.samples import class_names, usable_samples
 from fracdask.errors import InputError, listing, notify
 
 PURE = 0.99  # the least fraction of one cover that makes a sample pure
 BROAD_BANDS = 20  # the most that a sensor has which is no spectrometer
-_PLACES = "training_places"
-_METRES = 1e-4  # wavelengths under this are in metres
 
 
 def make_library(
@@ -99,7 +98,7 @@ def as_library(library: xr.DataArray | xr.Dataset) -> xr.DataArray:
 
 def without_fills(spectra: np.ndarray) -> np.ndarray:
     """Put NaN for codes of no data, such as -9999 and the -1.23e34 of USGS libraries."""
-    fills = np.isin(spectra, [fill for fill in COMMON_FILLS if fill < 0])
+    fills = np.isin(spectra, NEGATIVE_FILLS)
     return np.where(fills | (np.abs(spectra) > HUGE), np.nan, spectra)
 
 
@@ -107,13 +106,6 @@ def zeroed_bands(spectra: np.ndarray) -> np.ndarray:
     """Flag the bands of a spectrometer that are blanked with 0 in every (spectrum, band) row."""
     zeroed = ((spectra == 0).sum(axis=0) > 1) & ~np.nan_to_num(spectra).any(axis=0)
     return zeroed & (zeroed.size > BROAD_BANDS) & (2 * zeroed.sum() < zeroed.size)
-
-
-def in_nanometres(wavelength: Any, fwhm: Any = np.nan) -> tuple[np.ndarray, np.ndarray]:
-    """Convert wavelengths in metres, micrometres or nanometres, and widths in the same or in nm."""
-    wavelength = np.asarray(wavelength, np.float64)
-    converted = to_nanometres(wavelength * (1e6 if (wavelength < _METRES).any() else 1))
-    return converted, np.where(fwhm < wavelength, np.round(fwhm * converted / wavelength, 6), fwhm)
 
 
 def _bands(library: xr.DataArray) -> Bands:
@@ -158,12 +150,12 @@ def _places(samples: xr.Dataset) -> dict[str, str]:
         return {}
     crs, pixel = crs_of(samples), np.nanmax(Bands.of(samples).resolution, initial=0)
     places = {axis: samples[axis].values.tolist() for axis in "xy"}
-    return {_PLACES: json.dumps({**places, "crs": crs and crs.to_wkt(), "pixel": pixel})}
+    return {TRAINING_PLACES: json.dumps({**places, "crs": crs and crs.to_wkt(), "pixel": pixel})}
 
 
 def places_of(library: xr.DataArray) -> dict[str, str]:
     """Give the attribute by which maps of a library know the pixels that its spectra came from."""
-    return {key: text for key, text in library.attrs.items() if key == _PLACES}
+    return {key: text for key, text in library.attrs.items() if key == TRAINING_PLACES}
 
 
 def complete_bands(library: xr.DataArray) -> np.ndarray:
@@ -171,10 +163,8 @@ def complete_bands(library: xr.DataArray) -> np.ndarray:
 
     Spectra that would cost the rest over half their bands are refused.
     """
-    present, source = (
-        np.isfinite(library.values) & ~zeroed_bands(library.values),
-        source_of(library),
-    )
+    present = np.isfinite(library.values) & ~zeroed_bands(library.values)
+    source = source_of(library)
     filled, complete = present.any(axis=0), present.all(axis=0)
     if 2 * complete.sum() <= filled.sum():
         gaps = (~present[:, filled]).sum(axis=1)

@@ -11,6 +11,7 @@ from fracdask.cube.grid import Grid, source_of
 from fracdask.errors import InputError
 
 ANSWER_DIMS = {"fraction": "cover", "quantity": "target", "label": None}
+TRAINING_PLACES = "training_places"  # the attribute by which a map knows where it was trained
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Layer:
     def fill(self) -> Any:
         """The value of a pixel with no data."""
         return self.attrs.get("_FillValue", np.nan)
+
+
+COVERAGE = Layer("coverage", attrs={"long_name": "labelled share of the cell", "units": "1"})
 
 
 def fraction_layer(covers: Sequence[str], **attrs: Any) -> Layer:

@@ -10,7 +10,7 @@ from dask.layers import ArraySliceDep
 from dask.tokenize import tokenize
 
 from fracdask.cube.chunks import Window
-from fracdask.cube.grid import Grid, Raster, source_of, with_yx
+from fracdask.cube.grid import Grid, Raster, require_comparable, source_of, with_yx
 from fracdask.cube.images import as_image
 from fracdask.cube.legend import Legend, declared_nodata
 from fracdask.cube.regridding import regrid
@@ -36,13 +36,11 @@ def raster_cover(where: Raster, grid: Grid, name: str) -> xr.DataArray:
 
 
 def polygon_cover(frame: Any, grid: Grid, chunks: Any, name: str) -> xr.DataArray:
-    """Flag the pixels whose centres lie in the polygons of a GeoDataFrame, which needs a CRS."""
+    """Flag the pixels whose centres lie in polygons, as `open_vectors` gives them."""
     from fracdask.cube.polygons import Polygons
 
     source = frame.attrs["source"]
-    if (frame.crs is None) != (grid.crs is None):
-        lacking, other = (name, source) if frame.crs else (source, name)
-        raise InputError(f"{lacking} has no CRS, so it cannot be placed on {other}. Assign one.")
+    require_comparable(frame, grid, source, name)
     polygons = Polygons.on(grid, frame)
     if not polygons.features.size:
         raise InputError(

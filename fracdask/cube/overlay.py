@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from fracdask.cube.chunks import Window, spans
+from fracdask.cube.chunks import Window
 from fracdask.cube.grid import ROUNDING, Grid, same_crs
 from fracdask.cube.placing import from_pixels, to_pixels
+from fracdask.cube.windowing import clip_window
 
 Bounds = tuple[float, float, float, float]
 
@@ -31,44 +31,6 @@ def window_over(grid: Grid, bounds: Bounds) -> Window:
         span((bounds[1] - t.f) / t.e, (bounds[3] - t.f) / t.e),
         span((bounds[0] - t.c) / t.a, (bounds[2] - t.c) / t.a),
     )
-
-
-def relative_to(part: Window, window: Window) -> Window:
-    """Count a part of a window from that window's corner."""
-    rows, columns = (
-        slice(span.start - own.start, span.stop - own.start)
-        for span, own in zip(part, window, strict=True)
-    )
-    return rows, columns
-
-
-def chunk_parts(window: Window, chunks: tuple) -> Iterator[tuple[tuple[int, int], Window]]:
-    """Yield the index of each chunk that a window touches, and the window's part in it."""
-    down, across = (
-        [
-            (i, slice(max(span.start, own.start), min(span.stop, own.stop)))
-            for i, own in enumerate(spans(sizes))
-            if max(span.start, own.start) < min(span.stop, own.stop)
-        ]
-        for span, sizes in zip(window, chunks, strict=True)
-    )
-    for i, rows in down:
-        for j, columns in across:
-            yield (i, j), (rows, columns)
-
-
-def clip_window(window: Window, shape: tuple[int, int]) -> Window | None:
-    """Keep the part of a window that is inside a grid, if there is one."""
-    rows, columns = (
-        slice(max(span.start, 0), min(span.stop, size))
-        for span, size in zip(window, shape, strict=True)
-    )
-    return (rows, columns) if rows.start < rows.stop and columns.start < columns.stop else None
-
-
-def window_shape(window: Window) -> tuple[int, int]:
-    """Count a window's rows and columns."""
-    return window[0].stop - window[0].start, window[1].stop - window[1].start
 
 
 @dataclass(frozen=True)

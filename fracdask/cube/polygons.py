@@ -13,16 +13,12 @@ from pyproj import CRS
 from fracdask.cube.chunks import Window
 from fracdask.cube.grid import Grid, same_crs
 from fracdask.cube.placing import bounds_in, to_pixels
+from fracdask.cube.windowing import window_shape
 from fracdask.errors import InputError
 from fracdask.kernels.polygons import cover_window
 
 _STRAIGHT_METRES = 250  # an edge this long bends by millimetres in another CRS
 _METRES_PER_RADIAN = 6.4e6
-
-
-def whole(grid: Grid) -> Window:
-    """Give the window of all pixels."""
-    return slice(0, grid.shape[0]), slice(0, grid.shape[1])
 
 
 def single_parts(geometries: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -154,7 +150,7 @@ def _window(low: np.ndarray, high: np.ndarray) -> Window:
 
 
 def _zeros(window: Window) -> np.ndarray:
-    return np.zeros((1, *(span.stop - span.start for span in window)), np.float32)
+    return np.zeros((1, *window_shape(window)), np.float32)
 
 
 def _for_reprojection(

@@ -30,6 +30,11 @@ def probe_windows(shape: tuple[int, ...]) -> list[Window]:
     return [(around(down, rows), around(across, columns)) for down, across in _PLACES]
 
 
+def probe_dates(count: int) -> slice:
+    """Choose the dates that stand for a series."""
+    return slice(0, count, -(-count // _MOST_DATES))
+
+
 def as_columns(blocks: list[np.ndarray] | tuple[np.ndarray, ...]) -> np.ndarray:
     """Lay (..., band, y, x) blocks side by side as (band, pixel)."""
     return np.hstack([np.moveaxis(block, -3, 0).reshape(block.shape[-3], -1) for block in blocks])
@@ -46,7 +51,7 @@ def probe(image: xr.DataArray) -> np.ndarray:
     if name != image.data.name:
         data = image.data
         if data.ndim == 4:
-            data = data[:: -(-data.shape[0] // _MOST_DATES)]
+            data = data[probe_dates(len(data))]
         pixels = as_columns(compute(*(data[..., *window] for window in probe_windows(data.shape))))
     (pixels,) = compute(pixels)
     remember_probe(image, pixels)

@@ -12,7 +12,8 @@ from dask.tokenize import tokenize
 
 from fracdask.cube.chunks import Window, chunk_bytes, plan_chunks, spans, windows
 from fracdask.cube.grid import Grid
-from fracdask.cube.overlay import Overlay, window_shape
+from fracdask.cube.overlay import Overlay
+from fracdask.cube.windowing import window_shape
 from fracdask.kernels.resampling import resample_aligned, resample_warped
 
 
@@ -81,8 +82,7 @@ def regrid(
     if source.matches(target):
         return data.rechunk(dict(zip((-2, -1), chunk, strict=True))) if chunk else data
     overlay = Overlay(source, target)
-    nesting = target.nesting(source)
-    nearest = nearest or (nesting is not None and all(abs(step) == 1 for _, step in nesting))
+    nearest = nearest or target.shares_pixels(source)
     depth = 4 * int(math.prod(data.chunksize[:-2]))
     chunk = chunk or plan_chunks(target.shape, depth)
     chunks = da.core.normalize_chunks(chunk, target.shape)

@@ -15,6 +15,7 @@ from fracdask.cube.images import as_image, make_image, weight_of
 from fracdask.cube.overlay import Overlay
 from fracdask.cube.regridding import regrid
 from fracdask.cube.scale import common_scale
+from fracdask.cube.windowing import whole_window
 from fracdask.errors import InputError, notify, require_choice
 
 
@@ -77,8 +78,7 @@ def stack(
 def require_shared_ground(grid: Grid, target: Grid, name: str, target_name: str) -> None:
     """Refuse a raster that cannot be placed on ``target``, or that lies beside it."""
     require_comparable(grid, target, name, target_name)
-    whole = (slice(0, target.shape[0]), slice(0, target.shape[1]))
-    if Overlay(grid, target).source_window(whole) is None:
+    if Overlay(grid, target).source_window(whole_window(target.shape)) is None:
         raise InputError(f"{name} does not overlap {target_name}. Check the CRS of each.")
 
 

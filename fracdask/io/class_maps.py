@@ -15,7 +15,7 @@ from fracdask.cube.chunks import ChunkSpec, Window, plan_chunks
 from fracdask.cube.class_maps import as_class_map, distinct_codes
 from fracdask.cube.class_mosaics import mosaic
 from fracdask.cube.grid import Grid, as_crs, with_yx
-from fracdask.cube.legend import Legend
+from fracdask.cube.legend import Legend, legend_of
 from fracdask.cube.probe import probe_windows
 from fracdask.cube.pyramid import offer_levels
 from fracdask.errors import InputError
@@ -108,8 +108,10 @@ def _open_raster(
     layer = xr.DataArray(level(1, chunks), grid.coords(), ("y", "x"), attrs=attrs)
     offer_levels(layer, level)
     layer = as_class_map(layer, classes=classes, nodata=nodata, doubt_zero=True)
-    if dtype.kind != "f" and (legend := Legend.of(layer)):
-        legend.require_known(np.concatenate([distinct_codes(part) for part in seen]), source)
+    if dtype.kind != "f":
+        legend_of(layer).require_known(
+            np.concatenate([distinct_codes(part) for part in seen]), source
+        )
     return layer
 
 
@@ -121,7 +123,7 @@ def _level(
     shape, block = grid.coarsened(step).shape, (-(-block[0] // step), -(-block[1] // step))
     sides = plan_chunks(shape, 2 * dtype.itemsize, block, chunks)
     read = functools.partial(_read, path, hidden, step)
-    return raster.lazy_windows(read, shape, sides, dtype, (stamp, step))
+    return raster.lazy_blocks(read, da.core.normalize_chunks(sides, shape), dtype, (stamp, step))
 
 
 def _read(path: str, hidden: np.generic | None, step: int, window: Window) -> np.ndarray:

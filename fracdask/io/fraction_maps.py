@@ -13,14 +13,13 @@ from fracdask.cube.chunks import ChunkSpec
 from fracdask.cube.decoding import COMMON_FILLS
 from fracdask.cube.execution import compute
 from fracdask.cube.grid import Grid, source_of
-from fracdask.cube.maps import Layer, fraction_layer, make_map
+from fracdask.cube.maps import COVERAGE, fraction_layer, make_map
 from fracdask.cube.scale import MIXED_SCALES
 from fracdask.errors import InputError, notify
 from fracdask.io.geotiff import with_kept_attrs
 from fracdask.io.images import ZERO_IS_FILL, open_image
 from fracdask.io.sources import listed
 
-COVERAGE = Layer("coverage", attrs={"long_name": "labelled share of the cell", "units": "1"})
 _ROUNDING = 0.0201  # whole percents of several covers miss 100 by this much
 
 
@@ -78,9 +77,10 @@ def without_codes(image: xr.DataArray, nodata: float | Iterable[float] | None) -
     """Make no data of further stored values of an image."""
     if nodata is None:
         return image
-    if (scale := image.attrs.get("scale", 1)) == MIXED_SCALES:
+    scale, offsets = image.attrs.get("scale", 1), np.ravel(image.attrs.get("applied_offsets", 0))
+    if scale == MIXED_SCALES or offsets.size > 1:
         raise InputError(f"{source_of(image)} has several scales. Declare its no data in the file.")
-    fills = np.atleast_1d(np.asarray(nodata, float)) * scale
+    fills = np.atleast_1d(np.asarray(nodata, float)) * scale + offsets
     unlabelled = da.isin(image.data, fills.astype(np.float32))
     return image.copy(data=da.where(unlabelled, np.float32(np.nan), image.data))
 

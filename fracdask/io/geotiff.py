@@ -13,14 +13,14 @@ import xarray as xr
 from fracdask.cube.bands import BAND_FACTS, Bands
 from fracdask.cube.execution import worker_count
 from fracdask.cube.legend import Legend
-from fracdask.cube.maps import ANSWER_DIMS, answer_of
+from fracdask.cube.maps import ANSWER_DIMS, TRAINING_PLACES, answer_of
 from fracdask.cube.palette import class_colours
 from fracdask.errors import InputError
 from fracdask.io.layers import Planes, chunk_batches, flat_layers
 from fracdask.io.raster import inspected, locate
 from fracdask.io.sources import rasters_in
 
-_KEPT_ATTRS = ("training_places", "constraint", "threshold", "never_shrinks")
+_KEPT_ATTRS = (TRAINING_PLACES, "constraint", "threshold", "never_shrinks")
 _BAND_TAGS = ("wavelength", "fwhm", "native_resolution")
 
 
@@ -32,7 +32,7 @@ def write_geotiff(data: xr.Dataset, path: Path, layers: Sequence[str] | None = N
     if not flat:
         raise InputError(f"{path.name}: only a raster can be a GeoTIFF. Write this as .csv.")
     codes = len(flat) == 1 and flat[0].data.dtype.kind in "iu"
-    plain = path.with_name("plain.tif")  # the COG driver can only copy a finished raster
+    plain = path.with_suffix(".plain")  # the COG driver can only copy a finished raster
     with rasterio.Env(GDAL_CACHEMAX=128 * 2**20):
         _write_plain(flat, codes, data, plain)
         rasterio.shutil.copy(
@@ -40,6 +40,7 @@ def write_geotiff(data: xr.Dataset, path: Path, layers: Sequence[str] | None = N
             resampling="mode" if codes else "average", bigtiff="if_safer",
             num_threads=worker_count(),
         )  # fmt: skip
+    plain.unlink()
     if codes and flat[0].legend:
         _write_categories(flat[0].legend, len(flat[0].names), path)
 

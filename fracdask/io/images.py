@@ -122,6 +122,8 @@ def open_image(
     image = _image(steps, dated, grid, choice, chunks)
     scale = common_scale(coding.scale for scene in scenes for coding in scene.codings)
     image.attrs.update(source=name, scale=scale, applied=_applied(steps, choice))
+    if any(offsets := {coding.offset for scene in scenes for coding in scene.codings}):
+        image.attrs["applied_offsets"] = sorted(offsets)
     if region is not None:
         image = blank_outside(image, polygon_cover(region, grid, image.data.chunks[-2:], name))
         image.attrs["applied"].append(f"no data: outside {region.attrs['source']}")

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fracdask.cube.libraries import band_labels, in_nanometres, make_library, without_fills
+from fracdask.cube.bands import in_nanometres
+from fracdask.cube.libraries import band_labels, make_library, without_fills
 from fracdask.cube.samples import class_names
 from fracdask.errors import InputError, listing, notify, unknown
 from fracdask.io.envi_libraries import envi_files, read_envi_library

@@ -8,36 +8,39 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fracdask.cube.bands import Bands, band_key, numbered_names
-from fracdask.cube.libraries import in_nanometres
+from fracdask.cube.bands import Bands, band_key, in_nanometres, numbered_names
 from fracdask.cube.sensors import COLOURS
 from fracdask.errors import InputError, listing
 from fracdask.io.numbers import Cells
 from fracdask.io.raster import PathLike
-from fracdask.io.tables import VECTOR_SUFFIXES, column_key, number_column, read_table
+from fracdask.io.tables import (
+    PLAIN_SUFFIXES,
+    VECTOR_SUFFIXES,
+    column_key,
+    number_column,
+    read_table,
+)
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq", *VECTOR_SUFFIXES)
+TABLE_SUFFIXES = (*PLAIN_SUFFIXES, *VECTOR_SUFFIXES)
 _NAME_COLUMNS = ("spectra names", "spectrum", "spectra", "spectrum name", "name", "names")
 _UNIT = r"[\s_]*[(\[]?(?:nm|[uµμ]m|(?:nano|micro)met(?:er|re)s?|microns?)?[)\]]?"
 # Factors that bring the rarer units of ENVI headers to micrometres or nanometres.
-_UNITS = {"millimeter": 1e3, "millimetre": 1e3, "mm": 1e3, "centimeter": 1e4, "cm": 1e4}
-_UNITS |= {"angstrom": 0.1}
+_UNITS = {
+    "millimeter": 1e3,
+    "millimetre": 1e3,
+    "mm": 1e3,
+    "centimeter": 1e4,
+    "cm": 1e4,
+    "angstrom": 0.1,
+}
 _NUMBERED = re.compile(
     rf"(?:x|r|wl|wvl|nm|refl?|reflectance)?[\s_]*(\d+(?:[.,]\d+)?(?:e[-+]?\d+)?){_UNIT}"
 )
 _AXIS = re.compile(rf"(?:(?:wave ?lengths?|wl|wvl|wave|lambda|λ){_UNIT}|nm|[uµμ]m|bands?)")
-_FACTS: tuple[str, ...] = (
-    *_NAME_COLUMNS,
-    "cover",
-    "class",
-    "label",
-    "code",
-    "id",
-    "fid",
-    "index",
-    "column 1",
-)
-_FACTS += ("x", "y", "lon", "lat", "longitude", "latitude")
+_FACTS = (
+    *_NAME_COLUMNS, "cover", "class", "label", "code", "id", "fid", "index", "column 1",
+    "x", "y", "lon", "lat", "longitude", "latitude",
+)  # fmt: skip
 _SPOILT_BAND = re.compile(r"column \d+|nan|n/a|-?inf(inity)?|#.*|.*\d{3}.*")
 
 

@@ -15,16 +15,16 @@ import numpy as np
 from fracdask.cube.chunks import ChunkSpec, Window, chunk_bytes, plan_chunks, spans
 from fracdask.cube.grid import Grid, require_comparable
 from fracdask.cube.lineage import declare_pieces
-from fracdask.cube.overlay import Overlay, clip_window, window_over, window_shape
+from fracdask.cube.overlay import Overlay, window_over
 from fracdask.cube.placing import bounds_in
-from fracdask.cube.probe import as_columns, probe_windows
+from fracdask.cube.probe import as_columns, probe_dates, probe_windows
+from fracdask.cube.windowing import clip_window, moved, relative_to, window_shape
 from fracdask.errors import InputError
 from fracdask.io.raster import lazy_blocks, read_patiently
 from fracdask.io.scenes import Scene, read_onto
 
 _SERIES_GROWTH = 4  # a task opens every date's files, so larger chunks pay
 _MOST_DECODES = 8  # times that a file block is decoded so that chunks can hold all of time
-_PROBED_DATES = 8
 
 
 def _extent(scene: Scene, grid: Grid) -> Window:
@@ -69,7 +69,7 @@ class Mosaic:
     def read(self, grid: Grid, dates: slice, window: Window, out: np.ndarray) -> None:
         empty = True
         for scene, extent in zip(self.scenes, self.extents, strict=True):
-            within = clip_window(_shifted(extent, window, -1), window_shape(window))
+            within = clip_window(relative_to(extent, window), window_shape(window))
             if within is None:
                 continue
             if empty and window_shape(within) == window_shape(window):
@@ -77,19 +77,11 @@ class Mosaic:
             else:
                 if empty:
                     out.fill(np.nan)
-                part = _shifted(within, window, 1)
+                part = moved(within, window[0].start, window[1].start)
                 _fill_gaps(scene, grid, dates, part, out[..., *within])
             empty = False
         if empty:
             out.fill(np.nan)
-
-
-def _shifted(window: Window, by: Window, sign: int) -> Window:
-    rows, columns = (
-        slice(span.start + sign * other.start, span.stop + sign * other.start)
-        for span, other in zip(window, by, strict=True)
-    )
-    return rows, columns
 
 
 def _fill_gaps(scene: Scene, grid: Grid, dates: slice, window: Window, out: np.ndarray) -> None:
@@ -184,7 +176,7 @@ class Sequenced:
 
     def probe(self, name: str) -> da.Array:
         """Give (band, pixel) values of the probe's windows, without reading whole chunks."""
-        dates = range(0, self.shape[0], -(-self.shape[0] // _PROBED_DATES))
+        dates = range(self.shape[0])[probe_dates(self.shape[0])]
         windows = probe_windows(self.shape)
         parts = [
             (slice(date, date + 1), slice(None), *window) for date in dates for window in windows

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import socket
 import time
@@ -25,6 +24,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from fracdask.cube.chunks import Window
 from fracdask.cube.grid import Grid, as_crs, require_unrotated
+from fracdask.cube.windowing import window_shape
 from fracdask.errors import InputError, listing
 from fracdask.io.locations import (
     MissingError,
@@ -166,33 +166,17 @@ def read_window(
         (span.start * step, min(span.stop * step, size))
         for span, size in zip(window, dataset.shape, strict=True)
     )
-    shape = tuple(span.stop - span.start for span in window) if step > 1 else None
+    shape = window_shape(window) if step > 1 else None
     return (dataset.read_masks if masks else dataset.read)(indexes, window=spans, out_shape=shape)
 
 
-def lazy_windows(
-    read: Callable[[Window], np.ndarray],
-    shape: tuple[int, ...],
-    chunk: tuple[int, int],
-    dtype: Any,
-    identity: Any,
+def lazy_blocks(
+    read: Callable[[Any], np.ndarray], chunks: Any, dtype: Any, identity: Any
 ) -> da.Array:
-    """Build a (..., y, x) dask array whose chunks come from ``read(window)``.
+    """Build a dask array whose chunks come from ``read(slices)``, tried again if it fails.
 
     ``identity`` must differ whenever the values could, since it names the array.
     """
-    chunks = da.core.normalize_chunks((*shape[:-2], *chunk), shape)
-    return lazy_blocks(functools.partial(_read_window, read), chunks, dtype, identity)
-
-
-def _read_window(read: Callable[[Window], np.ndarray], slices: tuple[slice, ...]) -> np.ndarray:
-    return read((slices[-2], slices[-1]))
-
-
-def lazy_blocks(
-    read: Callable[[tuple[slice, ...]], np.ndarray], chunks: Any, dtype: Any, identity: Any
-) -> da.Array:
-    """Build a dask array whose chunks come from ``read(slices)``, tried again if it fails."""
     index = tuple(range(len(chunks)))
     name = f"read-{tokenize(identity, chunks)}"
     key = f"reader-{name}"  # once in the graph, since it may describe thousands of files

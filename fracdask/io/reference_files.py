@@ -10,7 +10,7 @@ import xarray as xr
 from fracdask.cube.execution import compute
 from fracdask.cube.grid import Grid, Raster, source_of
 from fracdask.cube.images import as_image
-from fracdask.cube.legend import Legend
+from fracdask.cube.legend import legend_of
 from fracdask.cube.maps import ANSWER_DIMS, Layer, make_map
 from fracdask.errors import InputError, listing
 from fracdask.io import raster
@@ -21,11 +21,10 @@ from fracdask.io.geotiff import with_kept_attrs
 from fracdask.io.images import open_image
 from fracdask.io.legends import find_legend
 from fracdask.io.sources import rasters_in
-from fracdask.io.tables import column_key, read_table
+from fracdask.io.tables import PLAIN_SUFFIXES, column_key, read_table
 from fracdask.io.vectors import open_vectors, split_layer, vector_layers
 
-_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq")
-_VECTORS = (".shp", ".geojson", ".fgb", ".kml", ".gml", ".geoparquet")
+_VECTORS = (".shp", ".geojson", ".fgb", ".kml", ".gml")
 _RASTERS = (".tif", ".tiff", ".vrt", ".jp2", ".img", ".bsq", ".nc", ".zarr")
 _MOST_UNNAMED_CODES = 50  # more of them, all within 0–100, are more likely percent
 
@@ -35,7 +34,7 @@ def is_raster(source: Any) -> bool:
     if not isinstance(source, str | Path):
         return isinstance(source, xr.DataArray | xr.Dataset)
     path, layer = split_layer(source)
-    if (suffix := Path(path).suffix.lower()) in (*_TABLES, *_VECTORS, *_RASTERS):
+    if (suffix := Path(path).suffix.lower()) in (*PLAIN_SUFFIXES, *_VECTORS, *_RASTERS):
         return suffix in _RASTERS
     if suffix == ".gpkg" and not Path(path).exists():
         return False
@@ -57,7 +56,7 @@ def open_reference(
     ``fraction`` or ``quantity`` says that a raster is no class map, and chooses or names bands.
     """
     suffix = Path(source).suffix.lower()
-    if suffix in _TABLES:
+    if suffix in PLAIN_SUFFIXES:
         table = read_table(source)
         table.attrs["source"] = str(source)
         return open_vectors(table, crs=crs) if hasattr(table, "geometry") else table
@@ -77,8 +76,7 @@ def open_reference(
         result = with_answer(image, fraction, quantity, nodata=nodata, min_coverage=min_coverage)
         return with_kept_attrs(result, source)
     class_map = open_classes(source, classes=classes, nodata=nodata, crs=crs)
-    legend = Legend.of(class_map)
-    assert legend is not None
+    legend = legend_of(class_map)
     unnamed = [code for code, name in legend.names.items() if name == str(code) and code <= 100]
     if classes is None and len(unnamed) > max(_MOST_UNNAMED_CODES, len(legend.names) - 4):
         raise InputError(

@@ -7,23 +7,23 @@ import numpy as np
 from affine import Affine
 
 from fracdask.cube.grid import Grid, as_crs
-from fracdask.cube.overlay import clip_window, window_over
+from fracdask.cube.overlay import window_over
 from fracdask.cube.placing import bounds_in
+from fracdask.cube.windowing import clip_window
 from fracdask.errors import InputError, listing
-from fracdask.io.vectors import open_vectors, split_layer, vector_layers
+from fracdask.io.vectors import PARQUET_SUFFIXES, open_vectors, split_layer, vector_layers
 
 
 def is_vector_file(source: Any) -> bool:
     """Tell a file of points, lines or polygons from a raster."""
     path, _ = split_layer(source)
-    return Path(path).suffix.lower() in (".parquet", ".geoparquet") or bool(vector_layers(path))
+    return Path(path).suffix.lower() in PARQUET_SUFFIXES or bool(vector_layers(path))
 
 
 def open_region(region: Any, grid: Grid) -> Any:
     """Read polygons as a GeoDataFrame; a bare shapely geometry is in the grid's CRS."""
-    return open_vectors(
-        region, crs=None if hasattr(region, "crs") or not hasattr(region, "wkt") else grid.crs
-    )
+    is_bare = hasattr(region, "wkt") and not hasattr(region, "crs")
+    return open_vectors(region, crs=grid.crs if is_bare else None)
 
 
 def cropped(grid: Grid, bounds: Any, crs: Any, what: str, source: str) -> Grid:

@@ -9,12 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from fracdask.cube.bands import Bands, to_nanometres
-from fracdask.cube.decoding import COMMON_FILLS
+from fracdask.cube.decoding import NEGATIVE_FILLS
 from fracdask.cube.samples import as_shares, class_names, make_samples
 from fracdask.errors import InputError, listing, notify
 from fracdask.io.cube_scenes import is_cube
 from fracdask.io.numbers import Cells
 from fracdask.io.raster import PathLike
+from fracdask.io.table_dates import date_column, holds_iso_dates
 from fracdask.io.tables import column_key, find_column, number_column, read_table
 
 Columns = str | Sequence[str] | None
@@ -165,10 +166,7 @@ class _Rows:
     def own_time(self) -> list[str]:
         """Name the columns ``time`` and ``time_end``, where they hold years or ISO dates."""
         names = [name for name in ("time", "time_end") if name in self.table.columns]
-        texts = (self.table[name].astype("string") for name in names)
-        dated = all(
-            _parse_dates(own.str.removesuffix(".0"), "ISO8601") is not None for own in texts
-        )
+        dated = all(holds_iso_dates(self.table[name]) for name in names)
         return names if dated and "time" in names else []
 
     def own_group(self) -> str | None:
@@ -195,9 +193,7 @@ class _Rows:
 
     def numbers(self, columns: list[str]) -> np.ndarray:
         values = np.column_stack([number_column(self.table, c, self.source) for c in columns])
-        return np.where(
-            np.isin(values, [fill for fill in COMMON_FILLS if fill < 0]), np.nan, values
-        )
+        return np.where(np.isin(values, NEGATIVE_FILLS), np.nan, values)
 
     def other_numbers(self) -> list[str]:
         """List the unused columns that are mostly numbers, so that a typo drops no band."""
@@ -238,36 +234,5 @@ class _Rows:
         columns = self.take(names)
         if len(columns) > 2:
             raise InputError("time= names one column, or the start and the end of a period.")
-        return {k: self._dates(c) for k, c in zip(("time", "time_end"), columns, strict=False)}
-
-    def _dates(self, column: str) -> np.ndarray:
-        values = self.table[column]
-        if values.dropna().astype(str).str.fullmatch(r" *\d{4} *").all():  # years, also as text
-            values = pd.to_numeric(values.astype(object))
-        if pd.api.types.is_numeric_dtype(values):
-            if values.dropna().between(1000, 9999).all():
-                return values.to_numpy()
-            values = values.astype("Int64")
-        texts = values.astype("string").str.strip()
-        if (dates := _parse_dates(texts, "ISO8601")) is not None:
-            return dates
-        readings = [_parse_dates(texts.str.replace(r"[./ -]+", "-", regex=True), f) for f in _DATES]
-        valid = [dates for dates in readings if dates is not None]
-        if not valid or any(not np.array_equal(d, valid[0], equal_nan=True) for d in valid):
-            cause = "may have the day or the month first" if valid else "does not hold only dates"
-            raise InputError(
-                f"{self.source}: the column '{column}' ('{texts.dropna().iloc[0]}', ...) {cause}. "
-                "Write years, or dates as YYYY-MM-DD."
-            )
-        return valid[0]
-
-
-_DATES = ("%d-%m-%Y", "%m-%d-%Y", "%Y-%m-%d", "%d-%b-%Y", "%b-%d,-%Y", "%d-%B-%Y", "%B-%d,-%Y")
-
-
-def _parse_dates(texts: pd.Series, form: str) -> np.ndarray | None:
-    try:
-        dates = pd.to_datetime(texts, format=form, utc=True)
-    except ValueError:
-        return None
-    return dates.dt.tz_localize(None).to_numpy("datetime64[ns]")
+        dates = (date_column(self.table, column, self.source) for column in columns)
+        return dict(zip(("time", "time_end"), dates, strict=False))

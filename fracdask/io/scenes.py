@@ -14,8 +14,9 @@ from fracdask.cube.bands import Bands
 from fracdask.cube.chunks import Window
 from fracdask.cube.decoding import BandCoding, decode_into, zero_is_fill, zero_pixels
 from fracdask.cube.grid import Grid
-from fracdask.cube.overlay import Overlay, clip_window, window_shape
+from fracdask.cube.overlay import Overlay
 from fracdask.cube.regridding import resample
+from fracdask.cube.windowing import clip_window, moved, window_shape
 from fracdask.io.locations import shown
 
 # Fills (time, band, y, x) with some dates of a window.
@@ -107,12 +108,9 @@ def read_onto(
     """
     nesting = ((0, 1), (0, 1)) if source is target else target.nesting(source)
     if nesting and nesting[0][1] == nesting[1][1] == 1:
-        rows, columns = (
-            slice(span.start + first, span.stop + first)
-            for span, (first, _) in zip(window, nesting, strict=True)
-        )
-        if clip_window((rows, columns), source.shape) == (rows, columns):
-            return read(dates, (rows, columns), out)
+        own = moved(window, nesting[0][0], nesting[1][0])
+        if clip_window(own, source.shape) == own:
+            return read(dates, own, out)
     overlay = Overlay(source, target)
     nearest = max(overlay.steps) < 1.5
     if (held := overlay.source_window(window, smooth=not nearest)) is None:

@@ -15,7 +15,10 @@ import pandas as pd
 from fracdask.errors import InputError, listing, notify, unknown
 from fracdask.io.numbers import Cells, with_numbers
 from fracdask.io.raster import PathLike
+from fracdask.io.vectors import PARQUET_SUFFIXES, open_vectors
 
+_EXCEL_SUFFIXES = (".xlsx", ".xlsm")
+PLAIN_SUFFIXES = (".csv", ".tsv", ".txt", *_EXCEL_SUFFIXES, *PARQUET_SUFFIXES)
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".fgb")
 _DELIMITERS = "\t;|, "
 _TOP_ROWS = 40
@@ -42,22 +45,18 @@ def read_table(
         raise InputError(f"{source} does not exist. Check the path.")
     suffix = path.suffix.lower()
     if suffix in VECTOR_SUFFIXES:
-        from fracdask.io.vectors import open_vectors
-
         return open_vectors(path).rename(columns=_tidy)
     try:
-        if suffix in (".parquet", ".pq"):
+        if suffix in PARQUET_SUFFIXES:
             return _read_parquet(path).rename(columns=_tidy)
-        if suffix in (".xlsx", ".xlsm"):
+        if suffix in _EXCEL_SUFFIXES:
             cells = pd.read_excel(path, sheet, header=None, dtype=object, keep_default_na=False)
             point_is_usual = True
         else:
             text = path.read_text(encoding)
             delimiter = _delimiter(text)
-            cells, point_is_usual = (
-                pd.DataFrame(list(zip_longest(*_rows(text, delimiter)))).T,
-                delimiter != ";",
-            )
+            cells = pd.DataFrame(list(zip_longest(*_rows(text, delimiter)))).T
+            point_is_usual = delimiter != ";"
     except UnicodeError:
         raise InputError(
             f"{source} is not UTF-8 text. Save it as 'CSV UTF-8' or .xlsx, or pass encoding=."

@@ -13,6 +13,7 @@ import numpy as np
 import rasterio
 
 from fracdask.cube.chunks import Window
+from fracdask.cube.windowing import relative_to, whole_window, window_shape
 from fracdask.io.raster import read_window
 
 _LEAST_RATIO = 16  # a block of one value compresses at least this well
@@ -28,7 +29,7 @@ def read_sparing(dataset: rasterio.DatasetReader, window: Window) -> np.ndarray:
         for span, side in zip(window, dataset.block_shapes[0], strict=True)
     ]
     value, skipped = _uniform_blocks(dataset, *blocks)
-    shape = tuple(span.stop - span.start for span in window)
+    shape = window_shape(window)
     if value is None:
         return read_window(dataset, 1, window)
     if skipped.all():
@@ -36,10 +37,7 @@ def read_sparing(dataset: rasterio.DatasetReader, window: Window) -> np.ndarray:
     out = np.zeros(shape, value.dtype) if value == 0 else np.full(shape, value)
     for rows, columns in _rectangles(~skipped):
         part = _pixels(dataset, blocks[0][rows], blocks[1][columns], window)
-        here = (
-            slice(p.start - w.start, p.stop - w.start) for p, w in zip(part, window, strict=True)
-        )
-        out[*here] = read_window(dataset, 1, part)
+        out[relative_to(part, window)] = read_window(dataset, 1, part)
     return out
 
 
@@ -72,7 +70,7 @@ def _uniform_blocks(
     value = None
     for group in sorted(alike.values(), key=len, reverse=True)[:3]:  # whole, right and bottom
         row, column = group[0]
-        everything = (slice(0, dataset.height), slice(0, dataset.width))
+        everything = whole_window(dataset.shape)
         block = _pixels(dataset, range(row, row + 1), range(column, column + 1), everything)
         bits = (codes := read_window(dataset, 1, block)).view(f"u{codes.itemsize}")
         first = codes[0, 0] if value is None else value

@@ -12,6 +12,8 @@ from fracdask.io.raster import locate
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
+PARQUET_SUFFIXES = (".parquet", ".pq", ".geoparquet")
+
 
 def open_vectors(source: Any, *, layer: str | None = None, crs: Any = None) -> GeoDataFrame:
     """Read points, lines or polygons.
@@ -82,7 +84,7 @@ def _read(path: str, layer: str | None) -> GeoDataFrame:
 
     if "://" not in path and not path.startswith("/vsi") and not Path(path).exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    parquet = Path(path).suffix.lower() in (".parquet", ".geoparquet")
+    parquet = Path(path).suffix.lower() in PARQUET_SUFFIXES
     layers = [] if parquet else vector_layers(path)
     if layer is not None:
         require_choice(f"layer of {path}", layer, layers)

@@ -12,7 +12,7 @@ from fracdask.cube.grid import with_yx
 from fracdask.errors import InputError, require_choice
 from fracdask.io.geotiff import write_geotiff
 from fracdask.io.netcdf import write_netcdf
-from fracdask.io.outputs import staged_output, staged_outputs
+from fracdask.io.outputs import staged_output
 from fracdask.io.raster import PathLike
 from fracdask.io.store import write_store
 from fracdask.io.table_writing import TABLE_SUFFIXES, write_table
@@ -82,9 +82,10 @@ def _as_dataset(data: Any, layers: Sequence[str] | None, suffix: str) -> Any:
 def _write_with_side_file(
     data: xr.Dataset, path: Path, layers: Sequence[str] | None, overwrite: bool
 ) -> None:
-    side = path.with_name(f"{path.name}.aux.xml")
-    with staged_outputs(path.parent, [path.name], overwrite) as scratch:
-        write_geotiff(data, scratch / path.name, layers)
-        side.unlink(missing_ok=True)  # it would lend the old file's names and CRS to the new one
-        if (scratch / side.name).exists():
-            (scratch / side.name).replace(side)
+    side = path.expanduser().with_name(f"{path.name}.aux.xml")
+    with staged_output(path, overwrite) as scratch:
+        write_geotiff(data, scratch, layers)
+        if (built := scratch.with_name(side.name)).exists():
+            built.replace(side)
+        else:
+            side.unlink(missing_ok=True)  # it would lend the old file's names and CRS to this one

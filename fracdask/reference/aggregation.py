@@ -15,14 +15,14 @@ from fracdask.cube.class_maps import as_class_map
 from fracdask.cube.class_mosaics import mosaic
 from fracdask.cube.grid import Grid, Raster, require_comparable, source_of, with_yx
 from fracdask.cube.images import unpacked
-from fracdask.cube.legend import Legend
-from fracdask.cube.maps import ANSWER_DIMS, Layer, fraction_layer, make_map
+from fracdask.cube.legend import legend_of
+from fracdask.cube.maps import ANSWER_DIMS, COVERAGE, Layer, fraction_layer, make_map
 from fracdask.cube.polygons import Polygons
 from fracdask.cube.samples import with_answer_dimension
+from fracdask.cube.windowing import is_empty
 from fracdask.errors import InputError
-from fracdask.io.fraction_maps import COVERAGE
 from fracdask.io.reference_files import is_raster, open_reference
-from fracdask.reference.cells import is_empty, shared_window
+from fracdask.reference.cells import shared_window
 from fracdask.reference.fields import Classes, listed
 from fracdask.reference.footprints import UNDECLARED, UNLABELLED
 from fracdask.reference.limits import open_limits
@@ -94,7 +94,7 @@ def aggregate(
             raise InputError("Vectors have no pixels to merge. Give like= (--like), not factor=.")
         frames, grid = [open_named(*pair) for pair in named_sources(reference)], Grid.of(like)
         result = polygon_fractions(
-            frames, grid, _name(like), functools.partial(output_chunks, grid, like), field=field,
+            frames, grid, _name(like), functools.partial(_output_chunks, grid, like), field=field,
             classes=classes, background=cover, within=open_limits(within, grid, _name(like)),
             width=width, precedence=listed(precedence), group=group, min_coverage=min_coverage,
         )  # fmt: skip
@@ -166,7 +166,7 @@ def _target(reference: xr.Dataset, like: Raster | None, factor: int | None) -> G
     return grid
 
 
-def output_chunks(grid: Grid, like: Raster | None, layers: int) -> tuple[tuple[int, ...], ...]:
+def _output_chunks(grid: Grid, like: Raster | None, layers: int) -> tuple[tuple[int, ...], ...]:
     """Follow the chunks of ``like``, or else plan some."""
     known = with_yx(like).chunksizes if isinstance(like, Raster) else {}
     if "y" in known:
@@ -178,10 +178,9 @@ def _class_fractions(
     class_map: xr.DataArray, grid: Grid, like: Raster | None, background: str | None,
     min_coverage: float, within: Polygons | None,
 ) -> xr.Dataset:  # fmt: skip
-    legend = Legend.of(class_map)
-    assert legend is not None
+    legend = legend_of(class_map)
     covers = list(dict.fromkeys([*legend.covers, *([background] if background else [])]))
-    chunks = output_chunks(grid, like, len(covers))
+    chunks = _output_chunks(grid, like, len(covers))
     both = class_shares(class_map, covers, background, grid, chunks, min_coverage, within)
     return make_map(grid, [fraction_layer(covers), COVERAGE], [both[:-1], both[-1]])
 
@@ -202,7 +201,7 @@ def _averaged(
     coverage = da.ones(values.shape[1:], dtype=np.float32, chunks=values.chunks[1:])
     if "coverage" in reference:
         coverage = as_dask(reference["coverage"].transpose("y", "x").data)
-    chunks = output_chunks(grid, like, len(layer))
+    chunks = _output_chunks(grid, like, len(layer))
     both = mean_values(values, coverage, Grid.of(reference), grid, chunks, min_coverage, within)
     names = layer[layer.dims[0]].values.tolist()
     own = Layer(answer, ANSWER_DIMS[answer], names, attrs=layer.attrs)

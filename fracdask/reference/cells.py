@@ -19,8 +19,8 @@ from dask.tokenize import tokenize
 
 from fracdask.cube.chunks import Window, spans, windows
 from fracdask.cube.grid import Grid, same_crs
-from fracdask.cube.overlay import chunk_parts, relative_to, window_shape
 from fracdask.cube.placing import bounds_in, from_pixels, to_pixels
+from fracdask.cube.windowing import chunk_parts, is_empty, relative_to, window_shape
 
 Weigh = Callable[[np.ndarray, Grid, Grid], np.ndarray | None]
 
@@ -92,11 +92,6 @@ def shared_window(fine: Grid, grid: Grid) -> Window:
 
 def _wraps(fine: Grid, grid: Grid) -> bool:
     return bool(fine.crs and fine.crs.is_geographic and not same_crs(fine.crs, grid.crs))
-
-
-def is_empty(window: Window) -> bool:
-    """Tell whether a window holds no pixel."""
-    return any(span.stop <= span.start for span in window)
 
 
 def _add_parts(

@@ -10,11 +10,10 @@ import xarray as xr
 
 from fracdask.cube.samples import class_names
 from fracdask.errors import InputError, listing, notify
-from fracdask.io.samples import open_samples
+from fracdask.io.samples import Columns, open_samples
 from fracdask.io.tables import column_key, find_column
 from fracdask.io.vectors import split_layer
 
-Columns = str | Sequence[str] | None
 Classes = Mapping[Any, str] | None
 
 COVER = "fracdask cover"  # the column of a source whose cover was given with it

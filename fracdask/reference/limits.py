@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import shapely
 from affine import Affine
 
 from fracdask.cube.grid import Grid
 from fracdask.cube.polygons import Polygons
-from fracdask.io.vectors import open_vectors
+from fracdask.io.regions import open_region
 from fracdask.reference.cells import Weigh
 from fracdask.reference.outlines import require_placeable
 
@@ -20,7 +19,7 @@ def open_limits(within: Any, grid: Grid, owner: str) -> Any:
     """Open the polygons of ``within``, if any. A bare geometry is in the grid's CRS."""
     if within is None:
         return None
-    limits = open_vectors(within, crs=grid.crs if isinstance(within, shapely.Geometry) else None)
+    limits = open_region(within, grid)
     require_placeable(limits, grid, owner)
     return limits
 

@@ -15,8 +15,9 @@ from fracdask.errors import InputError, notify
 from fracdask.reference.aggregation import aggregate, as_reference_map
 from fracdask.reference.fields import Classes
 from fracdask.reference.footprints import UNDECLARED, footprint_doubt
+from fracdask.reference.joining import joined
 from fracdask.reference.lots import draw_cells
-from fracdask.reference.pairing import joined, with_features
+from fracdask.reference.pairing import with_features
 from fracdask.reference.timing import as_time, steps_of
 
 _MOST_COARSER = 1.5  # a fraction of a larger pixel says little about the smaller ones in it
@@ -98,8 +99,7 @@ def steps_in_use(image: xr.DataArray, reference: Raster, time: Any) -> np.ndarra
 def _on_pixels_of(image: xr.DataArray, reference: xr.Dataset) -> xr.Dataset:
     own, grid, source = Grid.of(reference), Grid.of(image), source_of(reference, "The reference")
     require_comparable(own, grid, source, source_of(image))
-    nesting = own.nesting(grid)
-    if nesting is not None and all(abs(step) == 1 for _, step in nesting):
+    if own.shares_pixels(grid):
         return reference
     if "label" in reference:
         return _most_common(aggregate(reference, like=image))

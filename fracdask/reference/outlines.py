@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import shapely
 
-from fracdask.cube.grid import Grid
-from fracdask.cube.polygons import Polygons, single_parts, whole
+from fracdask.cube.grid import Grid, require_comparable
+from fracdask.cube.polygons import Polygons, single_parts
+from fracdask.cube.windowing import whole_window
 from fracdask.errors import InputError, listing
 from fracdask.io.tables import find_column, number_column
 from fracdask.io.vectors import open_vectors
@@ -44,12 +45,7 @@ def dimensions(frame: Any) -> set[int]:
 
 def require_placeable(frame: Any, grid: Grid, owner: str) -> None:
     """Refuse to match vectors with a grid when only one of them has a CRS."""
-    if (frame.crs is None) != (grid.crs is None):
-        lacking, other = (name_of(frame), owner) if grid.crs else (owner, name_of(frame))
-        raise InputError(
-            f"{lacking} has no CRS, so it cannot be placed on {other}. "
-            "Pass crs= when opening it (--crs for an image, --reference-crs for reference)."
-        )
+    require_comparable(frame, grid, name_of(frame), owner)
 
 
 def as_areas(frame: Any, width: float | str | None) -> Any:
@@ -84,7 +80,7 @@ def place(frames: Sequence[Any], grid: Grid, owner: str, within: Any = None) -> 
     for frame in frames:
         require_placeable(frame, grid, owner)
     polygons = Polygons.on(grid, *frames, within=within)
-    present = polygons.features[polygons.touching(whole(grid))]
+    present = polygons.features[polygons.touching(whole_window(grid.shape))]
     if not (present >= 0).any():
         raise InputError(
             f"{listing(map(name_of, frames))} and {owner} do not overlap. "

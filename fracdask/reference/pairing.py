@@ -1,6 +1,6 @@
-"""Giving features to samples that have only a place, and joining such samples."""
+"""Giving features to samples that have only a place."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,11 +10,10 @@ import xarray as xr
 
 from fracdask.cube.bands import Bands
 from fracdask.cube.grid import Grid, crs_coordinate, crs_of, source_of
-from fracdask.cube.maps import ANSWER_DIMS, answer_of
+from fracdask.cube.maps import answer_of
 from fracdask.cube.placing import reproject
 from fracdask.cube.samples import require_holdable
 from fracdask.errors import InputError, listing, notify
-from fracdask.reference.lots import first_by_lot
 from fracdask.reference.picking import pixels_of, values_at
 from fracdask.reference.timing import as_time, steps_of
 
@@ -108,79 +107,3 @@ def responses(samples: xr.Dataset) -> xr.Dataset:
         if lost := sorted(map(str, set(strata) - set(strata[known]))):
             samples = samples.assign_attrs(lost_strata=lost)
     return samples.isel(sample=known)
-
-
-def as_fractions(samples: xr.Dataset) -> xr.Dataset:
-    """Take each labelled sample as wholly its class."""
-    labels = samples["label"].values.astype(str)
-    covers = np.unique(labels)
-    pure = (labels[:, None] == covers).astype(np.float32)
-    samples = samples.drop_vars("label").assign(fraction=(("sample", "cover"), pure))
-    return samples.assign_coords(cover=covers.tolist())
-
-
-def joined(parts: Sequence[xr.Dataset], n: int, seed: int) -> xr.Dataset:
-    """Join samples of one image, keeping ``n`` at most. Of those at one place, the later counts."""
-    if len(parts) == 1:
-        return parts[0]
-    source = listing(dict.fromkeys(source_of(part) for part in parts))
-    if len(answers := {answer_of(part) for part in parts}) > 1:
-        raise InputError(f"{source} mix {listing(sorted(answers))}. Give reference of one kind.")
-    doubts = [(_classes(part), part.attrs.get("unfit_for_training")) for part in parts]
-    parts = _with_same_names(parts, answers.pop(), source)
-    if any("group" in part.coords for part in parts):
-        parts = [part.assign_coords(group=("sample", _groups(part))) for part in parts]
-    if len({part["time"].dtype.kind == "M" for part in parts if "time" in part.coords}) > 1:
-        raise InputError(f"{source} mix years and dates. Give all times in one of the two forms.")
-    if any("time_end" in part.coords for part in parts) and all("time" in p.coords for p in parts):
-        parts = [p.assign_coords(time_end=p.get("time_end", p["time"]).variable) for p in parts]
-    shared = set.intersection(*(set(part.variables) for part in parts))
-    parts = [part.drop_vars(set(part.variables) - shared) for part in parts]
-    samples = xr.concat(
-        parts, "sample", data_vars="minimal", coords="minimal", compat="override", join="exact",
-        combine_attrs="override",
-    )  # fmt: skip
-    counts = [part.attrs["labelled_pixels"] for part in parts if "labelled_pixels" in part.attrs]
-    samples.attrs = {"labelled_pixels": sum(counts)} if counts else {}
-    for classes, doubt in doubts:
-        if doubt and (classes > 1 or _classes(samples) == 1):  # others may bring further covers
-            samples.attrs["unfit_for_training"] = doubt
-    places = pd.DataFrame({k: samples[k].values for k in ("x", "y", "time") if k in samples.coords})
-    origin = pd.Series(np.repeat(np.arange(len(parts)), [part.sizes["sample"] for part in parts]))
-    latest = origin.groupby([places[k] for k in places], dropna=False).transform("max")
-    kept = np.flatnonzero(origin == latest)
-    return samples.isel(sample=np.sort(kept[first_by_lot(kept, n, seed)])).assign_attrs(
-        source=source
-    )
-
-
-def _classes(samples: xr.Dataset) -> int:
-    return (
-        len(set(samples["label"].values)) if "label" in samples else samples.sizes.get("cover", 0)
-    )
-
-
-def _with_same_names(parts: Sequence[xr.Dataset], answer: str, source: str) -> list[xr.Dataset]:
-    """Give each part all covers; those that it lacks are 0, if its own fill the pixel."""
-    if (dim := ANSWER_DIMS[answer]) is None:
-        return list(parts)
-    names = list(dict.fromkeys(name for part in parts for name in part[dim].values.tolist()))
-    for part in parts:
-        complete = answer == "fraction" and np.allclose(part[answer].sum(dim), 1, atol=0.03)
-        if part.sizes[dim] < len(names) and not complete:
-            raise InputError(
-                f"{source_of(part)} gives {listing(part[dim].values)}, and nothing on the rest of "
-                f"{listing(names)} ({source}). Give each reference the same columns."
-            )
-    return [part.reindex({dim: names}, fill_value=0) for part in parts]
-
-
-def _groups(part: xr.Dataset) -> np.ndarray:
-    """Spell groups so that names hold across sources, and numbers only within their own."""
-    if "group" not in part.coords:
-        return np.array(
-            [f"{x} {y}" for x, y in zip(part["x"].values, part["y"].values, strict=True)], object
-        )
-    groups = part["group"].values
-    prefix = f"{source_of(part)} " if groups.dtype.kind in "iu" else ""
-    return np.array([f"{prefix}{group}" for group in groups], object)

@@ -17,10 +17,10 @@ from dask.tokenize import tokenize
 from fracdask.cube.chunks import Window, windows
 from fracdask.cube.class_maps import MOST_CLASSES
 from fracdask.cube.grid import Grid
-from fracdask.cube.maps import Layer, fraction_layer, make_map
-from fracdask.cube.polygons import Polygons, whole
+from fracdask.cube.maps import COVERAGE, Layer, fraction_layer, make_map
+from fracdask.cube.polygons import Polygons
+from fracdask.cube.windowing import whole_window, window_shape
 from fracdask.errors import InputError, listing, notify, require_choice
-from fracdask.io.fraction_maps import COVERAGE
 from fracdask.io.tables import find_column
 from fracdask.io.vectors import open_vectors
 from fracdask.reference.fields import Classes, covers_of, name_of
@@ -59,7 +59,7 @@ def paint_lazily(
 
 def _paint(shared: tuple, window: Window, depth: int) -> tuple[np.ndarray, np.ndarray]:
     polygons, layers, finish = shared
-    shares = np.zeros((depth, *(span.stop - span.start for span in window)), np.float32)
+    shares = np.zeros((depth, *window_shape(window)), np.float32)
     owners = polygons.paint(window, layers, shares)
     return (shares, owners) if finish is None else finish(shares, owners)
 
@@ -95,7 +95,7 @@ def polygon_fractions(
     if background is not None and within is None:
         within = open_vectors(shapely.box(*grid.bounds), crs=grid.crs)
     polygons = place(areas, grid, owner, within).stacked(_ranks(found, precedence)[codes])
-    present = polygons.features[polygons.touching(whole(grid))]
+    present = polygons.features[polygons.touching(whole_window(grid.shape))]
     if beyond := codes.size - np.unique(present[present >= 0]).size:
         notify(f"Left out {beyond} of {codes.size} polygons of {source}, which are not on {owner}.")
     outside = -1 if background is None else covers.index(background)

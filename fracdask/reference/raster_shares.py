@@ -9,18 +9,12 @@ import xarray as xr
 
 from fracdask.cube.class_maps import GAP_CODE, distinct_codes, is_repeated
 from fracdask.cube.grid import Grid, source_of
-from fracdask.cube.legend import Legend
+from fracdask.cube.legend import Legend, legend_of
 from fracdask.cube.polygons import Polygons
+from fracdask.cube.windowing import is_empty
 from fracdask.kernels.counting import codes_to_layers, count_codes, to_fractions
 from fracdask.kernels.overlaps import weigh_classes, weigh_values
-from fracdask.reference.cells import (
-    Weigh,
-    is_empty,
-    reach,
-    splits_needed,
-    sum_over_cells,
-    weigh_cells,
-)
+from fracdask.reference.cells import Weigh, reach, splits_needed, sum_over_cells, weigh_cells
 from fracdask.reference.limits import Inside
 
 SLIVER = 1e-4  # of a cell: a gap this small comes from rounded coordinates
@@ -37,8 +31,7 @@ def class_shares(
     chunks: tuple, min_coverage: float, within: Polygons | None,
 ) -> da.Array:  # fmt: skip
     """Give the fractions of ``covers``, then the coverage. No data counts for ``background``."""
-    legend, fine = Legend.of(class_map), Grid.of(class_map)
-    assert legend is not None
+    legend, fine = legend_of(class_map), Grid.of(class_map)
     layer_of = dict.fromkeys(legend.nodata, -1 if background is None else covers.index(background))
     layer_of |= {code: covers.index(name) for code, name in legend.names.items()}
     if GAP_CODE in class_map.attrs:

@@ -21,6 +21,7 @@ from fracdask.reference import fields
 from fracdask.reference.aggregation import aggregate, as_reference_map
 from fracdask.reference.fields import COVER, Classes, Columns, listed, name_of
 from fracdask.reference.footprints import UNLABELLED
+from fracdask.reference.joining import joined
 from fracdask.reference.limits import open_limits
 from fracdask.reference.map_samples import steps_in_use
 from fracdask.reference.outlines import (
@@ -30,7 +31,6 @@ from fracdask.reference.outlines import (
     require_placeable,
     split_dissolved,
 )
-from fracdask.reference.pairing import joined
 from fracdask.reference.sampling import sample
 from fracdask.reference.timing import as_time, steps_of
 

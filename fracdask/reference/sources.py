@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from fracdask.cube.class_mosaics import mosaic, why_apart
@@ -16,11 +15,8 @@ from fracdask.errors import InputError, listing, require_choice
 from fracdask.io.reference_files import is_raster, open_reference
 from fracdask.reference.aggregation import as_reference_map
 from fracdask.reference.fields import listed
-from fracdask.reference.outlines import (
-    named_sources,
-    open_named,
-)
-from fracdask.reference.pairing import as_fractions, joined
+from fracdask.reference.joining import as_fractions, as_labels, joined
+from fracdask.reference.outlines import named_sources, open_named
 from fracdask.reference.routes import Router
 
 
@@ -83,7 +79,7 @@ def reference_samples(image: Raster, reference: Any, **options: Any) -> xr.Datas
     if "fraction" in answers and router.answer != "label":
         parts = [as_fractions(part) if "label" in part else part for part in parts]
     elif router.answer == "label":
-        parts = [_as_labels(part) if "fraction" in part else part for part in parts]
+        parts = [as_labels(part) if "fraction" in part else part for part in parts]
     return joined(parts, router.n, router.seed)
 
 
@@ -122,11 +118,3 @@ def _merged(maps: list[xr.Dataset]) -> list[xr.Dataset]:
         return maps
     layer = xr.concat([own["fraction"] for own in maps], "cover", join="override")
     return [layer.to_dataset().assign_attrs(source=listing(map(source_of, maps)))]
-
-
-def _as_labels(samples: xr.Dataset) -> xr.Dataset:
-    """Label samples with their largest cover; what the covers leave over is "other"."""
-    shares = samples["fraction"].transpose("sample", "cover").values
-    names = np.array([*samples["cover"].values, "other"], object)
-    largest = np.column_stack([shares, 1 - shares.sum(axis=1)]).argmax(axis=1)
-    return samples.drop_dims("cover").assign(label=("sample", names[largest]))

@@ -9,14 +9,16 @@ import xarray as xr
 
 from fracdask.cube.execution import compute
 from fracdask.cube.grid import Grid, crs_coordinate, source_of
-from fracdask.cube.polygons import Polygons, single_parts, whole
+from fracdask.cube.polygons import Polygons, single_parts
+from fracdask.cube.windowing import whole_window
 from fracdask.errors import InputError, listing, notify
 from fracdask.reference.fields import name_of
 from fracdask.reference.footprints import UNLABELLED, footprint_doubt
+from fracdask.reference.joining import joined
 from fracdask.reference.lots import draw_cells, first_by_lot
 from fracdask.reference.map_samples import in_reading_order
 from fracdask.reference.outlines import place, split_dissolved
-from fracdask.reference.pairing import answered, joined, with_features
+from fracdask.reference.pairing import answered, with_features
 from fracdask.reference.picking import values_at
 from fracdask.reference.polygon_shares import paint_lazily
 from fracdask.reference.timing import steps_of
@@ -108,14 +110,13 @@ def _without_centre(
     (held,) = compute(da.unique(owners))
     rest = np.setdiff1d(np.arange(len(frame)), polygons.features[held[held >= 0]])
     shares, (rows, columns) = np.zeros(rest.size), np.full((2, rest.size), -1)
-    for i, (down, across), own in Polygons.on(grid, frame.iloc[rest]).each(whole(grid)):
+    for i, (down, across), own in Polygons.on(grid, frame.iloc[rest]).each(
+        whole_window(grid.shape)
+    ):
         row, column = np.unravel_index(own.argmax(), own.shape)
         if own[row, column] > 0:
-            shares[i], rows[i], columns[i] = (
-                own[row, column],
-                down.start + row,
-                across.start + column,
-            )
+            shares[i] = own[row, column]
+            rows[i], columns[i] = down.start + row, across.start + column
     covered, taken = values_at(da.stack([coverage, owners >= 0]), rows, columns).T
     free = np.flatnonzero((taken == 0) & (shares > 0.499 * covered))
     cells, first = np.unique(rows[free] * grid.shape[1] + columns[free], return_index=True)

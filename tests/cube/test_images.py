@@ -121,3 +121,12 @@ def test_undeclared_fills_count_in_foreign_cubes_too():
 def test_what_is_no_image_is_refused(foreign, message):
     with pytest.raises(fd.InputError, match=message):
         as_image(foreign)
+
+
+@pytest.mark.parametrize(("centres", "widths"), [(1, 1), (1e-3, 1e-3), (1e-3, 1), (1e-9, 1e-9)])
+def test_wavelengths_and_widths_in_any_unit_become_nanometres(centres, widths):
+    wavelength, fwhm = np.array([660, 840, 1610]), np.array([30, 100, 90])
+    facts = {"wavelength": ("band", wavelength * centres), "fwhm": ("band", fwhm * widths)}
+    image = as_image(cube(STORED, names=NAMES).assign_coords(facts))
+    assert_allclose(image["wavelength"], wavelength)
+    assert_allclose(image["fwhm"], fwhm)

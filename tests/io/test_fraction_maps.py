@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+import rasterio
 from numpy.testing import assert_allclose
 
 import fracdask as fd
+from fracdask.io.reference_files import open_reference
 from tests.helpers import write_raster
 
 PERCENT = np.array([[[100, 30, 49, 10, 255]], [[0, 70, 50, 30, 255]]], np.uint8)
@@ -25,3 +27,11 @@ def test_a_lone_cover_is_not_rescaled_and_an_undeclared_code_is_refused(tmp_path
         fd.open_fractions(path)
     fraction = fd.open_fractions(path, nodata=[254, 255])["fraction"].sel(cover="sealed")
     assert_allclose(fraction[0], [1, 0.3, 0.49, 0.1, np.nan], atol=1e-6)
+
+
+def test_a_further_code_is_no_data_also_in_a_file_with_an_offset(tmp_path):
+    path = write_raster(tmp_path / "height.tif", PERCENT[0])
+    with rasterio.open(path, "r+") as file:
+        file.scales, file.offsets = (0.1,), (2,)
+    height = open_reference(path, quantity=["height"], nodata=255)["quantity"]
+    assert_allclose(height[0, 0], [12, 5, 6.9, 3, np.nan], rtol=1e-6)

@@ -31,3 +31,10 @@ def test_a_file_without_vectors_is_refused(tmp_path, name, message):
     (tmp_path / "a.csv").write_text("a,b\n1,2\n")
     with pytest.raises(fd.InputError, match=message):
         fd.open_vectors(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.pq", "a.geoparquet"])
+def test_every_ending_of_parquet_is_both_vectors_and_a_table(tmp_path, name):
+    FRAME.to_parquet(tmp_path / name)
+    assert fd.open_vectors(tmp_path / name)["cover"].tolist() == ["tree"]
+    assert fd.open_samples(tmp_path / name, label="cover")["label"].values.tolist() == ["tree"]

@@ -138,3 +138,13 @@ def test_export_command(tmp_path):
     with rasterio.open(tmp_path / "rmse.tif") as file:
         np.testing.assert_array_equal(file.read(1), fraction_map()["rmse"])
     assert "Did you mean '.tif'" in run("export", tmp_path / "map.zarr", "-o", "x.tf").stderr
+
+
+@pytest.mark.parametrize("name", ["plain.tif", "~/labels.tif"])
+def test_a_geotiff_keeps_its_legend_under_any_name(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    fd.write(label_map(), name)
+    back = fd.open_classes(name)
+    assert Legend.of(back) == Legend.of(label_map()["label"])
+    np.testing.assert_array_equal(back, label_map()["label"])

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from fracdask.cube.bands import Bands
-from fracdask.cube.decoding import BandCoding
+from fracdask.cube.decoding import HUGE, BandCoding
 from fracdask.cube.probe import probe_windows
 from fracdask.cube.sensors import SENSORS
+from fracdask.cube.windowing import whole_window
 from fracdask.errors import InputError, listing, notify
 from fracdask.io.raster_scenes import each_file, raster_scene
 from fracdask.io.scenes import Quality, QualityRule, Scene
@@ -74,11 +75,11 @@ def _already_scaled(scene: Scene) -> bool:
     """Tell converted values from a product's whole numbers that were only saved as floats."""
     part = scene.parts[0].take([0])
     coarse = part.coarsened(-(-max(part.grid.shape) // 256))
-    whole = (slice(0, coarse.grid.shape[0]), slice(0, coarse.grid.shape[1]))
+    whole = whole_window(coarse.grid.shape)
     for own, window in (*((part, w) for w in probe_windows(part.grid.shape)), (coarse, whole)):
         values = own.stored(slice(0, 1), window)[0]
         values = values[(values != 0) & ~np.isin(values, part.codings[0].fills(values.dtype))]
-        if (values := values[abs(values) < 1e30]).size:
+        if (values := values[abs(values) < HUGE]).size:
             return bool((values != np.round(values)).any())
     return False
 

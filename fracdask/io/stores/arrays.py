@@ -104,10 +104,8 @@ class StoredArray:
     def lazy(self, place: Place, record: Record) -> da.Array:
         """Read the array lazily, a task a chunk."""
         chunks = da.core.normalize_chunks(self.chunk, self.shape)
-        name, axes = (
-            f"stored-{tokenize(str(place), self.path, record.job)}",
-            tuple(range(len(chunks))),
-        )
+        name = f"stored-{tokenize(str(place), self.path, record.job)}"
+        axes = tuple(range(len(chunks)))
         positions = BlockIndex(tuple(map(len, chunks)))
         read = functools.partial(self.get, place, record)
         layer = blockwise(read, name, axes, positions, axes, numblocks={})

@@ -1,0 +1,58 @@
+"""Arithmetic on windows: a slice of rows and a slice of columns, each with a start and a stop."""
+
+from collections.abc import Iterator
+
+from fracdask.cube.chunks import Window, spans
+
+
+def whole_window(shape: tuple[int, int]) -> Window:
+    """Give the window of all pixels."""
+    return slice(0, shape[0]), slice(0, shape[1])
+
+
+def window_shape(window: Window) -> tuple[int, int]:
+    """Count a window's rows and columns."""
+    return window[0].stop - window[0].start, window[1].stop - window[1].start
+
+
+def is_empty(window: Window) -> bool:
+    """Tell whether a window holds no pixel."""
+    return any(span.stop <= span.start for span in window)
+
+
+def moved(window: Window, down: int, across: int) -> Window:
+    """Shift a window by some rows and columns."""
+    rows, columns = window
+    return (
+        slice(rows.start + down, rows.stop + down),
+        slice(columns.start + across, columns.stop + across),
+    )
+
+
+def relative_to(part: Window, window: Window) -> Window:
+    """Count a part of a window from that window's corner."""
+    return moved(part, -window[0].start, -window[1].start)
+
+
+def clip_window(window: Window, shape: tuple[int, int]) -> Window | None:
+    """Keep the part of a window that is inside a grid, if there is one."""
+    rows, columns = (
+        slice(max(span.start, 0), min(span.stop, size))
+        for span, size in zip(window, shape, strict=True)
+    )
+    return None if is_empty((rows, columns)) else (rows, columns)
+
+
+def chunk_parts(window: Window, chunks: tuple) -> Iterator[tuple[tuple[int, int], Window]]:
+    """Yield the index of each chunk that a window touches, and the window's part in it."""
+    down, across = (
+        [
+            (i, slice(max(span.start, own.start), min(span.stop, own.stop)))
+            for i, own in enumerate(spans(sizes))
+            if max(span.start, own.start) < min(span.stop, own.stop)
+        ]
+        for span, sizes in zip(window, chunks, strict=True)
+    )
+    for i, rows in down:
+        for j, columns in across:
+            yield (i, j), (rows, columns)
