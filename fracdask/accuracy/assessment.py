@@ -58,7 +58,7 @@ def assess(
     sides = {"observed": pairs.true, "predicted": pairs.mapped}
     run = pairs.places.drop_vars("step")
     if dim := ANSWER_DIMS[answer.kind]:
-        names = list(pairs.true.columns[pairs.true.notna().all()])
+        names = pairs.scored
         layers = {key: (("sample", dim), side[names].to_numpy()) for key, side in sides.items()}
         run = run.assign(layers).assign_coords({dim: names})
     else:

@@ -16,8 +16,8 @@ from fracdask.cube.bands import Bands
 from fracdask.display import Displayed
 from fracdask.errors import InputError
 from fracdask.scoring.error_matrix import mcnemar
-from fracdask.scoring.folds import Fold
 from fracdask.scoring.metrics import ratio
+from fracdask.scoring.splitter import Fold
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -32,11 +32,8 @@ def corrected(
         )
         return table
     pairs = weighted(pairs, answer, design, zones).unflattered(answer, neighbours=False)
-    place, stratum, weight = (
-        Places.of(pairs.places).unit,
-        pairs.stratum,
-        pairs.places["weight"].values,
-    )
+    place, stratum = Places.of(pairs.places).unit, pairs.stratum
+    weight = pairs.places["weight"].values
     inside = zones.holding(pairs.places) if zones else np.ones((len(place), 1), bool)
     draws = None if answer.times is None else _resampled(place, stratum, seed)
     names, parts, replicates = pairs.true.columns.rename("cover"), {}, []

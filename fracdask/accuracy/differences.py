@@ -11,7 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from fracdask.accuracy.maps import Answer
-from fracdask.accuracy.pairing import REST, Pairs, map_spelling
+from fracdask.accuracy.naming import REST, map_spelling
+from fracdask.accuracy.pairing import Pairs
 from fracdask.accuracy.trained_ground import TrainedGround
 from fracdask.cube.chunks import as_dask
 from fracdask.cube.class_maps import as_class_map
@@ -44,7 +45,7 @@ def difference_map(
             layers = {0: raster.isel(time=np.argmax(times == pairs.places["time"].values[0]))}
         else:
             layers = {s: raster.isel(time=i) for i, s in enumerate(steps_of(times, answer.map))}
-    covers = list(pairs.true.columns[pairs.true.notna().all()])
+    covers = pairs.scored
     labels, ground = answer.kind == "label", TrainedGround.of(answer)
     job = dask.delayed((answer.kind, answer.names, ground), traverse=False, pure=True)
     segments = None

@@ -15,7 +15,7 @@ from fracdask.cube.chunks import as_dask
 from fracdask.cube.class_maps import as_class_map, distinct_codes
 from fracdask.cube.grid import Grid, Raster, source_of, with_yx
 from fracdask.cube.images import make_image
-from fracdask.cube.legend import Legend, declared_nodata
+from fracdask.cube.legend import Legend, declared_nodata, legend_of
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
 from fracdask.cube.shares import normalized
 from fracdask.errors import InputError
@@ -142,7 +142,7 @@ class Answer:
 
 def _positions(layer: xr.DataArray) -> tuple[list[str], da.Array]:
     steps = [as_class_map(layer.isel(time=i, drop=True)) for i in range(layer.sizes["time"])]
-    legends = [legend for step in steps if (legend := Legend.of(step))]
+    legends = [legend_of(step) for step in steps]
     names = list(dict.fromkeys(name for legend in legends for name in legend.covers))
     arrays = [
         step.data.map_blocks(_position, legend, names, source_of(step), meta=np.empty((0, 0), "u2"))

@@ -10,17 +10,17 @@ import pandas as pd
 import xarray as xr
 
 from fracdask.accuracy.maps import Answer
+from fracdask.accuracy.naming import in_the_maps_names, map_spelling, no_shared_name
 from fracdask.accuracy.trained_ground import TrainedGround, units_at
 from fracdask.cube.grid import source_of
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
-from fracdask.errors import InputError, listing, notify
+from fracdask.errors import InputError, notify
 from fracdask.reference.sources import reference_samples
 from fracdask.reference.timing import steps_of
 from fracdask.scoring.estimators import unsampled
-from fracdask.scoring.places import years_of
+from fracdask.scoring.places import sample_years
 
 MOST_PAIRED = 1_000_000
-REST = "other"  # the class of whatever the others are not
 _FAR_FROM_HALF = 1.5  # other tools' regressions overshoot 0–1, but not by as much as this
 
 
@@ -63,13 +63,9 @@ class Pairs:
         else:
             mapped = pd.DataFrame(values.astype(np.float64), columns=samples["band"].values)
             true = samples[found].transpose("sample", ...).to_pandas().astype(np.float64)
-            if (
-                found == "fraction"
-                and not answer.raw
-                and np.abs(values - 0.5).max() > _FAR_FROM_HALF
-            ):
-                raise answer.no_shares()
-        true = _in_the_maps_names(true.reset_index(drop=True), answer, source)
+        if found == "fraction" and not answer.raw and np.abs(values - 0.5).max() > _FAR_FROM_HALF:
+            raise answer.no_shares()
+        true = in_the_maps_names(true.reset_index(drop=True), answer, source)
         mapped = mapped.reindex(columns=true.columns, fill_value=0.0)
         places = samples.drop_vars(list(samples.data_vars))
         places = places.drop_dims(["band", ANSWER_DIMS[found]], errors="ignore")
@@ -123,6 +119,11 @@ class Pairs:
         )  # fmt: skip
 
     @property
+    def scored(self) -> list[str]:
+        """The covers, targets or classes that the reference speaks of."""
+        return list(self.true.columns[self.true.notna().all()])
+
+    @property
     def out_of_fold(self) -> int:
         """The number of places that show an out-of-fold prediction."""
         return 0 if self.held is None else int(np.sum(self.held >= 0))
@@ -147,8 +148,7 @@ class Pairs:
     @property
     def years(self) -> np.ndarray:
         """Each sample's year, NaN where unknown."""
-        times = self.places["time"].values if "time" in self.places.coords else np.nan
-        return years_of(np.broadcast_to(times, len(self.true)))
+        return sample_years(self.places)
 
 
 def _indicators(labels: np.ndarray) -> pd.DataFrame:
@@ -161,63 +161,7 @@ def _hardened(samples: xr.Dataset, answer: Answer) -> xr.Dataset:
     shares = shares.T.groupby(pd.Index(map_spelling(shares.columns, answer))).sum().T
     *covers, rest = answer.names
     if shares.columns.intersection(covers).empty:
-        raise _no_shared_name(samples["cover"].values, answer, source_of(samples, "The reference"))
+        raise no_shared_name(samples["cover"].values, answer, source_of(samples, "The reference"))
     scores = shares.reindex(columns=covers, fill_value=0).assign(**{rest: answer.threshold})
     labels = scores.astype(np.float32).idxmax(axis=1).to_numpy(object)
     return samples.drop_dims("cover").assign(label=("sample", labels))
-
-
-def map_spelling(names: Any, answer: Answer) -> list[str]:
-    """Spell the reference's names as the map does.
-
-    One quantity is the map's one, by any name. A map's class "other" is every class that it does
-    not name, and beside one class, the reference's "other" is the second of a map of two.
-    """
-    if answer.kind == "quantity" and len(names) == len(answer.names) == 1:
-        return answer.names
-    folded = {name.casefold(): name for name in answer.names}
-    names = [n if n in answer.names else folded.get(n.casefold(), n) for n in map(str, names)]
-    unmatched = [name for name in answer.names if name not in names]
-    if answer.kind != "label" or len(unmatched) == len(answer.names):
-        return names
-    if REST in answer.names:
-        return [name if name in answer.names else REST for name in names]
-    if len(names) == len(answer.names) == 2:
-        return [unmatched[0] if name == REST else name for name in names]
-    return names
-
-
-def _no_shared_name(names: Any, answer: Answer, source: str) -> InputError:
-    return InputError(
-        f"{source} has {listing(names)}, and {answer.source} has {listing(answer.names)}: "
-        "no name is in both. Give the reference the map's names, with classes= (--classes)."
-    )
-
-
-def _in_the_maps_names(true: pd.DataFrame, answer: Answer, source: str) -> pd.DataFrame:
-    """Give the reference the map's spelling and order; classes that only it has come last."""
-    names = pd.Index(map_spelling(true.columns, answer))
-    if merged := [own for own in true.columns[names == REST] if own.casefold() != REST]:
-        notify(f"{source}: {listing(merged)} count as the map's '{REST}'.")
-    true = true.set_axis(names, axis=1) if names.is_unique else true.T.groupby(names).sum().T
-    strangers = [name for name in true.columns if name not in answer.names]
-    if len(strangers) == true.shape[1]:
-        raise _no_shared_name(strangers, answer, source)
-    if answer.kind == "label":
-        if strangers == [REST] and true.shape[1] == 2:
-            raise InputError(
-                f"{source} tells only {true.columns.drop(REST)[0]} from the rest, and "
-                f"{answer.source} has {listing(answer.names)}. Call the map's other classes "
-                f"'{REST}' when opening it (classes=, --map-classes), or use fd.harden(cover=)."
-            )
-        if strangers:
-            notify(f"The map never shows {listing(strangers)}; those samples count as errors.")
-        return true.reindex(columns=[*answer.names, *strangers], fill_value=0.0)
-    # Where the shared covers fill every pixel, the map's other covers are known to be absent.
-    full = answer.kind == "fraction" and not strangers and true.sum(axis=1).min() > 0.975
-    if not full and (unscored := [name for name in answer.names if name not in true]):
-        others = f", only {listing(strangers)}" if strangers else ""
-        notify(f"{source} has no {listing(unscored)}{others}; the map is not checked for that.")
-    elif strangers and len(answer.names) > 1:
-        notify(f"{source} also has {listing(strangers)}, which the map does not show.")
-    return true.reindex(columns=answer.names, fill_value=0.0 if full else np.nan)

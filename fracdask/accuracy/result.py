@@ -144,13 +144,8 @@ class Accuracy(Displayed):
                 tables.append(pd.concat({value: _metrics(part).assign(**overall)}, names=[name]))
         if not tables:
             raise InputError(f"No sample has a {name}.")
-        return (
-            pd.concat(tables)
-            .groupby(level=[0, 1], sort=False)
-            .mean()
-            .round({"n": 0})
-            .astype({"n": np.int64})
-        )
+        mean = pd.concat(tables).groupby(level=[0, 1], sort=False).mean()
+        return mean.round({"n": 0}).astype({"n": np.int64})
 
     def roc(self, name: str | None = None) -> pd.DataFrame:
         """Give the ROC curve of one class against the rest.

@@ -25,7 +25,8 @@ def mapped_areas(answer: Answer, zones: Zones | None) -> pd.DataFrame:
     areas = dask.delayed(PixelAreas.of(answer.grid), traverse=False)
     tasks = []
     for index, window in windows(data.chunks):
-        if (here := laid(index, window) if laid else None) is not None or not laid:
+        here = laid(index, window) if laid else None
+        if laid is None or here is not None:
             tasks.append(dask.delayed(_sum)(blocks[index], here, areas, window, count))
     while len(tasks) > 1:
         tasks = [dask.delayed(_add)(tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]

@@ -12,10 +12,10 @@ from fracdask.accuracy.maps import Answer
 from fracdask.cube.grid import Grid, as_crs
 from fracdask.cube.ground import to_metres
 from fracdask.cube.placing import reproject
-from fracdask.objects.painting import ids_at
+from fracdask.objects.rasters import ids_at
 from fracdask.reference.picking import pixels_of
 from fracdask.scoring.places import within
-from fracdask.scoring.training_places import TrainingPlaces, as_mapped, signature
+from fracdask.scoring.training_places import TrainingPlaces, as_mapped
 
 _UNCHANGED = 0.98  # the share of training places at which a map shows what the model gave
 
@@ -81,16 +81,15 @@ class TrainedGround:
         if near is not None:
             values[near] = np.nan
         if self.as_predicted and set(mapped.columns) <= set(training.names):
-            fitted = training.signature[sample]
-            shown = signature(mapped.reindex(columns=training.names).to_numpy())[point]
-            differs = np.abs(fitted - shown) > 1e-3 * np.fmax(np.abs(fitted), 1)
+            columns = [training.names.index(name) for name in mapped.columns]
+            fitted, shown = training.fitted[sample][:, columns], mapped.to_numpy()[point]
+            same = (np.abs(fitted - shown) <= 1e-3 * np.fmax(np.abs(fitted), 1)).all(axis=1)
             timely = ~(np.abs(training.year[sample] - years[point]) > 0)
-            usable = timely & ~differs & ~np.isnan(training.held_out[sample]).any(axis=1)
+            usable = timely & same & ~np.isnan(training.held_out[sample]).any(axis=1)
             if steps is not None:
-                matched = pd.Series(~differs[timely]).groupby(point[timely]).any()
+                matched = pd.Series(same[timely]).groupby(point[timely]).any()
                 share = matched.groupby(steps[matched.index]).mean()
                 usable &= np.isin(steps[point], share.index[share >= _UNCHANGED])
-            columns = [training.names.index(name) for name in mapped.columns]
             held_out = as_mapped(training.held_out[sample[usable]], training.answer)
             values[point[usable]], held[point[usable]] = held_out[:, columns], sample[usable]
         return pd.DataFrame(values, mapped.index, mapped.columns), held

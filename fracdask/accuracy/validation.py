@@ -13,12 +13,14 @@ from fracdask.accuracy.result import Accuracy
 from fracdask.cube.maps import answer_of
 from fracdask.errors import InputError, notify
 from fracdask.models import tuning
+from fracdask.models.ballots import AGREEMENT
 from fracdask.models.learners import learner_name
 from fracdask.models.training import fit_model, prepare
 from fracdask.scoring.cross_validation import each_fold, pooled, settings_of
 from fracdask.scoring.estimators import require_weights
-from fracdask.scoring.folds import Fold, repeated_folds, resolve_kind
+from fracdask.scoring.folds import repeated_folds, resolve_kind
 from fracdask.scoring.places import Places, leak_distance
+from fracdask.scoring.splitter import Fold
 
 _POSITION = "_position"
 
@@ -188,5 +190,5 @@ def _predictions(samples: xr.Dataset, split: list[Fold], results: list[_Tested])
         run["predicted"] = (observed.dims, values)
     if votes := [own.agreement[:, None] for own in results if own.agreement is not None]:
         codes = np.nan_to_num(pooled(len(observed), split, votes)[0][:, 0]).astype(np.int64)
-        run["agreement"] = ("sample", np.array(["", "none", "partial", "complete"])[codes])
+        run["agreement"] = ("sample", np.array(["", *AGREEMENT.covers])[codes])
     return run.isel(sample=fold_of >= 0)

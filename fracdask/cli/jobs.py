@@ -4,21 +4,15 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import click
-
 from fracdask.cli import options
 from fracdask.cli.batches import store_options
 from fracdask.cli.computing import computing
 from fracdask.cli.image_options import image_options, images_argument
-from fracdask.cli.learning_options import learner_option, learning_options
+from fracdask.cli.learning_options import fold_options, learner_option, learning_options
 from fracdask.cli.options import Command
 from fracdask.cli.printing import echo_outcome
 from fracdask.cli.reference_options import reference_options
 from fracdask.cli.scoring import zone_options
-
-applicability_option = click.option(
-    "--applicability", is_flag=True, help="Store where the model applies."
-)
 
 
 def job(command: Command) -> Command:
@@ -35,8 +29,7 @@ def job(command: Command) -> Command:
         images_argument,
         options.output_option("The folder for the results."),
         reference_options,
-        click.option("--folds", default="spatial", show_default=True, help="The kind of folds."),
-        click.option("-k", "--k", default=5, show_default=True, help="The number of folds."),
+        fold_options,
         options.seed_option,
         image_options,
         computing,

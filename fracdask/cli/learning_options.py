@@ -1,4 +1,4 @@
-"""The options that say what is learned and how, for every command that trains."""
+"""The options that say what is learned and how, for commands that train or predict."""
 
 import ast
 import contextlib
@@ -33,17 +33,24 @@ _bundle = bundled(
     regions={"metavar": "FILE", "help": "Polygons or a class map: one model for each region."},
     region_field={"metavar": "COLUMN", "help": "The column that names the regions."},
 )
-_OPTIONS = {
-    "samples",
-    "learner",
-    "seed",
-    "validated",
-    "folds",
-    "k",
-    "repeats",
-    "buffer",
-    "optimism",
+_NOT_PARAMETERS = {
+    *("samples", "learner", "seed", "validated"),
+    *("folds", "k", "repeats", "buffer", "optimism"),
 }
+
+interval_option = click.option(
+    "--interval", type=float, metavar="LEVEL", help="Add lower and upper at this level, as in 0.9."
+)
+applicability_option = click.option(
+    "--applicability", is_flag=True, help="Mark the pixels that resemble the training."
+)
+
+
+def fold_options(command: Command) -> Command:
+    """Add ``--folds`` and ``-k``."""
+    kinds = "spatial, blocks, group, place, buffered, year, holdout or random."
+    count = click.option("-k", "--k", default=5, show_default=True, help="The number of folds.")
+    return click.option("--folds", default="spatial", show_default=True, help=kinds)(count(command))
 
 
 def learner_option(default: str) -> Callable[[Command], Command]:
@@ -58,7 +65,7 @@ def learning_options(command: Command) -> Command:
     @functools.wraps(command)
     def wrapper(learning: dict[str, Any], **given: Any) -> Any:
         params = dict(learning.pop("param", ()))
-        if taken := sorted(_OPTIONS & params.keys()):
+        if taken := sorted(_NOT_PARAMETERS & params.keys()):
             raise click.BadParameter(f"{taken[0]} is no learner's parameter.", param_hint="--param")
         return command(learning=params | learning, **given)
 

@@ -59,15 +59,7 @@ def output_option(help: str) -> Callable[[Command], Command]:
     return click.option("-o", "--output", required=True, metavar="PATH", help=help)
 
 
-classes_option = click.option("--classes", type=Classes(), help="The cover of each class code.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds all that is random."
-)
-min_coverage_option = click.option(
-    "--min-coverage",
-    type=click.FloatRange(0, 1),
-    default=1.0,
-    show_default=True,
-    help="The least labelled share of a pixel that counts.",
 )

@@ -1,7 +1,6 @@
 """What the commands that score and measure maps share."""
 
 import functools
-import json
 from typing import Any
 
 import click
@@ -53,19 +52,14 @@ def by_options(command: Command) -> Command:
     return wrapper
 
 
-def records(table: Any) -> list[dict[str, Any]]:
-    """Turn a table into plain data."""
-    return json.loads(table.to_json(orient="records", date_format="iso", double_precision=15))
-
-
 def echo_accuracy(accuracy: Any, by: dict[str, Any], as_json: bool) -> None:
     """Print an `Accuracy` or a `Comparison`, and its breakdown if one is asked for."""
     from fracdask.display import as_text
+    from fracdask.workflows.jobs import records
 
     table = accuracy.by(**by) if by else None
     if as_json:
-        echo_json(
-            accuracy.to_dict() | ({} if table is None else {"by": records(table.reset_index())})
-        )
+        breakdown = {} if table is None else {"by": records(table.reset_index())}
+        echo_json(accuracy.to_dict() | breakdown)
     else:
         click.echo(f"{accuracy}\n\n{as_text(table)}" if by else accuracy)

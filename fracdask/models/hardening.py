@@ -8,9 +8,8 @@ import xarray as xr
 from fracdask.cube.images import as_image
 from fracdask.cube.legend import Legend
 from fracdask.cube.mapper import map_pixels
-from fracdask.cube.maps import answer_of
+from fracdask.cube.maps import TRAINING_PLACES, answer_of
 from fracdask.errors import InputError, require_choice
-from fracdask.scoring.training_places import ATTRIBUTE
 
 
 class _Rule(NamedTuple):
@@ -63,9 +62,11 @@ def harden(
         rest = data.drop_vars(["fraction", "cover", "lower", "upper"], errors="ignore")
         return rest.assign(label=("sample", labels))
     result = map_pixels(as_image(fraction), _harden, rule, [Legend.for_classes(rule.names).layer()])
-    result["label"].attrs.update({k: v for k, v in fraction.attrs.items() if k == ATTRIBUTE})
+    result["label"].attrs.update({k: v for k, v in fraction.attrs.items() if k == TRAINING_PLACES})
     if rule.threshold is not None:  # so that `assess` hardens reference by the same rule
         result["label"].attrs["threshold"] = float(rule.threshold)
+    if "segment" in data.data_vars:  # by which `assess` finds the objects that were trained on
+        result["segment"] = data["segment"].variable
     return result
 
 
@@ -86,9 +87,8 @@ def _rule(covers: list[str], threshold: float | None, cover: str | None) -> _Rul
             f"threshold is a fraction above 0 and up to 1, such as 0.5, not {threshold!r}."
         )
     rest = "mixed" if "other" in names else "other"
-    return _Rule(
-        [covers.index(n) for n in names], threshold, names + [rest] * (threshold is not None)
-    )
+    positions = [covers.index(name) for name in names]
+    return _Rule(positions, threshold, names if threshold is None else [*names, rest])
 
 
 def _harden(fractions: np.ndarray, rule: _Rule) -> list[np.ndarray]:

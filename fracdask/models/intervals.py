@@ -94,21 +94,16 @@ class Intervals:
         for own in np.eye(observed.shape[1], dtype=bool):
             borrows = fractions and np.sum(usable & own) < _ENOUGH
             rows, columns = np.nonzero(usable & (own | borrows))
-            at = rows, _ = tuple(axis[:: 1 + rows.size // _MOST_SCORES] for axis in (rows, columns))
-            sizes, remoteness = (
-                np.abs(observed[at] - predicted[at]),
-                _remoteness(dissimilarity[rows]),
-            )
-            errors.append(Errors.fit(sizes, predicted[at], remoteness, fold_of[rows]))
+            step = 1 + rows.size // _MOST_SCORES
+            rows, columns = rows[::step], columns[::step]
+            values, remoteness = predicted[rows, columns], _remoteness(dissimilarity[rows])
+            sizes = np.abs(observed[rows, columns] - values)
+            errors.append(Errors.fit(sizes, values, remoteness, fold_of[rows]))
         return cls(errors, fractions)
 
     def require_level(self, level: float) -> None:
         """Refuse a level that is none, or that so few errors cannot vouch for."""
-        if (
-            isinstance(level, bool)
-            or not isinstance(level, float | np.floating)
-            or not 0 < level < 1
-        ):
+        if not isinstance(level, float | np.floating) or not 0 < level < 1:
             raise InputError(f"interval is a level between 0 and 1, such as 0.9, not {level!r}.")
         count = min(errors.scores.size for errors in self.errors)
         if level > count / (count + 1) + 1e-9:

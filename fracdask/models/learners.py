@@ -69,10 +69,10 @@ def learner_name(learner: Any) -> str:
 
 def sample_limit(learner: Any, params: dict[str, Any]) -> int | None:
     """Give the number of samples that a learner is thinned to, if its cost outgrows them."""
-    most = (
-        _RECIPES[learner].most_samples if isinstance(learner, str) and learner in _RECIPES else None
-    )
-    if most is not None and not isinstance(most := params.get("max_samples", most), int):
+    recipe = _RECIPES.get(learner) if isinstance(learner, str) else None
+    if recipe is None or recipe.most_samples is None:
+        return None
+    if not isinstance(most := params.get("max_samples", recipe.most_samples), int):
         raise InputError(f"max_samples of '{learner}' is a number of samples, not {most!r}.")
     return most
 

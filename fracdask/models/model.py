@@ -157,6 +157,8 @@ class Model(Displayed):
             if (codes := self.agreement(scores)) is not None:
                 result["agreement"] = categories(codes - 1, AGREEMENT.covers, known)
         result.attrs = {"answer": self.answer, **(self.places.attrs() if self.places else {})}
+        if mark := getattr(table, "attrs", {}).get("segmentation"):  # what the index's ids are of
+            result.attrs["segmentation"] = mark
         return result.set_axis(index_of(table))
 
     def _least_squares(self, name: str | None) -> tuple[LeastSquares, int]:
@@ -214,7 +216,8 @@ class Model(Displayed):
         (fit, output), pixels = self._least_squares(name), pixels_of_table(table, self.bands)
         line = fit(pixels)[output]
         reach = stats.t.ppf((1 + level) / 2, fit.df) * fit.standard_error(pixels.T)[:, output]
-        return pd.DataFrame({"fit": line, "lower": line - reach, "upper": line + reach})
+        columns = {"fit": line, "lower": line - reach, "upper": line + reach}
+        return pd.DataFrame(columns, index_of(table))
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Save to an ``.npz`` file of plain arrays, which `open_model` reads.

@@ -92,10 +92,8 @@ def _wrap(estimator: Any) -> Model:
 
 
 def _one_row(estimator: Any) -> Any:
-    row, names = (
-        np.ones((1, estimator.n_features_in_)),
-        getattr(estimator, "feature_names_in_", None),
-    )
+    row = np.ones((1, estimator.n_features_in_))
+    names = getattr(estimator, "feature_names_in_", None)
     return row if names is None else pd.DataFrame(row, columns=names)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from fracdask.kernels.simplex import project_to_simplex
 
@@ -188,8 +189,6 @@ class Foreign(Predictor):
             return self(np.ones((len(pixels), 1), pixels.dtype))[:, :0]
         features: Any = pixels.T
         if hasattr(self.estimator, "feature_names_in_"):
-            import pandas as pd
-
             features = pd.DataFrame(features, columns=self.estimator.feature_names_in_)
         if self.probabilities:
             return np.asarray(self.estimator.predict_proba(features)).T

@@ -13,11 +13,13 @@ import pandas as pd
 import xarray as xr
 from affine import Affine
 from dask.tokenize import tokenize
-from pyproj import CRS, Transformer
+from pyproj import CRS
 
 from fracdask.cube.class_maps import as_class_map
-from fracdask.cube.grid import Grid, as_crs, crs_of, same_crs, source_of
-from fracdask.cube.legend import Legend
+from fracdask.cube.execution import compute
+from fracdask.cube.grid import Grid, as_crs, crs_of, source_of
+from fracdask.cube.legend import legend_of
+from fracdask.cube.placing import reproject
 from fracdask.errors import InputError, listing
 from fracdask.models.predictors import Predictor
 
@@ -35,9 +37,7 @@ class Regions:
 
     def at(self, x: np.ndarray, y: np.ndarray, crs: CRS | None) -> np.ndarray:
         """Give the number of each point's region as float32, NaN outside them all."""
-        own = as_crs(self.crs or None)
-        if own is not None and crs is not None and not same_crs(own, crs):
-            x, y = Transformer.from_crs(crs, own, always_xy=True).transform(x, y)
+        x, y = reproject(x, y, crs, as_crs(self.crs or None))
         numbers = self._look_up(np.asarray(x, np.float64), np.asarray(y, np.float64))
         return np.where(numbers < 0, np.nan, numbers).astype(np.float32)
 
@@ -142,8 +142,7 @@ class RasterRegions(Regions):
         from fracdask.io.class_maps import open_classes
 
         layer = open_classes(source) if isinstance(source, str | Path) else as_class_map(source)
-        grid, legend, name = Grid.of(layer), Legend.of(layer), source_of(layer)
-        assert legend is not None
+        grid, legend, name = Grid.of(layer), legend_of(layer), source_of(layer)
         _require_count(len(legend.covers), name)
         if layer.size > MOST_REGION_PIXELS:
             raise InputError(
@@ -151,7 +150,7 @@ class RasterRegions(Regions):
                 f"{MOST_REGION_PIXELS:,}. Give a coarser raster, or polygons."
             )
         strips = layer.data.rechunk((max(1, 2**24 // grid.shape[1]), -1))
-        runs = dask.compute(*(dask.delayed(_runs)(strip) for strip in strips.to_delayed().ravel()))
+        runs = compute(*(dask.delayed(_runs)(strip) for strip in strips.to_delayed().ravel()))
         firsts = np.cumsum([0, *strips.chunks[0][:-1]]) * grid.shape[1]
         starts = np.concatenate([first + own for first, (own, _) in zip(firsts, runs, strict=True)])
         codes, run_code = np.unique(np.concatenate([own for _, own in runs]), return_inverse=True)

@@ -31,7 +31,7 @@ def pixels_of_table(
         values = numbers.to_numpy(np.float64, na_value=np.nan).T
     if have.names != bands.names or not np.array_equal(have.wavelength, bands.wavelength, True):
         values = values[match_bands(have, bands, "The table", "the model")]
-    telling = magnitudes is not None and values.shape[1] >= _TELLING_ROWS
+    telling = values.shape[1] >= _TELLING_ROWS
     if telling and magnitudes is not None and (factor := scale_mismatch(values, magnitudes)):
         raise InputError(
             "The table and the model's training data are on different scales. "

@@ -14,7 +14,7 @@ import xarray as xr
 from fracdask.cube.maps import ANSWER_DIMS, answer_of
 from fracdask.models.predictors import Predictor
 from fracdask.scoring.cross_validation import out_of_fold
-from fracdask.scoring.folds import Fold
+from fracdask.scoring.splitter import Fold
 
 _ROUNDING = 0.025  # shares rounded to whole percent still count as summing to one
 

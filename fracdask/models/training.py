@@ -60,8 +60,8 @@ def train(
         Use only the bands that `select_features` keeps.
     validated : bool or Accuracy, default True
         Intervals, and the assessment of maps at the training places, need out-of-fold predictions.
-        Pass what `validate` returned for the same samples, learner and settings to reuse its, or
-        False to go without.
+        Pass what `validate` returned for the same samples, learner and settings to reuse its
+        predictions, or False to go without.
     seed : int, default 0
         Seeds the learner and the folds.
     **params
@@ -161,7 +161,7 @@ def _review(task: Task, learner: Any, params: dict[str, Any]) -> None:
         )
     if regions := params.get("regions"):
         owners = regions.groups(task.samples)[1]
-        if len(few := [n for n, own in zip(regions.names, owners, strict=True) if not own]):
+        if few := [name for name, own in zip(regions.names, owners, strict=True) if not own]:
             notify(
                 f"Too few samples lie in {listing(few)}, so the model of all samples maps there."
             )
@@ -170,8 +170,7 @@ def _review(task: Task, learner: Any, params: dict[str, Any]) -> None:
 def fit_model(samples: xr.Dataset, learner: Any, seed: int, params: dict[str, Any]) -> Model:
     """Fit samples from `prepare`, with no checks and no notices; this is what folds repeat."""
     task, params = Task.of(samples), dict(params)
-    source, field = params.pop("regions", None), params.pop("region_field", None)
-    regions: Regions | None = None if source is None else as_regions(source, field)
+    regions: Regions | None = params.pop("regions", None)
     selecting = params.pop("select", False)
 
     def fit(part: Task) -> Predictor:

@@ -14,7 +14,7 @@ from fracdask.scoring.folds import inner_folds
 from fracdask.scoring.metrics import loss
 
 _TRIAL_SAMPLES = 5_000
-_NOT_THE_LEARNERS = ("regions", "region_field", "select")
+_NOT_THE_LEARNERS = ("regions", "select")
 
 Draw = Callable[[np.random.Generator], Any]
 

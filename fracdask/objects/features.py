@@ -13,7 +13,13 @@ from fracdask.errors import InputError, listing, notify, require_choice
 from fracdask.io.vectors import open_vectors
 from fracdask.kernels.moments import MAXIMUM, MEAN, MINIMUM, SQUARES, WEIGHT
 from fracdask.objects.measures import Measures, measure_polygons, measure_segments
-from fracdask.objects.rasters import is_raster, segment_ids, single_date
+from fracdask.objects.rasters import (
+    as_segments,
+    is_raster,
+    segment_ids,
+    segmentation_of,
+    single_date,
+)
 from fracdask.objects.shapes import SHAPE_FEATURES, centres, shape_features
 from fracdask.reference.fields import Classes, Columns, choose_answer, listed, rows_as_samples
 from fracdask.reference.outlines import as_areas, place
@@ -72,9 +78,10 @@ def object_features(
     if is_raster(segments):
         if answered:
             raise InputError("Segments have no columns. Give them labels with fd.label_objects.")
-        ids, grid = segment_ids(segments)
+        ids, grid = segment_ids(segments := as_segments(segments))
         image = _stacked(layers, (image, *more), grid)
-        return _as_samples(measure_segments(ids, image.data), image, statistics, shape)
+        objects = _as_samples(measure_segments(ids, image.data), image, statistics, shape)
+        return objects.assign_attrs(segmentation_of(segments))
     frame = as_areas(open_vectors(segments), None)
     rows = xr.Dataset()
     if answered:
@@ -84,7 +91,7 @@ def object_features(
     polygons = place([frame], Grid.of(image), source_of(image, "the image"))
     measures = measure_polygons(polygons, len(frame), image.data)
     objects = _as_samples(measures, image, statistics, shape, frame)
-    return objects.assign(rows.data_vars).assign_attrs(rows.attrs)
+    return objects.assign(rows.data_vars).assign_attrs(rows.attrs, segmentation="polygons")
 
 
 def _stacked(layers: list[xr.DataArray], given: Sequence[Raster], grid: Grid) -> xr.DataArray:

@@ -10,7 +10,7 @@ import xarray as xr
 from fracdask.cube.chunks import as_dask
 from fracdask.cube.class_maps import as_class_map
 from fracdask.cube.grid import Raster, source_of, with_yx
-from fracdask.cube.legend import Legend, declared_nodata
+from fracdask.cube.legend import Legend, declared_nodata, legend_of
 from fracdask.cube.maps import answer_of
 from fracdask.errors import InputError
 
@@ -36,8 +36,8 @@ def majority_filter(map: Raster, size: int = 3) -> Raster:
     layer = _answer(map, ("label",), "mean_filter")
     dates = [layer.isel(time=t) for t in range(layer.sizes["time"])] if "time" in layer.dims else []
     codes = [as_class_map(own) for own in dates or [layer]]
-    legends = [Legend.of(own) for own in codes]
-    legend = Legend({c: n for own in legends for c, n in own.names.items()}, legends[0].nodata)  # type: ignore[union-attr]
+    legends = [legend_of(own) for own in codes]
+    legend = Legend({c: n for own in legends for c, n in own.names.items()}, legends[0].nodata)
     data = da.stack([own.data for own in codes]) if dates else codes[0].data
     filtered = _over_windows(data, _majority, size, legend=legend)
     result = xr.DataArray(filtered, codes[0].coords, ("time", "y", "x")[-data.ndim :], layer.name)

@@ -10,6 +10,7 @@ from fracdask.cube.grid import source_of
 from fracdask.cube.maps import answer_of
 from fracdask.errors import InputError, listing, notify
 from fracdask.objects.painting import paint
+from fracdask.objects.rasters import as_segments, require_same_segmentation
 from fracdask.reference.sources import reference_samples
 
 _PIXELS_USED = 2_000_000  # of reference; more are thinned at random
@@ -45,6 +46,7 @@ def label_objects(
     """
     if not isinstance(objects, xr.Dataset) or not {"segment", "pixels"} <= set(objects.coords):
         raise InputError("label_objects takes what fd.object_features gives, then the segments.")
+    require_same_segmentation(segments := as_segments(segments), objects)
     high, low = np.divmod(np.arange(objects.sizes["sample"], dtype=float), _DIGIT)
     digits = pd.DataFrame({"segment": objects["segment"].values, "high": high, "low": low})
     positions = paint(segments, digits).assign_attrs(source="the segments")

@@ -13,7 +13,7 @@ from fracdask.cube.chunks import Window, windows
 from fracdask.cube.execution import compute
 from fracdask.cube.placing import from_pixels
 from fracdask.io.table_writing import sample_rows
-from fracdask.objects.rasters import NO_SEGMENT, segment_ids
+from fracdask.objects.rasters import NO_SEGMENT, as_segments, require_same_segmentation, segment_ids
 from fracdask.objects.values import by_segment
 
 if TYPE_CHECKING:
@@ -38,7 +38,9 @@ def object_polygons(segments: xr.DataArray | xr.Dataset, *values: Any) -> "GeoDa
     """
     import geopandas
 
-    ids, grid = segment_ids(segments)
+    ids, grid = segment_ids(segments := as_segments(segments))
+    for own in values:
+        require_same_segmentation(segments, own)
     tables = [sample_rows(by_segment(own, ids)).set_index("segment") for own in values]
     blocks = ids.to_delayed()
     tasks = (dask.delayed(_trace, pure=True)(blocks[at], span) for at, span in windows(ids.chunks))

@@ -10,15 +10,27 @@ import xarray as xr
 from dask.tokenize import tokenize
 
 from fracdask.cube.chunks import plan_chunks
-from fracdask.cube.execution import compute
 from fracdask.cube.legend import Legend
-from fracdask.cube.maps import ANSWER_DIMS, Layer, answer_of, fraction_layer, make_map
+from fracdask.cube.maps import (
+    ANSWER_DIMS,
+    TRAINING_PLACES,
+    Layer,
+    answer_of,
+    fraction_layer,
+    make_map,
+)
 from fracdask.cube.samples import class_names
 from fracdask.errors import InputError, listing
-from fracdask.objects.rasters import NO_SEGMENT, find_runs, make_segments, segment_ids
+from fracdask.objects.rasters import (
+    NO_SEGMENT,
+    as_segments,
+    find_runs,
+    make_segments,
+    require_same_segmentation,
+    segment_ids,
+)
 from fracdask.objects.values import by_segment
 
-_TRAINING_PLACES = "training_places"  # what a model's predictions and maps remember of training
 _ZERO = NO_SEGMENT + 1  # stands for another tool's id 0, which here is no data
 
 
@@ -41,6 +53,7 @@ def paint(segments: xr.DataArray | xr.Dataset, values: Any) -> xr.Dataset:
         Pixels of no segment, or of one without a value, are no data. A model's predictions
         also get the layer ``segment``, by which `assess` and `area` know the training objects.
     """
+    require_same_segmentation(segments := as_segments(segments), values)
     ids, grid = segment_ids(segments)
     data = by_segment(values, ids)
     names = [name for name in data.data_vars if name != "features" and "sample" in data[name].dims]
@@ -62,20 +75,12 @@ def paint(segments: xr.DataArray | xr.Dataset, values: Any) -> xr.Dataset:
             )
         )
     painted = make_map(grid, layers, arrays)
-    places = getattr(values, "attrs", {}).get(_TRAINING_PLACES)
+    places = getattr(values, "attrs", {}).get(TRAINING_PLACES)
     if places is None or ANSWER_DIMS.keys().isdisjoint(names):
         return painted
     own = make_segments(da.where(ids == NO_SEGMENT, 0, ids + (ids == 0) * _ZERO), grid)
-    painted[answer_of(painted)].attrs[_TRAINING_PLACES] = places
+    painted[answer_of(painted)].attrs[TRAINING_PLACES] = places
     return painted.assign(segment=own)
-
-
-def ids_at(segments: xr.DataArray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Read the ids at some pixels; `NO_SEGMENT` where a row is -1, or there is no segment."""
-    found = np.full(rows.size, NO_SEGMENT)
-    if (inside := rows >= 0).any():
-        (found[inside],) = compute(segment_ids(segments)[0].vindex[rows[inside], columns[inside]])
-    return found
 
 
 def _shared(table: np.ndarray) -> Any:
@@ -109,9 +114,8 @@ def _rows(ids: np.ndarray, known: np.ndarray) -> np.ndarray:
     starts, lengths = find_runs(ids)
     own = ids.ravel()[starts]
     rows = np.searchsorted(known, own).clip(max=known.size - 1)
-    return np.repeat(np.where(known[rows] == own, rows, -1).astype(np.int32), lengths).reshape(
-        ids.shape
-    )
+    rows = np.where(known[rows] == own, rows, -1).astype(np.int32)
+    return np.repeat(rows, lengths).reshape(ids.shape)
 
 
 def _look_up(rows: np.ndarray, table: np.ndarray) -> np.ndarray:

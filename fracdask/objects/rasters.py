@@ -68,11 +68,8 @@ def is_raster(segments: Any) -> bool:
     return reference_files.is_raster(segments)
 
 
-def segment_ids(segments: Any) -> tuple[Any, Grid]:
-    """Give lazy int64 (y, x) ids from segments made anywhere, with `NO_SEGMENT` for no data.
-
-    Where no value is declared to be no data, 0 is a segment like any other.
-    """
+def as_segments(segments: Any) -> xr.DataArray:
+    """Give the one (y, x) layer of segments that were made anywhere, open or in a file."""
     if isinstance(segments, str | Path):
         segments = open_store(segments) if is_store(segments) else open_image(segments)
     segments = with_yx(segments)
@@ -81,11 +78,44 @@ def segment_ids(segments: Any) -> tuple[Any, Grid]:
         segments = segments["segment"]
     if isinstance(segments, xr.Dataset) or segments.size != np.prod(Grid.of(segments).shape):
         raise InputError(f"{source}: expected one layer of ids, as fd.segment gives.")
-    layer = segments.squeeze([d for d in segments.dims if d not in ("y", "x")]).transpose("y", "x")
+    layer = segments.squeeze([d for d in segments.dims if d not in ("y", "x")])
+    return layer.transpose("y", "x").assign_attrs(source=source)
+
+
+def segment_ids(segments: Any) -> tuple[Any, Grid]:
+    """Give lazy int64 (y, x) ids from segments made anywhere, with `NO_SEGMENT` for no data.
+
+    Where no value is declared to be no data, 0 is a segment like any other.
+    """
+    layer = as_segments(segments)
     ids = as_dask(layer.data).map_blocks(
-        _whole_ids, declared_nodata(layer), source, meta=np.empty((0, 0), np.int64)
+        _whole_ids, declared_nodata(layer), source_of(layer), meta=np.empty((0, 0), np.int64)
     )
     return ids, Grid.of(layer)
+
+
+def segmentation_of(data: Any) -> dict[str, str]:
+    """Give the attribute that tells which segmentation some ids are of, where that is known."""
+    attrs = getattr(data, "attrs", {})
+    return {"segmentation": attrs["segmentation"]} if "segmentation" in attrs else {}
+
+
+def require_same_segmentation(segments: xr.DataArray, values: Any) -> None:
+    """Refuse the values of other objects, whose ids could be among these by chance."""
+    own, other = segmentation_of(segments), segmentation_of(values)
+    if own and other and own != other:
+        raise InputError(
+            f"{source_of(segments, 'The segments')}: the objects are of another segmentation, so "
+            "their ids mean other ground. Pass the segments that fd.object_features was given."
+        )
+
+
+def ids_at(segments: xr.DataArray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Read the ids at some pixels; `NO_SEGMENT` where a row is -1, or there is no segment."""
+    found = np.full(rows.size, NO_SEGMENT)
+    if (inside := rows >= 0).any():
+        (found[inside],) = compute(segment_ids(segments)[0].vindex[rows[inside], columns[inside]])
+    return found
 
 
 def _whole_ids(block: np.ndarray, nodata: tuple[float, ...], source: str) -> np.ndarray:

@@ -76,7 +76,7 @@ def choose_scale(
     name = "size" if method == "slic" else "scale"
     if name in settings:
         raise InputError(f"choose_scale finds the {name}. Give its candidates as scales=.")
-    image, usual = prepare(image, method, weights, **settings)
+    image, _, usual = prepare(image, method, weights, **settings)
     if scales is None:
         scales = [float(f"{getattr(usual, name) * step:.2g}") for step in _STEPS]
     candidates = {

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from dask.tokenize import tokenize
 
 from fracdask.cube.bands import Bands
 from fracdask.cube.grid import Grid, source_of
@@ -66,17 +67,20 @@ def segment(
     -------
     xarray.DataArray
         Integer ids on (y, x), unique over the scene but not consecutive; 0 where a band has no
-        data. They do not depend on the image's chunks. The attributes hold the settings used.
+        data. They do not depend on the image's chunks. The attributes hold the settings used,
+        and in ``segmentation`` a mark by which `paint` refuses the objects of other segments.
     """
     scale = getattr(scale, "scale", scale)  # all of what choose_scale gives
     method = method or ("slic" if scale is None else "multiresolution")
-    image, labeller = prepare(
+    image, pixels, labeller = prepare(
         image, method, weights, size=size, scale=scale, compactness=compactness, shape=shape,
         distance=distance, iterations=iterations,
     )  # fmt: skip
     settings = {name: getattr(labeller, name) for name in _SETTINGS[method]}
     ids = segment_in_tiles(image.data, labeller, labeller.tiling)
-    return make_segments(ids, Grid.of(image), method=method, **settings)
+    # Not the dask name, which differs between chunkings that give the same ids.
+    mark = tokenize(settings, labeller.weights, image.shape, pixels.tobytes())
+    return make_segments(ids, Grid.of(image), method=method, **settings, segmentation=mark)
 
 
 def settings_of(segments: xr.DataArray) -> dict[str, Any]:
@@ -86,8 +90,8 @@ def settings_of(segments: xr.DataArray) -> dict[str, Any]:
 
 def prepare(
     image: Any, method: str, weights: Weights = None, **settings: Any
-) -> tuple[xr.DataArray, Slic | Multiresolution]:
-    """Give the bands of an image that count, and the method with all its settings."""
+) -> tuple[xr.DataArray, np.ndarray, Slic | Multiresolution]:
+    """Give the bands that count, their typical pixels, and the method with all its settings."""
     require_choice("segmentation method", method, _SETTINGS)
     given = {name: value for name, value in settings.items() if value is not None}
     if foreign := given.keys() - _SETTINGS[method]:
@@ -101,7 +105,8 @@ def prepare(
     image = drop_empty_bands(image)
     used = tuple(factors[name] for name in Bands.of(image).names)
     kind: Any = Slic if method == "slic" else Multiresolution
-    return image, kind.for_pixels(_typical_pixels(image), used, **given)
+    pixels = _typical_pixels(image)
+    return image, pixels, kind.for_pixels(pixels, used, **given)
 
 
 def _band_weights(image: xr.DataArray, weights: Weights) -> dict[str, float]:

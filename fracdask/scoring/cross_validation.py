@@ -10,7 +10,7 @@ import xarray as xr
 
 from fracdask.cube.bands import Bands
 from fracdask.cube.execution import compute, serial_blas
-from fracdask.scoring.folds import Fold
+from fracdask.scoring.splitter import Fold
 
 FitPredict = Callable[[xr.Dataset, xr.Dataset], Any]
 

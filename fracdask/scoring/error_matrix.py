@@ -77,10 +77,8 @@ class ErrorMatrix(Displayed):
         """
         labels = _same_length(mapped, reference)
         names = pd.Index(dict.fromkeys([*map(str, classes), *sorted(pd.unique(labels.ravel()))]))
-        cell, k = (
-            names.get_indexer(labels[0]) * len(names) + names.get_indexer(labels[1]),
-            len(names),
-        )
+        k = len(names)
+        cell = names.get_indexer(labels[0]) * k + names.get_indexer(labels[1])
         counts, weighted = (np.bincount(cell, w, k * k).reshape(k, k) for w in (None, weights))
         return cls(counts, list(names), weighted=weighted)
 

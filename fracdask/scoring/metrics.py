@@ -77,8 +77,5 @@ def loss(samples: xr.Dataset, values: np.ndarray, names: Sequence[str]) -> float
         spread = observed.var(axis=0, dtype=np.float64)
         return float(np.mean((values - observed) ** 2 / np.where(spread > 0, spread, 1)))
     wrong = float(np.mean(np.asarray(names)[values.argmax(axis=1)] != observed.astype(str)))
-    if len(names) == 2 and np.isfinite(
-        auc := roc_auc(observed.astype(str) == names[1], values[:, 1])
-    ):
-        return (1 - auc + wrong) / 2
-    return wrong
+    auc = roc_auc(observed.astype(str) == names[1], values[:, 1]) if len(names) == 2 else np.nan
+    return (1 - auc + wrong) / 2 if np.isfinite(auc) else wrong

@@ -25,6 +25,11 @@ def has_coordinates(samples: xr.Dataset) -> bool:
     return all(axis in samples.coords and bool(samples[axis].notnull().any()) for axis in "xy")
 
 
+def has_groups(samples: xr.Dataset) -> bool:
+    """Tell whether any samples say which others they belong with."""
+    return "group" in samples.coords and bool(samples["group"].notnull().any())
+
+
 def leak_distance(samples: xr.Dataset) -> float:
     """Give the metres within which two samples may share a native pixel; 0 where unknown."""
     if "band" not in samples.dims:
@@ -67,6 +72,12 @@ def years_of(times: np.ndarray) -> np.ndarray:
     return index.year.to_numpy(np.float64)
 
 
+def sample_years(samples: xr.Dataset) -> np.ndarray:
+    """Give each sample's year, NaN where unknown."""
+    times = samples["time"].values if "time" in samples.coords else np.nan
+    return years_of(np.broadcast_to(times, samples.sizes["sample"]))
+
+
 @dataclass(frozen=True, eq=False)
 class Places:
     """Where samples are, and which belong together.
@@ -98,7 +109,7 @@ class Places:
                     "they cannot be kept apart from the rest. Check x, y and the CRS, or drop them."
                 )
             unit, noun = np.unique(x + 1j * y, return_inverse=True)[1], "places"
-        if "group" in samples.coords and samples["group"].notnull().any():
+        if has_groups(samples):
             unit, noun = _linked(unit, pd.factorize(samples["group"].values)[0]), "groups"
         return cls(unit, points, noun)
 

@@ -15,12 +15,10 @@ import xarray as xr
 
 from fracdask.cube.bands import Bands
 from fracdask.cube.grid import crs_of, source_of
-from fracdask.cube.maps import ANSWER_DIMS, answer_of
+from fracdask.cube.maps import ANSWER_DIMS, TRAINING_PLACES, answer_of
 from fracdask.cube.samples import make_samples
 from fracdask.errors import InputError
-from fracdask.scoring.places import has_coordinates, leak_distance, years_of
-
-ATTRIBUTE = "training_places"
+from fracdask.scoring.places import has_coordinates, leak_distance, sample_years
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +39,8 @@ class TrainingPlaces:
         Its covers, targets or classes.
     held_out : ndarray
         Out-of-fold (sample, name) values, NaN where there are none; for labels, class scores.
-    signature : ndarray
-        One number for what the final model gives each sample. A map that shows something else
+    fitted : ndarray
+        What the final model's map shows of each (sample, name). A map that shows something else
         there is of another image, for which ``held_out`` does not speak.
     """
 
@@ -54,7 +52,7 @@ class TrainingPlaces:
     answer: str
     names: list[str]
     held_out: np.ndarray
-    signature: np.ndarray
+    fitted: np.ndarray
 
     @classmethod
     def of_samples(
@@ -77,24 +75,24 @@ class TrainingPlaces:
             names = list(samples[dim].values if dim else np.unique(samples["label"].values))
         unknown = np.full((count, len(names)), np.nan)
         held_out, fitted = (unknown if values is None else values for values in (held_out, fitted))
-        times = samples["time"].values if "time" in samples.coords else np.nan
         return cls(
             samples["x"].values.astype(np.float64),
             samples["y"].values.astype(np.float64),
-            years_of(np.broadcast_to(times, count)).astype(np.float32),
+            sample_years(samples).astype(np.float32),
             crs.to_wkt() if crs else "",
             leak_distance(samples),
             answer,
             [str(name) for name in names],
             held_out.astype(np.float32),
-            signature(as_mapped(fitted, answer)),
+            as_mapped(fitted, answer),
         )
 
     @classmethod
     def of(cls, map: xr.Dataset) -> TrainingPlaces | None:
         """Read a map's record, if it has one."""
         holders = (*map.data_vars.values(), map)
-        if not (text := next(filter(None, (own.attrs.get(ATTRIBUTE) for own in holders)), None)):
+        texts = (own.attrs.get(TRAINING_PLACES) for own in holders)
+        if not (text := next(filter(None, texts), None)):
             return None
         try:
             if text.startswith("{"):
@@ -103,7 +101,8 @@ class TrainingPlaces:
                 found = {field.name: arrays[field.name] for field in fields(cls)}
         except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
             raise InputError(
-                f"{source_of(map, 'The map')} has a damaged attribute '{ATTRIBUTE}'. Map it again."
+                f"{source_of(map, 'The map')} has a damaged attribute '{TRAINING_PLACES}'. "
+                "Map it again."
             ) from None
         plain = {name: found[name].tolist() for name in ("crs", "reach", "answer", "names")}
         return cls(**found | plain)
@@ -120,7 +119,7 @@ class TrainingPlaces:
         """Pack the record as one text attribute, which every format of maps can hold."""
         packed = io.BytesIO()
         np.savez_compressed(packed, **{f.name: getattr(self, f.name) for f in fields(self)})
-        return {ATTRIBUTE: base64.b64encode(packed.getvalue()).decode()}
+        return {TRAINING_PLACES: base64.b64encode(packed.getvalue()).decode()}
 
 
 def as_mapped(values: np.ndarray, answer: str) -> np.ndarray:
@@ -129,8 +128,3 @@ def as_mapped(values: np.ndarray, answer: str) -> np.ndarray:
         winners = np.eye(values.shape[1])[np.nan_to_num(values, nan=-np.inf).argmax(axis=1)]
         values = np.where(np.isnan(values).all(axis=1, keepdims=True), np.nan, winners)
     return values.astype(np.float32)
-
-
-def signature(values: np.ndarray) -> np.ndarray:
-    """Reduce (sample, name) values to one number a sample."""
-    return (values @ np.sqrt(np.arange(1, values.shape[1] + 1))).astype(np.float32)

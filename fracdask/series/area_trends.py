@@ -15,10 +15,12 @@ _DRAWS = 2000
 
 def area_trends(table: pd.DataFrame, method: str) -> pd.DataFrame:
     """Fit a line to the areas of each cover and zone; see `fracdask.trend`."""
+    if "time" not in table.columns:
+        table = table.rename(columns={"year": "time"})
     if not {"time", "km2"} <= set(table.columns):
         raise InputError(
-            f"A trend needs the columns time and km2, as fd.area gives for a dated map. This "
-            f"table has {listing(table.columns)}."
+            f"A trend needs the columns time and km2, as fd.area gives for a dated map, or year "
+            f"and km2. This table has {listing(table.columns)}."
         )
     keys = [key for key in ("zone", "cover") if key in table.columns]
     draws = _replicates(table, keys)

@@ -101,9 +101,8 @@ class YearStart:
 
     def first_days(self, years: Any) -> pd.DatetimeIndex:
         """Give the date on which each year begins."""
-        return pd.DatetimeIndex([pd.Timestamp(y, self.month, self.day) for y in years]).as_unit(
-            "ns"
-        )
+        days = [pd.Timestamp(year, self.month, self.day) for year in years]
+        return pd.DatetimeIndex(days).as_unit("ns")
 
     def years_of(self, dates: pd.DatetimeIndex) -> np.ndarray:
         """Tell which year each date belongs to."""

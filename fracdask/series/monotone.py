@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from fracdask.cube.grid import Grid, source_of
-from fracdask.cube.maps import fraction_layer, make_map
+from fracdask.cube.maps import TRAINING_PLACES, fraction_layer, make_map
 from fracdask.errors import InputError, require_choice
 from fracdask.kernels.trends import never_decreasing
 from fracdask.series.dates import dates_of
@@ -12,7 +12,7 @@ from fracdask.series.mapping import as_rows, map_to_cubes
 from fracdask.series.maps import Layers
 from fracdask.series.points import also_at_points
 
-_STILL_TRUE = ("training_places", "constraint")  # attributes that `area` and `assess` heed
+_STILL_TRUE = (TRAINING_PLACES, "constraint")  # attributes that `area` and `assess` heed
 
 
 @also_at_points

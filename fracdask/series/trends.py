@@ -36,7 +36,8 @@ def trend(data: Any, method: str = "least_squares", *, min_dates: int | None = N
     Parameters
     ----------
     data : xarray.Dataset, xarray.DataArray or pandas.DataFrame
-        A dated map or image, or the result of `area` on a dated map.
+        A dated map or image; the result of `area` on a dated map; or any table with ``km2`` and
+        ``time`` or ``year``.
     method : {"least_squares", "theil_sen"}
         Theil–Sen resists odd years. Its ``p`` is Mann–Kendall's; that of least squares Student's.
         Both take the years to be independent.

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from fracdask.cube.bands import Bands, match_bands
-from fracdask.cube.grid import source_of
+from fracdask.cube.grid import Raster, source_of
 from fracdask.cube.images import as_image
 from fracdask.cube.probe import drop_empty_bands, probe
 from fracdask.cube.scale import magnitudes, require_same_scale
@@ -14,11 +14,9 @@ from fracdask.errors import InputError
 from fracdask.unmixing.moments import band_moments
 from fracdask.unmixing.resampling import map_bands
 
-Cube = xr.DataArray | xr.Dataset
-
 
 def pca(
-    image: Cube, n: int | None = None, *, standardize: bool = False, fit: Cube | None = None
+    image: Raster, n: int | None = None, *, standardize: bool = False, fit: Raster | None = None
 ) -> xr.DataArray:
     """Fit principal components in one pass, and map them lazily.
 
@@ -48,7 +46,7 @@ def pca(
     return _mapped(image, "PC", moments.mean, loadings[:n], variance)
 
 
-def mnf(image: Cube, n: int | None = None, *, fit: Cube | None = None) -> xr.DataArray:
+def mnf(image: Raster, n: int | None = None, *, fit: Raster | None = None) -> xr.DataArray:
     """Fit components in order of signal to noise in one pass, and map them lazily.
 
     The noise covariance is half that of the differences between neighbouring pixels.
@@ -89,7 +87,7 @@ def principal_axes(covariance: np.ndarray, whitening: np.ndarray) -> tuple[np.nd
     return np.maximum(variance[::-1], 0), loadings * np.sign(largest)
 
 
-def _paired(image: Cube, fit: Cube | None, n: int | None) -> tuple[xr.DataArray, xr.DataArray]:
+def _paired(image: Raster, fit: Raster | None, n: int | None) -> tuple[xr.DataArray, xr.DataArray]:
     basis = drop_empty_bands(as_image(image if fit is None else fit))
     if n is not None and not 1 <= n <= basis.sizes["band"]:
         raise InputError(

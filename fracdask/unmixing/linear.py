@@ -113,19 +113,17 @@ def residual_layer(image: xr.DataArray) -> Layer:
 
 def _unmix(pixels: np.ndarray, unmixer: _Unmixer) -> list[np.ndarray]:
     fractions, rmse = least_squares.solve(pixels, unmixer.problem)
-    extra = []
+    extra, bounded = [], unmixer.problem.nonnegative and unmixer.problem.sum_to_one
     if unmixer.spectra is not None and unmixer.membership is not None:
         extra.append(pixels - unmixer.spectra.T.astype(np.float32) @ fractions)
         fractions = (
             np.eye(unmixer.membership.max() + 1, dtype="f4")[unmixer.membership].T @ fractions
         )
-        if unmixer.problem.nonnegative and unmixer.problem.sum_to_one:
+        if bounded:
             np.minimum(fractions, 1, out=fractions)
     if unmixer.shade:
         fractions, lit = share_of_lit(fractions[:-1] if unmixer.problem.sum_to_one else fractions)
-        darkness = 1 - lit
-        bounded = unmixer.problem.nonnegative and unmixer.problem.sum_to_one
-        extra.insert(0, np.maximum(darkness, 0) if bounded else darkness)
+        extra.insert(0, np.maximum(1 - lit, 0) if bounded else 1 - lit)
     return [normalized(fractions) if unmixer.normalize else fractions, rmse, *extra]
 
 

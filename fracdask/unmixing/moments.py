@@ -12,6 +12,7 @@ from fracdask.cube.chunks import Window, windows
 from fracdask.cube.execution import compute, serial_blas
 from fracdask.cube.grid import source_of
 from fracdask.cube.probe import as_columns
+from fracdask.cube.windowing import window_shape
 from fracdask.errors import InputError
 
 _FAN_IN = 4
@@ -73,7 +74,7 @@ def band_moments(image: xr.DataArray, noise: bool = False) -> list[Moments]:
 
 
 def _of_block(block: np.ndarray, window: Window, noise: bool) -> list[Moments]:
-    rows, columns = (span.stop - span.start for span in window)
+    rows, columns = window_shape(window)
     with serial_blas():
         found = [_of_pixels(block[..., :rows, :columns])]
         if noise:

@@ -87,10 +87,8 @@ class Sampling:
         above = np.minimum(below + 1, self.centre.size - 1)
         past, ahead = at - self.centre[below], self.centre[above] - at
         between = self.bridged[below] & (past >= 0)
-        near_below, near_above = (
-            np.abs(past) <= self.reach[below],
-            np.abs(ahead) <= self.reach[above],
-        )
+        near_below = np.abs(past) <= self.reach[below]
+        near_above = np.abs(ahead) <= self.reach[above]
         upper = np.where(between, past / np.maximum(past + ahead, 1e-9), near_above & ~near_below)
         covered = between | near_below | near_above
         sensitivity = np.append(response.sensitivity, 0.0) * covered

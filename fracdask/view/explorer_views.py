@@ -13,7 +13,8 @@ import numpy as np
 from fracdask.cube.chunks import spans
 from fracdask.cube.execution import compute, worker_count
 from fracdask.cube.grid import Grid
-from fracdask.cube.placing import to_pixels
+from fracdask.cube.overlay import window_over
+from fracdask.cube.windowing import clip_window
 from fracdask.view.explorer_layers import Positions, Shown
 from fracdask.view.preview import coarse
 
@@ -53,13 +54,9 @@ class Loader:
         """Yield the view each time that more of it is ready; nothing if it misses the raster."""
         data, cheap = self._level(view.layer, view.positions, view.date, view.step)
         grid = view.layer.grid.coarsened(view.step)
-        corners = to_pixels(grid, np.array(view.bounds[::2]), np.array(view.bounds[1::2]), grid.crs)
-        columns, rows = (
-            slice(max(0, math.floor(ends.min())), min(size, math.ceil(ends.max())))
-            for ends, size in zip(corners, grid.shape[::-1], strict=True)
-        )
-        if rows.start >= rows.stop or columns.start >= columns.stop:
+        if (window := clip_window(window_over(grid, view.bounds), grid.shape)) is None:
             return
+        rows, columns = window
         down, across = _pieces(data.chunks[1], rows), _pieces(data.chunks[2], columns)
         grid = grid.window(rows, columns)
         values = np.full((len(data), *grid.shape), np.nan)

@@ -9,6 +9,7 @@ from fracdask.accuracy.result import Accuracy
 from fracdask.cube.bands import Bands
 from fracdask.cube.sensors import SENSORS
 from fracdask.errors import notify
+from fracdask.models.ballots import AGREEMENT
 from fracdask.objects.features import object_features
 from fracdask.unmixing.resampling import resample_spectra
 
@@ -77,7 +78,7 @@ def run_experiments(
 def by_agreement(accuracy: Accuracy) -> pd.DataFrame:
     """Count a vote's held-out samples and errors at each level of agreement."""
     run = accuracy.predictions
-    levels = pd.Categorical(run["agreement"].values, ["complete", "partial", "none"])
+    levels = pd.Categorical(run["agreement"].values, AGREEMENT.covers[::-1])
     wrong = pd.Series(run["predicted"].values != run["observed"].values)
     table = wrong.groupby(levels, observed=False).agg(objects="size", errors="sum", rate="mean")
     return table.rename_axis("agreement")

@@ -83,4 +83,6 @@ def stored(result: Any, path: Path, **writing: Any) -> Any:
 
 def records(table: pd.DataFrame | None) -> list[dict[str, Any]]:
     """Turn a table into plain data."""
-    return [] if table is None else json.loads(table.to_json(orient="records", date_format="iso"))
+    if table is None:
+        return []
+    return json.loads(table.to_json(orient="records", date_format="iso", double_precision=15))

@@ -1,9 +1,7 @@
 """The object study: segment, fuse with height, compare classifiers, and map their vote."""
 
-import json
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from fracdask.accuracy.areas import area
-from fracdask.accuracy.comparison import Comparison
-from fracdask.accuracy.result import Accuracy
 from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.probe import drop_empty_bands
 from fracdask.cube.stacking import require_shared_ground
-from fracdask.display import Displayed
 from fracdask.errors import Notice, require_choice
 from fracdask.io.raster import PathLike
 from fracdask.io.writing import write
@@ -25,69 +20,19 @@ from fracdask.objects.labelling import label_objects
 from fracdask.objects.outlines import object_polygons
 from fracdask.objects.painting import paint
 from fracdask.objects.rasters import single_date
-from fracdask.objects.scales import ScaleChoice
 from fracdask.objects.segmentation import settings_of
 from fracdask.reference.sources import reference_samples
 from fracdask.scoring.folds import KINDS
-from fracdask.workflows.experiments import by_agreement, run_experiments, study_features, voting_set
+from fracdask.workflows.experiments import run_experiments, study_features, voting_set
 from fracdask.workflows.jobs import Job, opened, stored
 from fracdask.workflows.notices import collected_notices
+from fracdask.workflows.objects_report import ObjectStudy, write_report
 from fracdask.workflows.segments import segment_at_best_scale
 
 OUTPUTS = (
     *("segments.zarr", "classes.zarr", "objects.gpkg", "model.npz", "accuracy.json"),
     *("experiments.csv", "mcnemar.csv", "areas.csv", "report.html"),
 )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ObjectStudy(Displayed):
-    """Where `map_objects` left its files, and what it found.
-
-    Attributes
-    ----------
-    comparison : Comparison
-        All experiments, with McNemar's tests in ``.pairs``.
-    areas : pandas.DataFrame
-        Of the vote's map.
-    choice : ScaleChoice or None
-        How the scale was chosen, unless it was given.
-    """
-
-    folder: Path
-    comparison: Comparison
-    areas: pd.DataFrame
-    choice: ScaleChoice | None
-
-    @property
-    def accuracy(self) -> Accuracy:
-        """That of the vote, which made the map."""
-        return [*self.comparison.results.values()][-1]
-
-    @property
-    def experiments(self) -> pd.DataFrame:
-        """Overall accuracy, kappa and its z, and McNemar's z of the vote against each other."""
-        table, pairs = self.comparison.table[["overall", "kappa", "kappa_z"]], self.comparison.pairs
-        behind = pairs[pairs["second"] == table.index[-1]].set_index("first")["z"]
-        return table.assign(vote_z=0 - behind).rename_axis("experiment")
-
-    @property
-    def agreement(self) -> pd.DataFrame:
-        """The vote's held-out objects and errors at each level of agreement."""
-        return by_agreement(self.accuracy)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Give the content of ``accuracy.json``: the vote's accuracy, and every experiment's."""
-        compared = self.comparison.to_dict()
-        return self.accuracy.to_dict() | {
-            "agreement": json.loads(self.agreement.to_json(orient="index")),
-            "experiments": compared["results"],
-            "pairs": compared["pairs"],
-        }
-
-    def _parts(self) -> list[Any]:
-        report = f"See {self.folder / 'report.html'}"
-        return [self.accuracy.title, self.experiments, "The vote's errors", self.agreement, report]
 
 
 def map_objects(
@@ -166,14 +111,10 @@ def map_objects(
         write(areas, out / "areas.csv")
         job.save_figures(out, study.to_dict())
         repeat = {"image": image, "height": height, "reference": reference, **reference_options}
-        repeat |= {
-            "segmentation": settings | settings_of(segments),
-            "folds": folds,
-            "k": k,
-            "seed": seed,
-        }
+        repeat["segmentation"] = settings | settings_of(segments)
+        repeat |= {"folds": folds, "k": k, "seed": seed}
         summary = f"{objects.sizes['sample']:,} objects, {samples.sizes['sample']:,} with a label."
-        _report(
+        write_report(
             out / "report.html", study, segments, image, map=classes, title=title,
             summary=summary, settings=repeat, notes=notes,
         )  # fmt: skip
@@ -190,34 +131,3 @@ def _check_inputs(image: xr.DataArray, height: Any, reference: Any, options: dic
         require_shared_ground(Grid.of(height), Grid.of(image), source_of(height), source_of(image))
     with warnings.catch_warnings(action="ignore", category=Notice):  # they come again, in full
         reference_samples(image, reference, **{**options, "answer": "label", "n": 1})
-
-
-def _report(
-    path: Path, study: ObjectStudy, segments: xr.DataArray, image: xr.DataArray, **parts: Any
-) -> None:
-    from matplotlib.figure import Figure
-
-    from fracdask.view import object_plots
-    from fracdask.view.report import report
-
-    def drawn(plot: Any, height: float, *data: Any) -> Figure:
-        figure = Figure((7.6, height), layout="constrained")
-        plot(*data, ax=figure.add_subplot())
-        return figure
-
-    figures = {"Segments": drawn(object_plots.segments, 7, segments, image)}
-    tables = {}
-    if study.choice is not None:
-        figures["The choice of scale"] = drawn(object_plots.scales, 4, study.choice)
-    figures["Experiments"] = drawn(object_plots.experiments, 4.6, study.comparison)
-    tables["Experiments"] = study.experiments
-    pairs = study.comparison.pairs
-    number = pairs["second"].str.partition(".")[0].astype(int).rename(None)
-    tables["McNemar's z (above 1.96, the row is the better)"] = (
-        pairs.set_index(["first", number])["z"].unstack().rename_axis("experiment").round(1)
-    )
-    tables["The vote's errors by agreement"] = study.agreement
-    report(
-        path, image=image, accuracy=study.accuracy, areas=study.areas if len(study.areas) else None,
-        tables=tables, figures=figures, **parts,
-    )  # fmt: skip

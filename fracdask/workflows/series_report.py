@@ -1,16 +1,16 @@
 """The report of the yearly study."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xarray as xr
-from matplotlib.figure import Figure
 
 from fracdask.io.store import open_store
 from fracdask.view import map_plots, series_plots
 from fracdask.view.report import report
+from fracdask.workflows.figures import on_axes, on_panels
 from fracdask.workflows.series_study import Plan, Study
 
 
@@ -26,18 +26,18 @@ def write_report(
 ) -> None:
     """Write ``report.html`` from the stores in ``out``."""
     mapped = open_store(out / plan.store)
-    figures = {"Maps by year": _panels(series_plots.yearly_maps, mapped, plan.cover)}
+    figures = {"Maps by year": on_panels(series_plots.yearly_maps, mapped, plan.cover)}
     if study.areas is not None:
-        figures["Area by year"] = _plot(series_plots.area_by_year, (8.5, 4), study.areas)
+        figures["Area by year"] = on_axes(series_plots.area_by_year, (8.5, 4), study.areas)
     if study.classifiers:
         above = open_store(out / "thresholds.zarr")
-        figures["Classifiers at each threshold"] = _plot(series_plots.thresholds, (7.5, 5), above)
+        figures["Classifiers at each threshold"] = on_axes(series_plots.thresholds, (7.5, 5), above)
     if "trend.zarr" in plan.outputs:
         slopes = open_store(out / "trend.zarr")
         slopes = slopes if plan.cover is None else slopes.sel(cover=[plan.cover])
-        figures["Theil–Sen trend, a year"] = _panels(map_plots.layer, slopes, "slope")
+        figures["Theil–Sen trend, a year"] = on_panels(map_plots.layer, slopes, "slope")
     place = study.accuracy.predictions.isel(sample=0)
-    figures["The series at one sample"] = _plot(
+    figures["The series at one sample"] = on_axes(
         series_plots.pixel_series, (10, 3.2), series, float(place["x"]), float(place["y"]), smoothed
     )
     tables = {
@@ -58,15 +58,3 @@ def write_report(
         settings=settings,
         notes=notes,
     )
-
-
-def _plot(draw: Callable[..., Any], size: tuple[float, float], *arguments: Any) -> Figure:
-    figure = Figure(size, layout="constrained")
-    draw(*arguments, ax=figure.add_subplot())
-    return figure
-
-
-def _panels(draw: Callable[..., Any], *arguments: Any) -> Figure:
-    figure = Figure(layout="constrained")
-    draw(*arguments, ax=figure)
-    return figure

@@ -14,7 +14,7 @@ from fracdask.accuracy.comparison import Comparison
 from fracdask.accuracy.result import Accuracy
 from fracdask.accuracy.validation import validate
 from fracdask.cube.grid import Grid
-from fracdask.cube.legend import Legend
+from fracdask.cube.legend import legend_of
 from fracdask.cube.maps import fraction_layer, make_map
 from fracdask.cube.samples import usable_samples
 from fracdask.display import Displayed
@@ -190,8 +190,7 @@ def _classify(
             continue
         results[name], model = _fit(labelled, plan)
         label = predict(image, model)["label"]
-        legend = Legend.of(label)
-        assert legend is not None
+        legend = legend_of(label)
         (code,) = (code for code, own in legend.names.items() if own == plan.cover)
         layers[name] = (label == code).astype(np.float32).where(label != legend.nodata[0]).data
     data = da.stack(list(layers.values()), axis=1).rechunk({1: -1})

@@ -111,10 +111,8 @@ def simulate_suburb(side: int = 240, bands: int = 114, seed: int = 0) -> Suburb:
 
     if side < 2 * _PLOT or bands < 2:
         raise InputError(f"A suburb needs a side of {2 * _PLOT} or more, and two or more bands.")
-    rng, (wavelengths, width) = (
-        np.random.default_rng(seed),
-        np.linspace(418, 919, bands, retstep=True),
-    )
+    rng = np.random.default_rng(seed)
+    wavelengths, width = np.linspace(418, 919, bands, retstep=True)
     ground = _Ground(side, wavelengths, rng)
     for top in range(0, side, 2 * _LOT + _STREET):
         for left in range(0, side, _LOT):

@@ -250,3 +250,33 @@ def test_the_validation_of_other_settings_does_not_speak_for_a_model(memorised):
         model = fd.train(own, "knn", n_neighbors=neighbours, validated=validation)
         expected = fd.validate(own, "knn", n_neighbors=neighbours).predictions.predicted
         assert_allclose(model.places.held_out, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("cover", ["tree", ["tree"]])
+def test_one_cover_gets_out_of_fold_values_only_on_the_training_image(cover):
+    west = fraction_map([ROOF[:, :10], 1 - ROOF[:, :10]], ["roof", "tree"])
+    model = fd.train(fd.sample(noise_image(1), west), "knn", n_neighbors=1)
+    for seed, out_of_fold in ((1, 200), (2, 0)):
+        mapped = fd.predict(noise_image(seed), model)
+        one, whole = fd.assess(mapped.sel(cover=cover), CLASS_MAP), fd.assess(mapped, CLASS_MAP)
+        assert one.out_of_fold == out_of_fold
+        assert_allclose(one.metrics.mae["tree"], whole.metrics.mae["tree"])
+
+
+def test_a_masked_training_pixel_has_no_difference(memorised):
+    mapped = fd.predict(noise_image(1), memorised[0]).compute()
+    mapped.fraction.values[0, 3, 4] = np.nan
+    result = fd.assess(mapped, CLASS_MAP)
+    assert result.out_of_fold == 199
+    assert result.difference.difference[0, 3, 4].isnull()
+
+
+def test_training_objects_are_left_out_of_a_hardened_map():
+    ids = 1 + np.arange(16).reshape(4, 4).repeat(5, 0).repeat(5, 1)
+    segments = cube(ids, 1000, crs=EQUAL_AREA, left=0, top=0)
+    objects = fd.object_features(segments, noise_image(1))
+    objects["fraction"] = (("sample", "cover"), np.linspace(0, 1, 16)[:, None])
+    model = fd.train(objects.assign_coords(cover=["roof"]).isel(sample=slice(8)), "knn")
+    result = fd.assess(fd.harden(fd.paint(segments, model.predict(objects))), CLASS_MAP)
+    assert result.left_out >= 200
+    assert (result.difference.difference[:10] == 0).all()

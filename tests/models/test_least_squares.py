@@ -66,3 +66,11 @@ def test_samples_that_fit_whole_but_not_in_folds_still_give_a_model():
     assert model.summary().df == 1
     with pytest.raises(fd.InputError, match="no intervals"):
         model.predict(mixed(), interval=0.5)
+
+
+def test_a_confidence_band_keeps_the_rows_of_its_table():
+    table = pd.DataFrame({"a": [1.0, 2, 3, 4, 5], "height": [2.0, 4, 7, 8, 9]})
+    model = fd.train(fd.open_samples(table, quantity=["height"]), "linear")
+    tall = table[table["height"] > 5]
+    band = model.confidence_band(tall)
+    pd.testing.assert_series_equal(band["fit"], model.predict(tall)["height"], check_names=False)

@@ -114,3 +114,23 @@ def test_filters_refuse_the_wrong_map_or_size():
             fd.mean_filter(wrong)
     with pytest.raises(fd.InputError, match="odd number"):
         fd.majority_filter(labels, 4)
+
+
+def test_objects_of_another_segmentation_are_refused(tmp_path):
+    image = cube(fields(60)[0])
+    fd.write(fd.segment(image), tmp_path / "segments.zarr")
+    objects = fd.object_features(tmp_path / "segments.zarr", image)
+    objects["label"] = ("sample", np.resize(["a", "b"], objects.sizes["sample"]))
+    predicted = fd.train(objects, "knn", validated=False).predict(objects)
+    again = fd.segment(image.chunk(x=17))
+    classes = fd.paint(again, predicted)["label"]
+    assert fd.label_objects(objects, again, classes).sizes["sample"] == len(predicted)
+    for other in (fd.segment(image, size=12), fd.segment(cube(fields(60, seed=1)[0]))):
+        assert np.isin(objects["segment"], other).any()
+        for use, arguments in (
+            (fd.paint, (other, predicted)),
+            (fd.object_polygons, (other, objects)),
+            (fd.label_objects, (objects, other, classes)),
+        ):
+            with pytest.raises(fd.InputError, match="another segmentation"):
+                use(*arguments)

@@ -25,7 +25,7 @@ def assert_partition(ids, valid):
 
 
 def in_small_tiles(values, tiling, **settings):
-    image, labeller = prepare(
+    image, _, labeller = prepare(
         cube(values), "slic" if "size" in settings else "multiresolution", **settings
     )
     return segment_in_tiles(image.data, labeller, tiling).compute(), labeller

@@ -105,3 +105,9 @@ def test_a_plain_table_gets_the_regression_interval():
         fd.trend(pd.DataFrame({"time": YEARS[:2], "km2": km2[:2]}))
     with pytest.raises(fd.InputError, match="columns time and km2"):
         fd.trend(pd.DataFrame({"km2": km2}))
+
+
+def test_a_table_may_have_year_in_place_of_time():
+    table = pd.DataFrame({"year": YEARS, "km2": 100 + 3.0 * (YEARS - 2001)})
+    assert fd.trend(table)["slope"].item() == pytest.approx(3)
+    assert fd.trend(table.assign(time=TIMES, year=0))["slope"].item() == pytest.approx(3)

@@ -8,7 +8,7 @@ import fracdask as fd
 from fracdask.cli import options
 from fracdask.cli.computing import computing
 from fracdask.cli.printing import echo_json
-from fracdask.cli.scoring import design_option, map_argument, records, zone_options
+from fracdask.cli.scoring import design_option, map_argument, zone_options
 
 
 @click.command("area")
@@ -40,6 +40,8 @@ def command(
     Example:
       fracdask area out/fractions.zarr --zones districts.gpkg -o areas.csv
     """
+    from fracdask.workflows.jobs import records
+
     table = fd.area(map, **sampling, **settings)
     table.attrs.clear()
     if output is not None:

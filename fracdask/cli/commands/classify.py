@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 import fracdask as fd
-from fracdask.cli.jobs import applicability_option, job, mapping_options
+from fracdask.cli.jobs import job, mapping_options
+from fracdask.cli.learning_options import applicability_option
 
 
 @click.command("classify")

@@ -5,13 +5,14 @@ from typing import Any
 import click
 
 import fracdask as fd
-from fracdask.cli.jobs import applicability_option, job, mapping_options
+from fracdask.cli.jobs import job, mapping_options
+from fracdask.cli.learning_options import applicability_option, interval_option
 
 
 @click.command("map")
 @job
 @mapping_options("auto")
-@click.option("--interval", type=float, metavar="LEVEL", help="Store intervals, as in 0.9.")
+@interval_option
 @applicability_option
 def command(images: tuple[str, ...], **settings: Any) -> Any:
     """Map cover fractions from imagery and reference, and validate them.

@@ -7,13 +7,14 @@ import click
 
 import fracdask as fd
 from fracdask.cli.batches import over_scenes
+from fracdask.cli.learning_options import applicability_option, interval_option
 from fracdask.cli.options import Command
 
 
 @click.command("predict")
 @click.option("--model", required=True, metavar="FILE", help="A saved model.")
-@click.option("--interval", type=float, help="Add lower and upper at this level, such as 0.9.")
-@click.option("--applicability", is_flag=True, help="Mark the pixels that resemble the training.")
+@interval_option
+@applicability_option
 @over_scenes
 def command(model: str, **layers: Any) -> Command:
     """Map a saved model over imagery.

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import fracdask as fd
 from fracdask.cli import options
 from fracdask.cli.computing import computing
 from fracdask.cli.image_options import image_options, images_argument
@@ -30,8 +31,7 @@ def command(
       fracdask segment scene.tif --size 12 -o segments.zarr
       fracdask segment scene.tif --method multiresolution -o objects.gpkg
     """
-    from fracdask.io.images import open_image
     from fracdask.workflows.segments import write_segments
 
     settings = segmentation(segmenting, reading)
-    write_segments(open_image(images, **reading), output, overwrite=overwrite, **settings)
+    write_segments(fd.open_image(images, **reading), output, overwrite=overwrite, **settings)

@@ -7,7 +7,7 @@ import click
 import fracdask as fd
 from fracdask.cli import options
 from fracdask.cli.computing import computing
-from fracdask.cli.learning_options import learning_options
+from fracdask.cli.learning_options import fold_options, learning_options
 from fracdask.cli.scoring import by_options, echo_accuracy
 from fracdask.cli.table_options import samples_argument
 
@@ -22,13 +22,7 @@ from fracdask.cli.table_options import samples_argument
     show_default=True,
     help="The learner, or several to compare on the same folds.",
 )
-@click.option(
-    "--folds",
-    default="spatial",
-    show_default=True,
-    help="spatial, blocks, group, place, buffered, year, holdout or random.",
-)
-@click.option("-k", "--k", default=5, show_default=True, help="The number of folds.")
+@fold_options
 @click.option("--repeats", default=1, show_default=True, help="Splits to average over.")
 @click.option("--buffer", type=float, help="Metres between training and test samples.")
 @click.option("--optimism", is_flag=True, help="Also show the figures of random folds.")
