@@ -9,11 +9,9 @@ import pandas as pd
 from fracdask.accuracy.maps import Answer
 from fracdask.accuracy.zones import Zones, pieces
 from fracdask.cube.chunks import Window, windows
-from fracdask.cube.execution import compute, serial_blas
+from fracdask.cube.execution import merged, serial_blas
 from fracdask.cube.ground import PixelAreas
 from fracdask.errors import InputError, listing, notify
-
-_FAN_IN = 16
 
 
 def mapped_areas(answer: Answer, zones: Zones | None) -> pd.DataFrame:
@@ -28,10 +26,8 @@ def mapped_areas(answer: Answer, zones: Zones | None) -> pd.DataFrame:
         here = laid(index, window) if laid else None
         if laid is None or here is not None:
             tasks.append(dask.delayed(_sum)(blocks[index], here, areas, window, count))
-    while len(tasks) > 1:
-        tasks = [dask.delayed(_add)(tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
     sums = np.zeros(shape)
-    for zone, own in _add(compute(*tasks, label="Summing areas")).items():
+    for zone, own in (merged(tasks, _add, "Summing areas") if tasks else {}).items():
         sums[:, zone] = own
     if zones:
         _require_overlap(on_map := sums[0, :, -2:].sum(axis=1), zones, answer)

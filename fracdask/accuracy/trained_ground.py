@@ -12,6 +12,7 @@ from fracdask.accuracy.maps import Answer
 from fracdask.cube.grid import Grid, as_crs
 from fracdask.cube.ground import to_metres
 from fracdask.cube.placing import reproject
+from fracdask.errors import InputError
 from fracdask.objects.rasters import ids_at
 from fracdask.reference.picking import pixels_of
 from fracdask.scoring.places import within
@@ -26,6 +27,11 @@ def units_at(answer: Answer, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     rows, columns = pixels_of(points, answer.grid)
     if "segment" in answer.map:
         return ids_at(answer.map["segment"], rows, columns)
+    if "of_objects" in answer.attrs:
+        raise InputError(
+            "This map of objects lacks its layer 'segment', so the objects that trained it cannot "
+            "be left out. Pass the whole map or its store, not one layer or a GeoTIFF."
+        )
     return np.where(rows < 0, -1, rows * answer.grid.shape[1] + columns)
 
 

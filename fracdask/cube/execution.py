@@ -19,6 +19,7 @@ from fracdask.cube.graphs import Consumer, merge_by_chunk, rounds, shared_data, 
 from fracdask.cube.progress import progress_bar, shows_progress
 
 _THREAD_NAME = "fracdask-task"
+_FAN_IN = 8
 
 
 def worker_count() -> int:
@@ -82,6 +83,14 @@ def compute(*collections: Any, label: str | None = None) -> tuple[Any, ...]:
                 posttask=lambda *_: bar.update(),
             )
             return dask.compute(*collections, scheduler=scheduler, callbacks=callbacks)
+
+
+def merged(parts: list[Any], merge: Callable[[list[Any]], Any], label: str) -> Any:
+    """Compute delayed ``parts`` and ``merge`` them in a fixed tree, holding few at a time."""
+    while len(parts) > 1:
+        groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
+        parts = [dask.delayed(merge)(group) for group in groups]
+    return compute(*parts, label=label)[0]
 
 
 def _task_count(state: dict[str, Any]) -> int:

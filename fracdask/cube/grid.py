@@ -39,6 +39,15 @@ def as_crs(crs: Any) -> CRS | None:
         raise InputError(f"'{crs}' is not a CRS. Give one such as 'EPSG:32633'.") from error
 
 
+def crs_name(crs: CRS | None) -> str | None:
+    """Name a CRS by its code, or else by its name or its projection."""
+    if crs is None:
+        return None
+    projection, nameless = crs.coordinate_operation, crs.name.startswith(("unnamed", "unknown"))
+    name = projection.method_name if projection and nameless else crs.name
+    return ":".join(crs.to_authority() or ()) or name
+
+
 def same_crs(first: CRS | None, second: CRS | None) -> bool:
     """Tell whether coordinates mean the same in both, however each is spelled."""
     if first is None or second is None:

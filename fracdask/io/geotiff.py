@@ -20,7 +20,7 @@ from fracdask.io.layers import Planes, chunk_batches, flat_layers
 from fracdask.io.raster import inspected, locate
 from fracdask.io.sources import rasters_in
 
-_KEPT_ATTRS = (TRAINING_PLACES, "constraint", "threshold", "never_shrinks")
+_KEPT_ATTRS = (TRAINING_PLACES, "constraint", "threshold", "never_shrinks", "of_objects")
 _BAND_TAGS = ("wavelength", "fwhm", "native_resolution")
 
 

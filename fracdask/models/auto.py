@@ -7,7 +7,8 @@ import numpy as np
 from fracdask.models.learners import Ensemble, fit
 from fracdask.models.predictors import Blend, Predictor, Stack, Standardise
 from fracdask.models.task import Task
-from fracdask.scoring.folds import Fold, inner_folds
+from fracdask.scoring.folds import inner_folds
+from fracdask.scoring.splitter import Fold
 
 _TRIAL_SAMPLES = 4_000
 _FEW_SAMPLES = 1_500

@@ -9,10 +9,8 @@ import numpy as np
 from fracdask.errors import InputError, require_choice
 from fracdask.kernels.growing import BINS, grow, to_bins
 from fracdask.models.problem import Problem
-from fracdask.models.trees import Nodes, Trees
+from fracdask.models.trees import TREE_SAMPLES, Nodes, Trees
 from fracdask.scoring.cross_validation import inside_fold
-
-_TREE_SAMPLES = 25_000
 
 
 def binned_forest(problem: Problem, params: dict[str, Any]) -> Trees:
@@ -23,7 +21,7 @@ def binned_forest(problem: Problem, params: dict[str, Any]) -> Trees:
         "max_features": "sqrt" if problem.labels else 1 / 3,
         "min_samples_leaf": 1 if problem.labels else 5,
         "max_depth": None,
-        "max_samples": min(count, _TREE_SAMPLES),
+        "max_samples": min(count, TREE_SAMPLES),
     }
     for name in params:
         require_choice("parameter", name, settings)

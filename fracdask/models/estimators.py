@@ -22,9 +22,9 @@ from fracdask.models.least_squares import LeastSquares
 from fracdask.models.machines import OneAgainstOne, couple
 from fracdask.models.predictors import Predictor
 from fracdask.models.problem import Problem, with_defaults
+from fracdask.models.trees import TREE_SAMPLES
 from fracdask.scoring.cross_validation import inside_fold
 
-TREE_SAMPLES = 25_000
 _warning_filters = threading.Lock()  # they are the whole process's, and folds run in threads
 _thread_pools = functools.cache(ThreadpoolController)
 

@@ -13,6 +13,8 @@ from fracdask.kernels.packets import QUAD
 from fracdask.kernels.trees import LEAF, sum_trees
 from fracdask.models.predictors import Predictor
 
+TREE_SAMPLES = 25_000  # the most that one tree of a forest draws, by default
+
 
 class Nodes(NamedTuple):
     """One tree, with parents ahead of their children. ``values`` is (node, output)."""

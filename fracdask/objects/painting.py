@@ -79,7 +79,7 @@ def paint(segments: xr.DataArray | xr.Dataset, values: Any) -> xr.Dataset:
     if places is None or ANSWER_DIMS.keys().isdisjoint(names):
         return painted
     own = make_segments(da.where(ids == NO_SEGMENT, 0, ids + (ids == 0) * _ZERO), grid)
-    painted[answer_of(painted)].attrs[TRAINING_PLACES] = places
+    painted[answer_of(painted)].attrs |= {TRAINING_PLACES: places, "of_objects": 1}
     return painted.assign(segment=own)
 
 

@@ -1,5 +1,6 @@
 """Drawing labelled cells of a lazy raster at random, whatever its chunks."""
 
+import functools
 from typing import NamedTuple
 
 import dask
@@ -7,9 +8,7 @@ import dask.array as da
 import numpy as np
 
 from fracdask.cube.chunks import windows
-from fracdask.cube.execution import compute
-
-_FAN_IN = 8
+from fracdask.cube.execution import merged
 
 
 class Drawn(NamedTuple):
@@ -40,10 +39,7 @@ def draw_cells(layers: list[da.Array], nodata: tuple[int, ...], n: int, seed: in
         )
         for index, (rows, columns) in windows(chunks)
     ]
-    while len(tasks) > 1:
-        groups = (tasks[i : i + _FAN_IN] for i in range(0, len(tasks), _FAN_IN))
-        tasks = [dask.delayed(_merge)(group, n, seed) for group in groups]
-    return compute(tasks[0], label="Reading reference")[0]
+    return merged(tasks, functools.partial(_merge, n=n, seed=seed), "Reading reference")
 
 
 def _labelled(

@@ -84,7 +84,7 @@ def steps_of(times: Any, raster: Raster, ends: Any = None) -> np.ndarray:
         raise InputError(
             f"The reference's {'year' if by_year and ends is None else 'period from'} "
             f"{str(times[example])[:10]} spans {several.max()} time steps of "
-            f"{source_of(raster, 'the image')}. Make one step a year first, with fd.by_year or "
-            "fd.composite, or give the reference a date."
+            f"{source_of(raster, 'the image')}. For a map a year, use 'fracdask series', or make "
+            "one step a year with fd.by_year or fd.composite. Else give the reference a date."
         )
     return np.where(scores.any(axis=1), scores.argmax(axis=1), -1)[rows.ravel()]

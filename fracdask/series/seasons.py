@@ -11,10 +11,10 @@ from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image
 from fracdask.errors import InputError, require_choice
 from fracdask.kernels.phenology import METRICS, describe_years
-from fracdask.series.dates import YearStart, dates_of, days_since, usual_step
+from fracdask.series.dates import dates_of, days_since, usual_step
 from fracdask.series.mapping import as_rows, derived_bands, derived_image, map_to_cubes, screened
 from fracdask.series.points import also_at_points
-from fracdask.series.years import Calendar
+from fracdask.series.years import Calendar, first_day_of
 
 
 @also_at_points
@@ -53,8 +53,8 @@ def phenology(
         require_choice("phenology metric", metric, METRICS)
     if not 0 < threshold < 1:
         raise InputError(f"threshold={threshold} must lie between 0 and 1.")
-    series, first_day = as_image(series), YearStart.parse(start)
-    dates = dates_of(series)
+    series = as_image(series)
+    dates, first_day = dates_of(series), first_day_of(series, start)
     order = np.unique(dates, return_index=True)[1]
     days = days_since(dates[order], dates.min())
     if len(days) < 4 or usual_step(days) > 100:

@@ -73,6 +73,25 @@ class Calendar:
         return np.logical_or(whole, incomplete == "keep")
 
 
+def first_day_of(series: xr.DataArray, start: Any, least: float = 1) -> YearStart:
+    """Read ``start``. Years are by default the calendar's, unless the series spans none of those.
+
+    To span a year is to reach ``least`` of its dates.
+    """
+    if start is not None:
+        return YearStart.parse(start)
+    dates = dates_of(series)
+    for first_day in (YearStart(), YearStart.at(dates.min())):
+        if (Calendar.of(dates, first_day).reached.mean(axis=1) >= least).any():
+            if first_day != YearStart():
+                notify(
+                    f"{source_of(series)} spans no calendar year, so its year begins with it, on "
+                    f"{dates.min():%Y-%m-%d}. Choose another day with start= (--start)."
+                )
+            return first_day
+    return YearStart()
+
+
 def _places(
     dates: pd.DatetimeIndex, start: YearStart, steps: int | None
 ) -> tuple[np.ndarray, bool]:
@@ -121,7 +140,8 @@ def by_year(
     series : xarray.DataArray or xarray.Dataset
         A cube with dates, usually from `smooth`: gaps stay gaps, and so does what has no weight.
     start : str or int, optional
-        The first day of each year, as "09-01" or a month; by default 1 January.
+        The first day of each year, as "09-01" or a month. By default 1 January, or the series'
+        first day if it spans a year but no calendar year.
     steps : int, optional
         Values a year. A series that repeats its dates each year keeps its own by default. Any
         other is interpolated by date to the 23 days of MODIS composites.
@@ -134,8 +154,8 @@ def by_year(
     xarray.DataArray
         An image whose ``time`` is the first day of each year, with bands such as ``EVI_doy017``.
     """
-    series, first_day = as_image(series), YearStart.parse(start)
-    dates = dates_of(series)
+    series = as_image(series)
+    dates, first_day = dates_of(series), first_day_of(series, start)
     calendar = Calendar.of(dates, first_day, steps)
     kept = calendar.kept(incomplete, source_of(series))
     bands = derived_bands(series, [f"doy{day:03d}" for day in calendar.days_of_year])

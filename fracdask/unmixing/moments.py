@@ -9,13 +9,12 @@ import numpy as np
 import xarray as xr
 
 from fracdask.cube.chunks import Window, windows
-from fracdask.cube.execution import compute, serial_blas
+from fracdask.cube.execution import merged, serial_blas
 from fracdask.cube.grid import source_of
 from fracdask.cube.probe import as_columns
 from fracdask.cube.windowing import window_shape
 from fracdask.errors import InputError
 
-_FAN_IN = 4
 _STEP = 8192  # pixels held as float64 at once
 
 
@@ -53,10 +52,7 @@ def reduce_chunks(
         for index, window in windows(image.data.chunks)
         for block in blocks[..., *index].ravel()
     ]
-    while len(parts) > 1:
-        groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
-        parts = [dask.delayed(merge, pure=True)(*group) for group in groups]
-    return compute(*parts, label=label)[0]
+    return merged(parts, lambda group: merge(*group), label)
 
 
 def band_moments(image: xr.DataArray, noise: bool = False) -> list[Moments]:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from fracdask.cube.class_maps import as_class_map
 from fracdask.cube.grid import Grid
 from fracdask.cube.images import as_image
-from fracdask.cube.legend import Legend
+from fracdask.cube.legend import Legend, legend_of
 from fracdask.cube.palette import class_colours
 from fracdask.cube.pyramid import select_bands
 from fracdask.errors import InputError, require_choice
@@ -87,8 +87,7 @@ def classes(map: xr.DataArray | xr.Dataset, *, time: Any = None, ax: Axes | None
     """
     small = preview(_variable(map, "label"), time=time)
     codes = as_class_map(small)
-    legend, ax = Legend.of(codes), canvas.axes(ax)
-    assert legend is not None
+    legend, ax = legend_of(codes), canvas.axes(ax)
     canvas.show_raster(ax, codes, colouring.class_rgba(codes.values, legend))
     canvas.add_legend(ax, class_colours(legend.covers))
     ax.set_title(

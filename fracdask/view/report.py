@@ -11,7 +11,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from fracdask.accuracy.result import Accuracy
-from fracdask.cube.grid import Grid, source_of
+from fracdask.cube.grid import Grid, crs_name, source_of
 from fracdask.cube.images import as_image
 from fracdask.errors import listing
 from fracdask.io.outputs import staged_output
@@ -136,7 +136,7 @@ def _inputs(image: xr.DataArray, small: Any) -> Iterator[Part]:
         "Image": source_of(image, "in memory"),
         "Size": f"{grid.shape[0]:,} rows × {grid.shape[1]:,} columns"
         + (f" of {grid.resolution:.4g} m" if grid.crs else ""),
-        "CRS": grid.crs.name if grid.crs else "none",
+        "CRS": crs_name(grid.crs) or "none",
         "Bands": f"{image.sizes['band']}: {listing(image['band'].values)}",
     }
     if "time" in image.dims:

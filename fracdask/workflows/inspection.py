@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from pyproj import CRS
 
 from fracdask.cube.bands import Bands
-from fracdask.cube.grid import Grid, crs_of
+from fracdask.cube.grid import Grid, crs_name, crs_of
 from fracdask.cube.images import as_image
 from fracdask.cube.legend import Legend
 from fracdask.cube.maps import ANSWER_DIMS
@@ -108,7 +107,7 @@ def _describe(thing: Any) -> Facts:
         facts = {"shape": dict(thing.sizes), "covers": covers}
         return {"kind": "library", **facts, **_band_facts(Bands.of(thing))}
     if "sample" in thing.dims:
-        facts = {"shape": dict(thing.sizes), "crs": _crs_name(crs_of(thing))}
+        facts = {"shape": dict(thing.sizes), "crs": crs_name(crs_of(thing))}
         bands = _band_facts(Bands.of(thing)) if "band" in thing.dims else {}
         return {"kind": "samples", **facts, **_answer_facts(thing), **bands}
     if isinstance(thing, xr.Dataset) and set(ANSWER_DIMS) & set(thing.data_vars):
@@ -120,18 +119,11 @@ def _describe(thing: Any) -> Facts:
     return {"kind": "image", **_raster_facts(image), **_band_facts(Bands.of(image)), **applied}
 
 
-def _crs_name(crs: CRS | None) -> str | None:
-    if crs is None:
-        return None
-    method = crs.coordinate_operation.method_name if crs.coordinate_operation else crs.name
-    return ":".join(crs.to_authority() or ()) or (method if "unnamed" in crs.name else crs.name)
-
-
 def _raster_facts(data: xr.DataArray | xr.Dataset) -> Facts:
     grid = Grid.of(data)
     facts: Facts = {
         "shape": dict(data.sizes),
-        "crs": _crs_name(grid.crs),
+        "crs": crs_name(grid.crs),
         "pixel_size": [abs(grid.transform.a), abs(grid.transform.e)],
         "bounds": list(grid.bounds),
     }
@@ -168,7 +160,7 @@ def _table_facts(table: pd.DataFrame) -> Facts:
     return {
         "kind": "vectors",
         "geometries": table.geom_type.value_counts().to_dict(),
-        "crs": _crs_name(table.crs),
+        "crs": crs_name(table.crs),
         "bounds": table.total_bounds.tolist(),
         "columns": columns,
     }

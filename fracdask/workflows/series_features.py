@@ -18,7 +18,7 @@ from fracdask.series.dates import YEAR, YearStart, dates_of, days_since, usual_s
 from fracdask.series.mapping import derived_image
 from fracdask.series.seasons import phenology
 from fracdask.series.smoothing import smooth
-from fracdask.series.years import Calendar, by_year
+from fracdask.series.years import Calendar, by_year, first_day_of
 
 KINDS = ("values", "summary", "statistics")
 _SUMMARY = ("minimum", "maximum", "mean", "std")
@@ -43,7 +43,7 @@ def yearly_features(
     smoothing: Mapping[str, Any],
 ) -> Features:
     """Smooth a series, cut it into years, and stack the other images on it, lazily."""
-    smoothed, start = None, _default_start(series) if start is None else start
+    smoothed, start = None, first_day_of(series, start, _LEAST_REACHED)
     if kind == "statistics":
         parts = {"statistics": _observed_years(series, list(_STATISTICS), start)}
     else:
@@ -65,20 +65,6 @@ def yearly_features(
     choices = [[main, *extras], *([name] for name in own), *([main, name] for name in extras)]
     sets = {" + ".join(names): [str(b) for n in names for b in bands[n]] for names in choices}
     return Features(image, sets, smoothed)
-
-
-def _default_start(series: xr.DataArray) -> YearStart:
-    """Take calendar years, unless the series has none and is one year of its own."""
-    dates = dates_of(series)
-    for start in (YearStart(), YearStart.at(dates.min())):
-        if (Calendar.of(dates, start).reached.mean(axis=1) >= _LEAST_REACHED).any():
-            if start != YearStart():
-                notify(
-                    f"{source_of(series)} spans no calendar year, so its year begins with it, on "
-                    f"{dates.min():%Y-%m-%d}. Choose another day with start= (--start)."
-                )
-            return start
-    return YearStart()
 
 
 def _years_to_map(calendar: Calendar, source: str) -> np.ndarray:

@@ -135,6 +135,8 @@ def test_every_pixel_of_a_training_object_is_a_training_place():
     model = fd.train(objects, "knn", n_neighbors=1, validated=validation)
     mapped = fd.paint(segments, model.predict(objects))
     result = fd.assess(mapped, label_map(codes[ids - 1], ["roof", "tree"]))
+    with pytest.raises(fd.InputError, match="lacks its layer 'segment'"):
+        fd.assess(mapped["label"], label_map(codes[ids - 1], ["roof", "tree"]))
     assert result.out_of_fold == 400
     assert result.matrix.overall == pytest.approx(validation.matrix.overall)
     assert (result.difference.difference == 1).mean() == pytest.approx(result.matrix.overall)

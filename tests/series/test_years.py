@@ -40,7 +40,11 @@ def test_incomplete_years_can_be_kept_and_none_whole_is_refused():
     kept = fd.by_year(series, incomplete="keep").values.ravel()
     np.testing.assert_array_equal(kept, np.r_[[np.nan] * 3, np.arange(43)])
     with pytest.raises(fd.InputError, match="no whole year.*start="):
-        fd.by_year(series[5:30])
+        fd.by_year(series[5:30], start="01-01")
+    with pytest.raises(fd.InputError, match="no whole year"):
+        fd.by_year(series[5:20])
+    with pytest.warns(fd.Notice, match="its year begins with it"):
+        np.testing.assert_array_equal(fd.by_year(series[5:30]).values.ravel(), np.arange(5, 28))
     with pytest.raises(fd.InputError, match="no day of every year"):
         fd.by_year(series, start="02-29")
 
