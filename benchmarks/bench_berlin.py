@@ -26,7 +26,8 @@ fd.write(fd.predict(image, model), sys.argv[3], overwrite=True)
 def write_berlin(folder: Path, rows: int, columns: int) -> tuple[Path, Path, np.ndarray]:
     """Write int16 imagery with undeclared -9999, and a 0.5 m class map labelled in patches.
 
-    The scene repeats a smaller city under fresh noise. Also returns its true tree fraction.
+    The scene repeats a smaller city under fresh noise. Also returns its true tree fraction, which
+    is NaN at water: that is never labelled, so any answer there is arbitrary.
     """
     rng, city = np.random.default_rng(0), simulate_city(side := min(rows, 10 * _PATCH))
     down, across = np.ix_(np.arange(rows) % side, np.arange(columns) % side)
@@ -51,7 +52,8 @@ def write_berlin(folder: Path, rows: int, columns: int) -> tuple[Path, Path, np.
             codes = codes[: _PATCH * FACTOR, : _PATCH * FACTOR].repeat(2, 0).repeat(2, 1) % 5
             window = ((20 * top, 20 * (top + _PATCH)), (20 * left, 20 * (left + _PATCH)))
             file.write(codes, 1, window=window)
-    trees = (city.classes == 3).reshape(side, FACTOR, side, FACTOR).mean(axis=(1, 3))
+    cells = city.classes.reshape(side, FACTOR, side, FACTOR)
+    trees = np.where((cells == 5).any(axis=(1, 3)), np.nan, (cells == 3).mean(axis=(1, 3)))
     return folder / "image.tif", folder / "classes.tif", trees[down, across]
 
 
@@ -84,9 +86,19 @@ def rows(run: Run) -> Iterator[Row]:
         )
 
     legend = ",".join(f"{code}={name}" for code, name in _CLASSES.items())
-    seconds, peak = measure_python(
+    timing, peak = _measure(
+        run,
         *("-m", "fracdask", "map", image, "--reference", classes, "--classes", legend),
-        *("--reference-nodata", 0, "--workers", 2, "--quiet", "-o", run.folder / "map"),
+        *(
+            "--reference-nodata",
+            0,
+            "--workers",
+            2,
+            "--quiet",
+            "-o",
+            run.folder / "map",
+            "--overwrite",
+        ),
     )
     whole = "`fracdask map` on it, with validation and the report"
-    yield Row(whole, f"{seconds:.3g} s", result=f"{peak:.0f} MiB", target="under 1 GiB")
+    yield Row(whole, str(timing), result=f"{peak:.0f} MiB", target="under 1 GiB")

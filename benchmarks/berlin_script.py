@@ -44,7 +44,11 @@ rows, columns = np.nonzero(counts.sum(axis=0) == FACTOR**2)
 features = image.data.vindex[:, rows, columns].compute()
 valid = (features != -9999).all(axis=1)
 forest = RandomForestRegressor(
-    max_features=1 / 3, min_samples_leaf=5, max_samples=min(25_000, valid.sum()), n_jobs=2
+    max_features=1 / 3,
+    min_samples_leaf=5,
+    max_samples=min(25_000, valid.sum()),
+    n_jobs=2,
+    random_state=0,
 )
 forest.fit(features[valid], counts[:, rows, columns].T[valid] / FACTOR**2).set_params(n_jobs=1)
 
