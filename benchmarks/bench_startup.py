@@ -8,6 +8,7 @@ import rasterio.shutil
 from affine import Affine
 
 from benchmarks.harness import Row, Run, Timing, measure_python
+from fracdask.workflows.growth import simulate_growth, write_growth
 from fracdask.workflows.simulation import BANDS, CRS, material_spectra, simulate_city, write_city
 
 _PLOT = """
@@ -43,6 +44,7 @@ def rows(run: Run) -> Iterator[Row]:
     """Time new processes, with the kernels already compiled."""
     folder, out = run.folder, ("--overwrite", "--quiet", "-o")
     write_city(simulate_city(100), folder)
+    write_growth(simulate_growth(20, years=3), folder, places=20)
     spectra, covers = material_spectra(np.arange(400, 2401, 10))
     lines = [
         f"{cover},{','.join(map(str, own))}" for cover, own in zip(covers, spectra, strict=True)
@@ -59,6 +61,12 @@ def rows(run: Run) -> Iterator[Row]:
         (20, "demo", *out, folder / "demo"),
         (3, "predict", image, "--model", folder / "demo/model.npz", *out, store),
         (3, "area", store),
+        (3, "assess", store, "--reference", reference, "--quiet"),
+        (3, "sample", image, "--reference", reference, *out, folder / "samples.zarr"),
+        (3, "validate", folder / "samples.zarr", "--learner", "linear", "--quiet"),
+        (3, "train", folder / "samples.zarr", "--learner", "linear", *out, folder / "model.npz"),
+        (3, "segment", image, *out, folder / "segments.zarr"),
+        (3, "smooth", folder / "modis", *out, folder / "smoothed.zarr"),
         (3, "export", store, *out, folder / "a.tif"),
     ]
     for most, name, *rest in commands[: run.size(len(commands), 2)]:

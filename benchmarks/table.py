@@ -21,7 +21,8 @@ _PACKAGES = (
 
 def markdown(rows: list[Row], narrow: list[Row] | None = None) -> str:
     """Lay rows out, leaving out empty columns. ``narrow`` are the same rows with AVX2 only."""
-    columns = list(zip(_HEADINGS, *map(dataclasses.astuple, rows), strict=True))
+    headings = _HEADINGS if any(row.against for row in rows) else ("job", "time", *_HEADINGS[2:])
+    columns = list(zip(headings, *map(dataclasses.astuple, rows), strict=True))
     if narrow:
         results = {(row.job, row.against): row.result for row in narrow}
         by_job = {row.job: row.result for row in reversed(narrow)}  # if another peer was fastest

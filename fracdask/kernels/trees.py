@@ -18,7 +18,7 @@ from fracdask.kernels.packets import PACKET, QUAD, add_quad, at_most, fill_where
 LEAF = 1 << 31
 _TILE = 16 * PACKET  # pixels that go down a tree together, so that their loads overlap
 _PART = 2 * _TILE + 88  # spare room, and the parts do not share cache sets
-_SORTING_TREES = 3
+_SORTING_TREES = 2  # a third costs as much as its better packets save
 _U = np.uint64
 _ONE = _U(1)
 
