@@ -56,6 +56,7 @@ def panels(
     rows = math.ceil(count / (2 if count == 4 else _MOST_COLUMNS))
     columns = math.ceil(count / rows)
     ax.set_size_inches(columns * size[0] + 1, rows * size[1] + 0.3)
+    ax.set_layout_engine("compressed")  # maps keep their aspect, and legends would be cut off
     return np.array([ax.add_subplot(rows, columns, i + 1) for i in range(count)], object)
 
 

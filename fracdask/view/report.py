@@ -18,6 +18,7 @@ from fracdask.io.outputs import staged_output
 from fracdask.io.raster import PathLike
 from fracdask.models.model import Model
 from fracdask.view import accuracy_plots, canvas, map_plots
+from fracdask.view.figures import on_axes, on_panels
 from fracdask.view.page import Part, render
 from fracdask.view.preview import preview
 
@@ -119,15 +120,12 @@ def _drawn(plot: Callable[..., Any], data: Any, caption: str, *more: Any) -> Par
         if not isinstance(data, xr.DataArray | xr.Dataset)
         else canvas.map_size(Grid.of(data), 5)[1] + 0.7
     )
-    figure = Figure((7.6, height), layout="constrained")
-    plot(data, *more, ax=figure.add_subplot())
-    return Part.of_figure(figure, caption)
+    return Part.of_figure(on_axes(plot, (7.6, height), data, *more), caption)
 
 
 def _in_panels(plot: Callable[..., Any], data: Any, caption: str, *more: Any) -> Part:
     """Draw a plot that lays out its own panels."""
-    plot(data, *more, ax=(figure := Figure(layout="constrained")))
-    return Part.of_figure(figure, caption)
+    return Part.of_figure(on_panels(plot, data, *more), caption)
 
 
 def _inputs(image: xr.DataArray, small: Any) -> Iterator[Part]:
@@ -216,7 +214,7 @@ def _methods(
         )
     if accuracy is not None and accuracy.folds:
         said.append(
-            f"It was cross-validated on {np.unique(accuracy.predictions['fold']).size} "
+            f"The model was cross-validated on {np.unique(accuracy.predictions['fold']).size} "
             f"{accuracy.folds} folds, and the figures pool the held-out predictions."
         )
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES)

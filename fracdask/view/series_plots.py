@@ -127,7 +127,8 @@ def area_by_year(
                 mapped = part["uncorrected_km2"]
                 ax.plot(part["time"], mapped, "--", c=line.get_color(), label=f"{name}, as mapped")
     if yearly:
-        ax.xaxis.set_major_locator(MaxNLocator(7, integer=True))
+        ax.set_xlim(dates.year.min() - 0.6, dates.year.max() + 0.6)
+        ax.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
     ax.set(ylabel="area (km²)", ylim=(0, None))
     canvas.add_legend(ax)
     return ax
@@ -184,7 +185,9 @@ def yearly_maps(
     layers, known = Layers.of(map), dates_of(map).year.unique().sort_values()
     if years is None:
         years = known[np.unique(np.linspace(0, len(known) - 1, _MOST_PANELS).round().astype(int))]
-    axes = canvas.panels(ax, len(years), canvas.map_size(Grid.of(map), 2.9))
+    axes = canvas.panels(
+        ax, len(years), canvas.map_size(Grid.of(map), 2.9 if len(years) > 1 else 5)
+    )
     if layers.answer == "label":
         for own, year in zip(axes, years, strict=True):
             classes(map, time=year, ax=own)

@@ -13,9 +13,9 @@ from fracdask.accuracy.result import Accuracy
 from fracdask.display import Displayed
 from fracdask.objects.scales import ScaleChoice
 from fracdask.view import object_plots
+from fracdask.view.figures import on_axes
 from fracdask.view.report import report
 from fracdask.workflows.experiments import by_agreement
-from fracdask.workflows.figures import on_axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,10 +7,12 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from fracdask.cube.grid import source_of
 from fracdask.io.store import open_store
+from fracdask.models.model import open_model
 from fracdask.view import map_plots, series_plots
+from fracdask.view.figures import on_axes, on_panels
 from fracdask.view.report import report
-from fracdask.workflows.figures import on_axes, on_panels
 from fracdask.workflows.series_study import Plan, Study
 
 
@@ -51,6 +53,10 @@ def write_report(
     report(
         out / "report.html",
         title=title,
+        image=open_store(out / "features.zarr").assign_attrs(
+            source=f"yearly features of {source_of(series, 'the series')}"
+        ),
+        model=open_model(out / "model.npz"),
         accuracy=study.accuracy,
         areas=study.areas,
         tables={heading: table for heading, table in tables.items() if table is not None},
