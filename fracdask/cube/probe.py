@@ -53,7 +53,8 @@ def probe(image: xr.DataArray) -> np.ndarray:
         if data.ndim == 4:
             data = data[probe_dates(len(data))]
         pixels = as_columns(compute(*(data[..., *window] for window in probe_windows(data.shape))))
-    (pixels,) = compute(pixels)
+    if dask.is_dask_collection(pixels):
+        (pixels,) = compute(pixels)
     remember_probe(image, pixels)
     return pixels
 

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
@@ -80,6 +79,6 @@ def _some_chunks(data: da.Array, every: int, layer: xr.DataArray) -> np.ndarray:
     )
     fill = np.nan if data.dtype.kind == "f" else (*declared_nodata(layer), 0)[0]
     out = np.full(data.shape, fill, data.dtype)
-    for window, block in dask.compute(*chosen):
+    for window, block in compute(*chosen):
         out[..., *window] = block
     return out

@@ -17,6 +17,7 @@ from fracdask.errors import listing
 from fracdask.io.outputs import staged_output
 from fracdask.io.raster import PathLike
 from fracdask.models.model import Model
+from fracdask.models.prediction import predict
 from fracdask.view import accuracy_plots, canvas, map_plots
 from fracdask.view.figures import on_axes, on_panels
 from fracdask.view.page import Part, render
@@ -79,13 +80,14 @@ def report(
         Replace an existing file.
     """
     with staged_output(path, overwrite) as scratch:
-        small_image = None if image is None else preview(as_image(image), _side(image))
+        image = None if image is None else as_image(image)
+        small_image = None if image is None else preview(image, _side(image))
         small = _small_map(map)
         applicable = small.get("applicable")
         if applicable is None and model is not None and small_image is not None:
-            applicable = _applicable(small_image, model)
+            applicable = predict(small_image, model, applicability=True)["applicable"].compute()
         sections = {
-            "What went in": [] if image is None else list(_inputs(as_image(image), small_image)),
+            "What went in": [] if image is None else list(_inputs(image, small_image)),
             "Maps": list(_maps(small)),
             "Accuracy": [] if accuracy is None else list(_accuracy(accuracy)),
             "Where the model does not apply": [] if applicable is None else _doubt(applicable),
@@ -102,7 +104,7 @@ def report(
 
 def _side(image: xr.DataArray) -> int:
     """Keep the preview of an image with many bands as small in memory as one with few."""
-    return min(_SIDE, int(np.sqrt(2e7 / as_image(image).sizes["band"])))
+    return min(_SIDE, int(np.sqrt(2e7 / image.sizes["band"])))
 
 
 def _small_map(map: xr.Dataset | None) -> xr.Dataset:
@@ -177,12 +179,6 @@ def _accuracy(accuracy: Accuracy) -> Iterator[Part]:
     if "fold" in accuracy.predictions and "x" in accuracy.predictions.coords:
         caption = "Each fold is predicted by a model that was trained on the others."
         yield _drawn(accuracy_plots.folds, accuracy, caption)
-
-
-def _applicable(image: xr.DataArray, model: Model) -> xr.DataArray:
-    from fracdask.models.prediction import predict
-
-    return predict(image, model, applicability=True)["applicable"].compute()
 
 
 def _doubt(applicable: xr.DataArray) -> list[Part]:
