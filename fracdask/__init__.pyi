@@ -12,6 +12,7 @@ from .errors import InputError as InputError
 from .errors import Notice as Notice
 from .feature_steps.indices import index as index
 from .feature_steps.recipes import features as features
+from .io.imagery.catalogues import search as search
 from .io.imagery.open_image import open_image as open_image
 from .io.masks import mask as mask
 from .io.open_classes import open_classes as open_classes

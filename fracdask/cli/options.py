@@ -46,8 +46,17 @@ class Classes(click.ParamType):
         return legend
 
 
+def _option(name: str, negatable: bool = False, **settings: Any) -> Callable[[Command], Command]:
+    if negatable:
+        return click.option(f"--{name}/--no-{name}", default=None, **settings)
+    return click.option(f"--{name}", **settings)
+
+
 def bundled(keyword: str, **options: dict[str, Any]) -> Callable[[Command], Command]:
-    """Add options, and pass those that were given to the command as one dict, ``keyword``."""
+    """Add options, and pass those that were given to the command as one dict, ``keyword``.
+
+    Each has the settings of `click.option`; with ``negatable`` it is a flag with a ``--no-`` form.
+    """
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
@@ -56,7 +65,7 @@ def bundled(keyword: str, **options: dict[str, Any]) -> Callable[[Command], Comm
             return command(**given, **{keyword: without_none(values)})
 
         for name, settings in reversed(options.items()):
-            wrapper = click.option(f"--{name.replace('_', '-')}", **settings)(wrapper)
+            wrapper = _option(name.replace("_", "-"), **settings)(wrapper)
         return wrapper
 
     return decorate
@@ -72,8 +81,47 @@ seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds all that is random."
 )
 
-# Passes ``images``, a tuple that `open_image` takes as it is.
-images_argument = click.argument("images", metavar="IMAGE...", nargs=-1, required=True)
+_search_bundle = bundled(
+    "searching",
+    catalog={"metavar": "URL", "help": "Take the scenes from this STAC API, in place of files."},
+    collection={"type": Listed(), "help": "The catalogue's collection, or several."},
+    dates={
+        "metavar": "FIRST/LAST",
+        "help": "The years, months or days to search, as in 2019/2024.",
+    },
+    max_cloud={"type": float, "metavar": "PERCENT", "help": "Leave out scenes with more cloud."},
+)
+
+
+def imagery(
+    parameter: Callable[[Command], Command], *, required: bool = True
+) -> Callable[[Command], Command]:
+    """Add a parameter ``images`` for files, and the options that search a catalogue instead.
+
+    The command gets ``images`` as `open_image` takes them. `image_options` must follow.
+    """
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(images: tuple[str, ...], searching: dict[str, Any], **given: Any) -> Any:
+            if not searching:
+                if required and not images:
+                    raise click.UsageError("Give the files to read, or --catalog and --collection.")
+                return command(images=images, **given)
+            if images or not {"catalog", "collection"} <= searching.keys():
+                raise click.UsageError("A search takes --catalog and --collection, and no files.")
+            if given["bounds"] and not given["crs"]:
+                given["crs"] = "EPSG:4326"
+            place = {name: given[name] for name in ("bounds", "region", "crs")}
+            return command(images=fd.search(**searching, **place), **given)
+
+        return parameter(_search_bundle(wrapper))
+
+    return decorate
+
+
+images_argument = imagery(click.argument("images", metavar="IMAGE...", nargs=-1))
+
 
 image_options = bundled(
     "reading",
@@ -214,15 +262,33 @@ _NOT_PARAMETERS = {
     *("folds", "k", "repeats", "buffer", "optimism"),
 }
 
-interval_option = click.option(
-    "--interval", type=float, metavar="LEVEL", help="Add lower and upper at this level, as in 0.9."
-)
+
+def interval_option(default: str | None) -> Callable[[Command], Command]:
+    """Add ``--interval``, and ``--no-interval`` where there is a default; pass ``interval``."""
+    shown = "  [default: 0.9]" if default else ""
+    level = click.option(
+        "--interval", type=float, metavar="LEVEL", help=f"Map intervals at this level.{shown}"
+    )
+    off = click.option("--no-interval", is_flag=True, hidden=not default, help="Map no intervals.")
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(interval: float | None, no_interval: bool, **given: Any) -> Any:
+            if no_interval and interval is not None:
+                raise click.UsageError("Give --interval or --no-interval, not both.")
+            unasked = None if no_interval else default
+            return command(interval=unasked if interval is None else interval, **given)
+
+        return level(off(wrapper))
+
+    return decorate
+
+
 layer_options = bundled(
     "layering",
     applicability={
-        "is_flag": True,
-        "default": None,
-        "help": "Mark the pixels that resemble the training.",
+        "negatable": True,
+        "help": "Mark the pixels that resemble the training.  [default: in whole jobs]",
     },
     layers={"type": Listed(), "help": "Further output layers, by name."},
 )

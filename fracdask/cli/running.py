@@ -174,7 +174,7 @@ over_scenes = stacked(
 
 def run_batch(
     method: Command,
-    images: tuple[str, ...],
+    images: Any,
     output: str,
     reading: dict[str, Any],
     writing: dict[str, Any],

@@ -372,7 +372,7 @@ def describe_source(source: Any) -> str:
         return shown(os.fspath(source))
     if isinstance(source, list | tuple) and source:
         return listing(map(describe_source, source), most=1)
-    return "The STAC input"
+    return getattr(source, "extra_fields", {}).get("title", "The STAC input")
 
 
 def unrolled(source: Any) -> Any:

@@ -6,7 +6,7 @@ import functools
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -15,12 +15,20 @@ from fracdask.cube.maps import ANSWER_DIMS, APPLICABLE, fraction_layer
 from fracdask.engine.pixels import Layer
 from fracdask.errors import InputError, notify, require_choice
 from fracdask.models.fraction_intervals import FractionIntervals
+from fracdask.models.intervals import Intervals
 from fracdask.models.predictors import AGREEMENT
 from fracdask.options import listed
 from fracdask.registries import Registry
 
 if TYPE_CHECKING:
     from fracdask.models.model import Model
+
+# "auto" gives the layer where the model can.
+IntervalLevel = float | Literal["auto"] | None
+Applicability = bool | Literal["auto"]
+
+_USUAL_LEVEL = 0.9
+
 
 OUTPUT_LAYERS: Registry[OutputLayer] = Registry(
     "layer",
@@ -64,17 +72,24 @@ class Request:
 
     @classmethod
     def of(
-        cls, model: Model, interval: float | None, applicability: bool, layers: str | Sequence[str]
+        cls,
+        model: Model,
+        interval: IntervalLevel,
+        applicability: Applicability,
+        layers: str | Sequence[str],
     ) -> Request:
         """Apply the options of `predict`."""
-        asked = {"interval": interval is not None, "applicable": applicability}
+        level = _usual_level(model) if interval == "auto" else interval
+        if applicability == "auto":
+            applicability = model.domain is not None
+        asked = {"interval": level is not None, "applicable": applicability}
         for name in listed(layers):
             require_choice("layer", name, OUTPUT_LAYERS)
             asked[name] = True
         names = (
             n for n in OUTPUT_LAYERS if asked.get(n) or OUTPUT_LAYERS.load(n).by_default(model)
         )
-        return cls(model, interval, [OUTPUT_LAYERS[name] for name in names])
+        return cls(model, level, [OUTPUT_LAYERS[name] for name in names])
 
     @property
     def outputs(self) -> list[OutputLayer]:
@@ -139,13 +154,30 @@ def _describe_agreement(request: Request) -> list[Layer]:
     return [AGREEMENT.layer("agreement")]
 
 
-def _describe_interval(request: Request) -> list[Layer]:
-    model, level = request.model, request.interval
+def _calibration(model: Model, level: float | None) -> Intervals | FractionIntervals:
+    """Return the model's intervals, if they can vouch for a level."""
     if isinstance(model.intervals, str):
         raise InputError(f"This model gives no intervals: {model.intervals}.")
     model.intervals.require_level(level)
-    if isinstance(model.intervals, FractionIntervals) and level is not None:
-        for cover, held in model.intervals.unseen(level).items():
+    return model.intervals
+
+
+def _usual_level(model: Model) -> float | None:
+    if model.answer == "label":  # it has probabilities instead
+        return None
+    try:
+        _calibration(model, _USUAL_LEVEL)
+    except InputError as reason:
+        notify(f"Left out the intervals. {reason}")
+        return None
+    return _USUAL_LEVEL
+
+
+def _describe_interval(request: Request) -> list[Layer]:
+    model, level = request.model, request.interval
+    intervals = _calibration(model, level)
+    if isinstance(intervals, FractionIntervals) and level is not None:
+        for cover, held in intervals.unseen(level).items():
             notify(
                 f"The model cannot tell where {model.names[cover]} is. Its intervals hold over all "
                 f"pixels, but only {held:.0%} of the samples that have some."

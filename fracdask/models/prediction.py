@@ -20,7 +20,7 @@ from fracdask.engine.pixels import map_pixels
 from fracdask.errors import InputError, listing
 from fracdask.feature_steps.recipes import by_recipe
 from fracdask.models.model import Model
-from fracdask.models.output_layers import Request, predict_layers
+from fracdask.models.output_layers import Applicability, IntervalLevel, Request, predict_layers
 from fracdask.models.predictors import Foreign
 from fracdask.options import checked
 
@@ -33,8 +33,8 @@ def predict(
     image: xr.DataArray | xr.Dataset,
     model: Model | BaseEstimator,
     *,
-    interval: float | None = None,
-    applicability: bool = False,
+    interval: IntervalLevel = None,
+    applicability: Applicability = False,
     layers: str | Sequence[str] = (),
 ) -> xr.Dataset:
     """Map a model over an image, lazily.
@@ -46,11 +46,13 @@ def predict(
         The `features` that the model was trained on are derived from it.
     model : Model or fitted scikit-learn estimator
         An estimator gives exactly what its ``predict`` would: ``quantity`` or ``label``.
-    interval : float, optional
+    interval : float or "auto", optional
         A level such as 0.9. Adds ``lower`` and ``upper``, which hold that share of true values.
-    applicability : bool, default False
+        "auto" is 0.9 if the model is calibrated for that, and else a notice of why it is not.
+    applicability : bool or "auto", default False
         Add ``applicable``: 1 where a pixel resembles the training samples, 0 where it does not,
-        and so the model's accuracy and intervals do not hold for it.
+        and so the model's accuracy and intervals do not hold for it. "auto" adds it if the model
+        can give it.
     layers : str or sequence of str, optional
         Further output layers, by the names that they are registered under.
 
@@ -70,7 +72,7 @@ def predict(
         image = screened(image)
     if model.regions is not None:
         image = _with_regions(image, model)
-    token = tokenize(model.token, interval, request.paths)
+    token = tokenize(model.token, request.interval, request.paths)
     result = map_pixels(image, predict_layers, request, described, token=token)
     result = result.assign_attrs(learner=model.learner, model=model.token)
     return result if model.bare else model.training_record.of_training().attach(result)

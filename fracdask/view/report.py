@@ -17,7 +17,7 @@ from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.images import as_image
 from fracdask.cube.maps import ANSWER_DIMS
 from fracdask.errors import listing
-from fracdask.io.paths import PathLike
+from fracdask.io.paths import PathLike, describe_source
 from fracdask.io.staging import staged_output
 from fracdask.models.model import Model
 from fracdask.models.prediction import predict
@@ -232,4 +232,4 @@ def _setting_text(value: Any) -> str:
         return ", ".join(_setting_text(item) for item in value)
     if hasattr(value, "attrs") or hasattr(value, "wkt"):  # never the coordinates of reference
         return str(getattr(value, "attrs", {}).get("source", "in memory"))
-    return str(value)
+    return describe_source(value) if hasattr(value, "extra_fields") else str(value)

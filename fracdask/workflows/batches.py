@@ -1,20 +1,26 @@
 """One method over many scenes: a store for each, or one mosaic."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import Any
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import quote, urlsplit
 
 import xarray as xr
 
 from fracdask.errors import InputError, notify
 from fracdask.io.imagery.open_image import open_image
-from fracdask.io.paths import PathLike, expand, is_remote
+from fracdask.io.paths import PathLike, expand
+from fracdask.io.remote import is_remote
 from fracdask.io.stores.store_writer import is_written, write_store
 from fracdask.io.writing import write
 from fracdask.options import checked
+
+if TYPE_CHECKING:
+    from pystac import ItemCollection
 
 Method = Callable[[xr.DataArray], xr.Dataset]
 
@@ -41,7 +47,7 @@ class Batch:
 
 @checked
 def map_scenes(
-    scenes: PathLike | Sequence[PathLike],
+    scenes: PathLike | Sequence[PathLike] | ItemCollection,
     method: Method,
     output: PathLike,
     *,
@@ -55,8 +61,8 @@ def map_scenes(
 
     Parameters
     ----------
-    scenes : path, glob or sequence of them
-        Files or product folders.
+    scenes : path, glob or sequence of them, or what `search` found
+        Files, product folders or STAC items.
     method : callable
         Makes a lazy map of an image, as ``lambda image: fd.predict(image, model)`` does.
     output : path
@@ -75,27 +81,27 @@ def map_scenes(
     Batch
         The lists ``written`` and ``skipped``, and ``failed``, a message for each bad scene.
     """
-    paths, batch = expand(scenes), Batch()
+    sources, batch = _by_name(scenes), Batch()
     writing: dict[str, Any] = {
         "compact": compact,
         "overviews": overviews,
         "storage_options": storage_options,
     }
 
-    def opened(source: str | list[str]) -> xr.DataArray:
+    def opened(source: Any) -> xr.DataArray:
         return open_image(source, **(reading or {}))
 
     if not names_folder(str(output)):
-        result = method(_open_together(paths, opened, batch))
+        result = method(_open_together(sources, opened, batch))
         if batch.failed:
             result = result.assign_attrs(left_out=list(batch.failed))
         write(result, output, overwrite=overwrite, **writing)
         batch.written.append(str(output))
         return batch
-    for path, name in zip(paths, _store_names(paths), strict=True):
+    for (path, source), name in zip(sources.items(), _store_names(list(sources)), strict=True):
         store = f"{str(output).rstrip('/')}/{name}.zarr"
         try:
-            result = method(opened(path))
+            result = method(opened(source))
             if is_written(result, store, **writing):
                 batch.skipped.append(store)
             else:
@@ -112,24 +118,32 @@ def names_folder(output: str) -> bool:
     return suffix != ".zarr" and (not suffix or output.endswith("/") or Path(output).is_dir())
 
 
+def _by_name(scenes: PathLike | Sequence[PathLike] | ItemCollection) -> dict[str, Any]:
+    """Give each scene under its path, or under the name that its STAC item would have as a file."""
+    if hasattr(scenes, "extra_fields"):
+        return {f"{quote(item.id, safe='')}.json": item for item in cast("ItemCollection", scenes)}
+    return {path: path for path in expand(scenes)}
+
+
 def _open_together(
-    paths: list[str], opened: Callable[[Any], xr.DataArray], batch: Batch
+    sources: dict[str, Any], opened: Callable[[Any], xr.DataArray], batch: Batch
 ) -> xr.DataArray:
     """Open scenes as one image, without those that cannot be opened."""
+    scenes = list(sources.values())
     try:
-        return opened(paths if len(paths) > 1 else paths[0])
+        return opened(scenes if len(scenes) > 1 else scenes[0])
     except InputError:
         errors = {}
-        for path in paths if len(paths) > 1 else ():
+        for name, source in sources.items() if len(scenes) > 1 else ():
             try:
-                open_image(path)
+                open_image(source)
             except InputError as error:
-                errors[path] = error
-        if len(errors) in (0, len(paths)):
+                errors[name] = error
+        if len(errors) in (0, len(scenes)):
             raise
-    for path, problem in errors.items():
-        batch.fail(path, problem)
-    return opened([path for path in paths if path not in errors])
+    for name, problem in errors.items():
+        batch.fail(name, problem)
+    return opened([source for name, source in sources.items() if name not in errors])
 
 
 def _store_names(paths: list[str]) -> list[str]:

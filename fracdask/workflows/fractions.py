@@ -13,6 +13,7 @@ from fracdask.io.paths import PathLike
 from fracdask.io.staging import require_free, staged_outputs
 from fracdask.io.zones import ZoneSource
 from fracdask.models.learners.fitting import LearnerLike
+from fracdask.models.output_layers import Applicability, IntervalLevel
 from fracdask.options import among, checked, with_options_of
 from fracdask.reference.sampling import reference_samples
 from fracdask.reference.sources import Reference, ReferenceOptions
@@ -42,8 +43,8 @@ def map_fractions(
     learning: Mapping[str, Any] | None = None,
     folds: str = "spatial",
     k: int = 5,
-    interval: float | None = None,
-    applicability: bool = False,
+    interval: IntervalLevel = "auto",
+    applicability: Applicability = "auto",
     layers: str | Sequence[str] = (),
     zones: ZoneSource | None = None,
     zone_field: str | None = None,
@@ -71,7 +72,8 @@ def map_fractions(
     learning : mapping, optional
         Further options of both `validate` and `train`.
     interval, applicability, layers : optional
-        As in `predict`: further layers of the store.
+        As in `predict`: further layers of the store. It has 90% intervals and applicability unless
+        they are turned off, with ``interval=None`` and ``applicability=False``.
     zones, zone_field : optional
         As in `area`.
     title : str, optional

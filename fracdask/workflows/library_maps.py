@@ -18,6 +18,7 @@ from fracdask.io.paths import PathLike
 from fracdask.io.spectra.open_library import open_library
 from fracdask.io.zones import ZoneSource
 from fracdask.models.model import Model
+from fracdask.models.output_layers import Applicability
 from fracdask.models.synthetic_unmixing import unmix_synthetic
 from fracdask.options import among, checked
 from fracdask.unmixing.linear import unmix
@@ -40,7 +41,7 @@ def map_unmixing(
     *,
     method: str = "linear",
     unmixing: Mapping[str, Any] | None = None,
-    applicability: bool = False,
+    applicability: Applicability = "auto",
     zones: ZoneSource | None = None,
     zone_field: str | None = None,
     title: str | None = None,
@@ -63,7 +64,7 @@ def map_unmixing(
         `unmix`, `mesma` or `unmix_synthetic`.
     unmixing : mapping, optional
         The options of that function.
-    applicability : bool, default False
+    applicability : bool, default "auto"
         As in `unmix_synthetic`. The other methods train no model, and give ``rmse``.
     zones, zone_field, title, reading, writing, overwrite : optional
         As in `map_fractions`.
@@ -74,9 +75,10 @@ def map_unmixing(
     """
     options, settings = among(JobOptions, locals()), dict(unmixing or {})
     require_choice("method", method, _METHODS)
-    if applicability and method != "synthetic":
+    if method == "synthetic":
+        settings.setdefault("applicability", bool(applicability))
+    elif applicability is True:
         raise OptionError(f"applicability= is for method='synthetic'; '{method}' gives an rmse.")
-    settings |= {"applicability": True} if applicability else {}
     return run_job(lambda: _UnmixingJob(image, library, method, settings, options), folder)
 
 
@@ -102,6 +104,7 @@ class _UnmixingJob(Job):
         return None
 
     def predict(self, model: Model | None, out: Path) -> xr.Dataset:
+        notify("Left out the intervals. A library gives no reference to calibrate them on.")
         return _METHODS[self.method](self.image, self.library, **self.unmixing)
 
     def measure(self, mapped: xr.Dataset, samples: xr.Dataset | None) -> pd.DataFrame | None:

@@ -23,6 +23,7 @@ from fracdask.io.writing import stored, write
 from fracdask.io.zones import ZoneSource
 from fracdask.models.learners.fitting import LearnerLike
 from fracdask.models.model import Model
+from fracdask.models.output_layers import Applicability
 from fracdask.models.training import train
 from fracdask.objects.labelling import label_objects
 from fracdask.objects.object_features import object_features
@@ -64,7 +65,7 @@ def map_objects(
     learning: Mapping[str, Any] | None = None,
     folds: str = "spatial",
     k: int = 5,
-    applicability: bool = False,
+    applicability: Applicability = "auto",
     layers: str | Sequence[str] = (),
     zones: ZoneSource | None = None,
     zone_field: str | None = None,

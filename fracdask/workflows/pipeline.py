@@ -25,7 +25,7 @@ from fracdask.io.writing import stored, write
 from fracdask.io.zones import ZoneSource, placed_zones
 from fracdask.models.learners.fitting import LearnerLike
 from fracdask.models.model import Model
-from fracdask.models.output_layers import OUTPUT_LAYERS
+from fracdask.models.output_layers import OUTPUT_LAYERS, Applicability, IntervalLevel
 from fracdask.models.prediction import predict
 from fracdask.models.pure_pixels import CAVEAT
 from fracdask.models.training import train
@@ -52,8 +52,8 @@ class JobOptions:
     learning: Mapping[str, Any] | None = None
     folds: str = "spatial"
     k: int = 5
-    interval: float | None = None
-    applicability: bool = False
+    interval: IntervalLevel = "auto"
+    applicability: Applicability = "auto"
     layers: str | Sequence[str] = ()
     zones: ZoneSource | None = None
     zone_field: str | None = None
@@ -182,7 +182,7 @@ def _shared_settings(options: JobOptions, model: Model | None) -> dict[str, Any]
     if model is not None:
         settings |= {"learner": model.learner, "folds": options.folds, "k": options.k}
         settings |= {**(options.learning or {}), "seed": options.seed}
-    layers = {name: value or None for name, value in options.outputs.items()}
+    layers = {name: value for name, value in options.outputs.items() if value not in ("auto", ())}
     return settings | layers | options.zoning
 
 

@@ -33,6 +33,7 @@ from fracdask.io.writing import stored, write
 from fracdask.io.zones import ZoneSource
 from fracdask.models.learners.fitting import LearnerLike
 from fracdask.models.model import Model
+from fracdask.models.output_layers import Applicability, IntervalLevel
 from fracdask.models.prediction import predict
 from fracdask.models.training import train
 from fracdask.options import among, with_options_of, without_none
@@ -78,8 +79,8 @@ def map_series(
     learning: Mapping[str, Any] | None = None,
     folds: str = "spatial",
     k: int = 5,
-    interval: float | None = None,
-    applicability: bool = False,
+    interval: IntervalLevel = "auto",
+    applicability: Applicability = "auto",
     layers: str | Sequence[str] = (),
     zones: ZoneSource | None = None,
     zone_field: str | None = None,

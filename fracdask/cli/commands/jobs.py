@@ -40,8 +40,8 @@ def demo_command(output: str, seed: int, overwrite: bool, as_json: bool) -> None
 
 
 @click.command("map")
-@job(interval_option)
-def map_command(images: tuple[str, ...], **settings: Any) -> Any:
+@job(interval_option("auto"))
+def map_command(images: Any, **settings: Any) -> Any:
     """Map cover fractions from imagery and reference, and validate them.
 
     \b
@@ -53,7 +53,7 @@ def map_command(images: tuple[str, ...], **settings: Any) -> Any:
 
 @click.command("classify")
 @job()
-def classify_command(images: tuple[str, ...], **settings: Any) -> Any:
+def classify_command(images: Any, **settings: Any) -> Any:
     """Map one class per pixel from imagery and reference, and validate it.
 
     \b
@@ -107,11 +107,9 @@ def _named(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
         help="Shares of the cover to train classifiers at; '' for none.",
     ),
     click.option("--never-shrink", is_flag=True, help="Let the cover not fall from year to year."),
-    interval_option,
+    interval_option("auto"),
 )
-def series_command(
-    images: tuple[str, ...], smoothing_settings: dict[str, Any], **settings: Any
-) -> Any:
+def series_command(images: Any, smoothing_settings: dict[str, Any], **settings: Any) -> Any:
     """Map every year of a dated series, with accuracy, areas and trends.
 
     \b
@@ -128,7 +126,7 @@ def series_command(
     segment_options,
 )
 def objects_command(
-    images: tuple[str, ...], segmenting: dict[str, Any], reading: dict[str, Any], **settings: Any
+    images: Any, segmenting: dict[str, Any], reading: dict[str, Any], **settings: Any
 ) -> Any:
     """Segment, fuse with height, compare classifiers, and map their vote.
 
@@ -187,7 +185,10 @@ _METHODS = {
     learner={"help": "synthetic: the regressor.  [default: kernel_ridge]"},
     blend={"type": float, "help": "synthetic: the weight of unmixing in the average."},
     seed={"type": int, "help": "synthetic: seeds the mixtures.  [default: 0]"},
-    applicability={**_FLAG, "help": "synthetic: mark the pixels that resemble the mixtures."},
+    applicability={
+        "negatable": True,
+        "help": "synthetic: mark pixels like the mixtures.",
+    },
 )
 @zone_options
 @over_scenes
@@ -209,7 +210,7 @@ def unmix_command(
 
     With several spectra a cover, and no training map, --method synthetic is the one to try first.
 
-    For one scene, a folder gets the whole job: the store, the areas and a report. For several
+    For one scene or a search, a folder gets the whole job: the store, the areas and a report. For several
     scenes or a glob, it gets a store each.
 
     \b
@@ -236,9 +237,9 @@ def unmix_command(
         run_batch(functools.partial(getattr(fd, function), library=spectra, **settings), **files)
 
 
-def _is_whole_job(images: tuple[str, ...], output: str) -> bool:
+def _is_whole_job(images: Any, output: str) -> bool:
     from fracdask.io.paths import is_glob
     from fracdask.workflows.batches import names_folder
 
-    one_scene = len(images) == 1 and not is_glob(images[0])
+    one_scene = not isinstance(images, tuple) or (len(images) == 1 and not is_glob(images[0]))
     return one_scene and names_folder(output) and "://" not in output

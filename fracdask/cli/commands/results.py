@@ -32,10 +32,10 @@ _sample_options = options.bundled(
 
 
 @click.command("info")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@options.imagery(click.argument("images", metavar="FILE...", nargs=-1))
 @image_options
 @options.json_option
-def info_command(files: tuple[str, ...], reading: dict[str, Any], as_json: bool) -> None:
+def info_command(images: Any, reading: dict[str, Any], as_json: bool) -> None:
     """Say what a file holds, and what is assumed on reading it.
 
     FILE is imagery, a product, a class map, a store, a spectral library, vectors, a table or a
@@ -45,7 +45,7 @@ def info_command(files: tuple[str, ...], reading: dict[str, Any], as_json: bool)
     Example:
       fracdask info scene.tif
     """
-    facts = fd.info(files, **reading)
+    facts = fd.info(images, **reading)
     if as_json:
         echo_json(facts)
         return
@@ -213,7 +213,12 @@ def draw_command(
 @click.command("report")
 @click.argument("store")
 @options.output_option("The HTML file to write.")
-@click.option("--image", multiple=True, metavar="FILE", help="The imagery that was mapped.")
+@options.imagery(
+    click.option(
+        "--image", "images", multiple=True, metavar="FILE", help="The imagery that was mapped."
+    ),
+    required=False,
+)
 @click.option("--model", metavar="FILE", help="The model, to show where it does not apply.")
 @click.option("--reference", multiple=True, metavar="FILE", help="Assess the map against this.")
 @click.option("--field", metavar="COLUMN", help="The reference's column with the answer.")
@@ -223,7 +228,7 @@ def draw_command(
 def report_command(
     store: str,
     output: str,
-    image: tuple[str, ...],
+    images: Any,
     model: str | None,
     reference: tuple[str, ...],
     field: str | None,
@@ -241,12 +246,12 @@ def report_command(
     fd.report(
         output,
         title=title,
-        image=fd.open_image(image, **reading) if image else None,
+        image=fd.open_image(images, **reading) if images else None,
         map=result,
         model=fd.open_model(model) if model else None,
         accuracy=fd.assess(result, list(reference), field=field) if reference else None,
         areas=None if "quantity" in result else fd.area(result),
-        settings={"map": store, "image": image or None, "reference": reference or None, **reading},
+        settings={"map": store, "image": images or None, "reference": reference or None, **reading},
         overwrite=overwrite,
     )
 

@@ -77,7 +77,7 @@ def aggregate_command(
 @image_options
 @computing
 def sample_command(
-    images: tuple[str, ...],
+    images: Any,
     output: str,
     referencing: dict[str, Any],
     reading: dict[str, Any],
@@ -182,7 +182,7 @@ def train_command(
 
 @click.command("predict")
 @click.option("--model", required=True, metavar="FILE", help="A saved model.")
-@interval_option
+@interval_option(None)
 @options.layer_options
 @over_scenes
 def predict_command(
@@ -214,7 +214,7 @@ def predict_command(
 @image_options
 @computing
 def smooth_command(
-    images: tuple[str, ...],
+    images: Any,
     output: str,
     smoothing_settings: dict[str, Any],
     weights: str | None,
@@ -256,7 +256,7 @@ def smooth_command(
 @image_options
 @computing
 def segment_command(
-    images: tuple[str, ...],
+    images: Any,
     output: str,
     segmenting: dict[str, Any],
     reading: dict[str, Any],

@@ -25,14 +25,8 @@ from fracdask.io.formats import format_of
 from fracdask.io.imagery.cf_times import counts_time, with_dates
 from fracdask.io.imagery.scenes import Part, Quality, Scene
 from fracdask.io.netcdf_lock import one_reader
-from fracdask.io.paths import (
-    UnreadableError,
-    is_remote,
-    locate,
-    object_store,
-    shown,
-    unreadable,
-)
+from fracdask.io.paths import UnreadableError, locate, shown, unreadable
+from fracdask.io.remote import is_remote, object_store
 from fracdask.io.stores.arrays import served_zarr
 from fracdask.io.stores.store_reader import is_store, open_store
 from fracdask.io.truncation import require_complete

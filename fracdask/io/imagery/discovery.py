@@ -19,20 +19,12 @@ from fracdask.io.imagery.cube_scenes import cube_scene, is_cube
 from fracdask.io.imagery.file_names import band_in, dates_in_names, distinguishing_words, stem_of
 from fracdask.io.imagery.gdal_scenes import bands_as_dates, each_file, raster_scene
 from fracdask.io.imagery.scenes import Scene, grouped
-from fracdask.io.paths import (
-    files_under,
-    is_folder,
-    is_remote,
-    locate,
-    name_of,
-    rasters_in,
-    unreadable,
-)
+from fracdask.io.paths import files_under, is_folder, locate, name_of, rasters_in, unreadable
 from fracdask.io.products import stac
 from fracdask.io.products.assembling import Product
 from fracdask.io.products.registry import PRODUCTS
 from fracdask.io.products.stac import Item
-from fracdask.io.remote import is_bucket
+from fracdask.io.remote import is_bucket, is_remote
 
 _IMAGE_FORMATS = ("geotiff", "raster", "netcdf")  # what a folder's images may be
 _DELIVERY = re.compile(r"S2[A-D]_MSI|L[TECOM]0\d_|ENMAP|HLS\.")  # archives that hold a product

@@ -14,7 +14,8 @@ from fracdask.cube.dates import PERIODS, as_dates, date_in
 from fracdask.cube.sensors import COLOUR_ALIASES, COLOURS
 from fracdask.errors import InputError
 from fracdask.io.formats import format_of
-from fracdask.io.paths import is_remote, name_of, read_bytes
+from fracdask.io.paths import name_of, read_bytes
+from fracdask.io.remote import is_remote
 
 _WORDS = "|".join([*COLOURS, *COLOUR_ALIASES, "mir", "ndvi", "evi2?", "nbr", "ndwi"])
 _QUALITY = "scl|qa_pixel|qa_radsat|qa60|fmask|[sv][za]a|aot|wvp"

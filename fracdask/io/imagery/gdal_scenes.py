@@ -22,7 +22,8 @@ from fracdask.io import gdal
 from fracdask.io.imagery.acquisitions import instant_in
 from fracdask.io.imagery.file_names import band_in, dates_as_band_names, stem_of
 from fracdask.io.imagery.scenes import Part, Scene
-from fracdask.io.paths import is_remote, name_of
+from fracdask.io.paths import name_of
+from fracdask.io.remote import is_remote
 
 DATE_TAG, NAME_TAG = "fracdask_time", "fracdask_name"
 

@@ -18,8 +18,9 @@ from fracdask.engine.windows import whole_window
 from fracdask.errors import InputError, listing, notify
 from fracdask.io.imagery.gdal_scenes import each_file, raster_scene
 from fracdask.io.imagery.scenes import Quality, Scene
-from fracdask.io.paths import is_remote, name_of, read_bytes, shown, unreadable
+from fracdask.io.paths import name_of, read_bytes, shown, unreadable
 from fracdask.io.products.stac import Item
+from fracdask.io.remote import is_remote
 
 _SHARED_COLOURS = ("blue", "green", "red", "nir", "swir1", "swir2")
 

@@ -9,8 +9,9 @@ from fracdask.cube.decoding import BandCoding
 from fracdask.cube.quality import QAI
 from fracdask.cube.sensors import SENSORS
 from fracdask.io.imagery.scenes import Scene
-from fracdask.io.paths import is_remote, name_of
+from fracdask.io.paths import name_of
 from fracdask.io.products.assembling import Product, product_scene, sensor_bands
+from fracdask.io.remote import is_remote
 
 _BAND_FILE = re.compile(r"\d{8}_LEVEL2_(?:LND0([45789])|SEN2[A-D])_([BT]OA)\.(?:tif|dat|vrt)")
 

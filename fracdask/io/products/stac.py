@@ -18,7 +18,8 @@ from fracdask.cube.quality import is_ancillary, rule_named
 from fracdask.errors import InputError
 from fracdask.io.imagery.gdal_scenes import each_file, raster_scene
 from fracdask.io.imagery.scenes import Scene
-from fracdask.io.paths import is_remote, read_bytes, shown
+from fracdask.io.paths import read_bytes, shown
+from fracdask.io.remote import is_remote
 
 Asset = dict[str, Any]
 
