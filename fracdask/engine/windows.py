@@ -2,8 +2,23 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 Window = tuple[slice, slice]
+
+
+class Cells(NamedTuple):
+    """Squares of ``step`` pixels, from the row ``top`` and the column ``left`` of a window on."""
+
+    top: int
+    left: int
+    step: int
+    shape: tuple[int, int]
+
+    def rows(self, start: int, stop: int) -> "Cells":
+        """Keep some rows of cells."""
+        shape = (stop - start, self.shape[1])
+        return Cells(self.top + start * self.step, self.left, self.step, shape)
 
 
 def spans(sizes: Sequence[int]) -> list[slice]:

@@ -8,26 +8,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from fracdask.cube.bands import Bands
 from fracdask.cube.dates import When, dates_of
 from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image
+from fracdask.engine.windows import Cells
 from fracdask.errors import InputError, listing, unknown
 from fracdask.options import checked
 from fracdask.series.as_bands import (
     Rows,
     as_rows,
-    derived_bands,
     derived_image,
     map_to_cubes,
     weights_of,
 )
 from fracdask.series.point_series import also_at_points
+from fracdask.series.summaries import METHODS, Derived, Summary, percentile_of
 from fracdask.series.years import YearStart
 
-_PERCENTILES = {"minimum": 0, "min": 0, "median": 50, "maximum": 100, "max": 100}
-_OTHERS = ("greenest", "mean", "std", "count")
+Months = int | str | Sequence[int]
+
+_MONTH_SPAN = re.compile(r"0?([1-9]|1[0-2])(?:[-/]0?([1-9]|1[0-2]))?")
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _ALIASES = {"MS": "month", "1MS": "month", "QS": "quarter", "YS": "year", "1YS": "year"}
 
@@ -36,8 +39,7 @@ _ALIASES = {"MS": "month", "1MS": "month", "QS": "quarter", "YS": "year", "1YS":
 class _Compositing:
     rows: Rows
     members: list[np.ndarray]  # the dates of each period
-    methods: list[str]
-    green: list[int]  # the band that ranks scenes, or near infrared and red
+    summary: Summary
 
 
 @checked
@@ -47,6 +49,7 @@ def composite(
     period: str | int = "year",
     method: str | Sequence[str] = "median",
     *,
+    months: Months | None = None,
     start: When | None = None,
     weights: Any = None,
     by: str | int | None = None,
@@ -61,8 +64,11 @@ def composite(
         Or a number of days, as 16 or "16D"; those periods begin afresh each year, as MODIS's do.
         "all" gives an image without time.
     method : str or sequence of str, default "median"
-        "median", "mean", "std", "minimum", "maximum", a percentile such as "p10", or "count",
-        each band by itself; or "greenest", all bands of the scene with the highest NDVI.
+        "median", "mean", "std", "iqr", "minimum", "maximum", a percentile such as "p10", or
+        "count", each band by itself. Or all bands of one scene: the "greenest", by NDVI, or the
+        "medoid", whose spectrum has the least summed distance to the others.
+    months : int, str or sequence of int, optional
+        Use only the scenes of these months, as ``[6, 7, 8]``, ``"6-8"`` or ``"11-2"``.
     start : str or int, optional
         The first day of a year, as in `by_year`.
     weights : array-like, optional
@@ -77,30 +83,113 @@ def composite(
         observation. One method keeps the bands; a list gives bands such as ``B04_p10``.
     """
     series = as_image(series)
-    methods = [method] if isinstance(method, str) else list(method)
-    for name in methods or [""]:
-        if name not in _OTHERS and _percentile(name) is None:
-            raise unknown("composite method", name, [*_PERCENTILES, *_OTHERS, "p10", "p90"])
-    dates, first_day = dates_of(series), YearStart.parse(start)
+    return over_time(series, period, method, months=months, start=start, weights=weights, by=by)
+
+
+def over_time(
+    series: xr.DataArray,
+    period: str | int,
+    method: str | Sequence[str],
+    *,
+    months: Months | None = None,
+    start: When | None = None,
+    weights: Any = None,
+    by: str | int | None = None,
+    bands: Sequence[int] | None = None,
+    derived: Sequence[Derived] = (),
+    count: bool = False,
+    gain: ArrayLike = 1.0,
+    offset: ArrayLike = 0.0,
+) -> xr.DataArray:
+    """Make the `composite` of a normalised series, and of bands that follow from it on each date.
+
+    A series as it was opened, or a selection from it, is read fastest. So say here what is to be
+    done to each date, and leave the series itself as it is.
+
+    Parameters
+    ----------
+    bands : sequence of int, optional
+        The positions of the bands to summarise; by default all.
+    derived : sequence of Derived
+        Further bands, whose statistics come after those.
+    count : bool, default False
+        End with one band, "count": the fewest clear dates that any band has.
+    gain, offset : array-like
+        They broadcast to (time, band), and each value first becomes ``value * gain + offset``.
+    """
+    methods = (method,) if isinstance(method, str) else tuple(method)
+    for name in methods if methods or count else [""]:
+        if name not in METHODS and percentile_of(name) is None:
+            raise unknown("composite method", name, [*METHODS, "p10", "p90"])
     period = _ALIASES.get(str(period), period)
-    firsts = _first_days(dates, period, first_day)
-    places = firsts.searchsorted(dates, side="right") - 1
-    used = range(places.min(), places.max() + 1)
+    firsts, members = _periods(series, period, YearStart.parse(start), months)
+    shape = series.shape[:2]
+    terms = np.array([np.broadcast_to(term, shape) for term in (gain, offset)], np.float32)
+    summary = Summary(
+        methods,
+        tuple(range(shape[1]) if bands is None else bands),
+        tuple(derived),
+        count,
+        tuple(_ranking_bands(series, by)) if "greenest" in methods else (),
+        terms if (terms[0] != 1).any() or terms[1].any() else None,
+    )
     image, rows = as_rows(series, weights_of(series, weights))
-    green = _ranking_bands(series, by) if "greenest" in methods else []
-    job = _Compositing(rows, [np.flatnonzero(places == place) for place in used], methods, green)
-    bands = Bands.of(series) if isinstance(method, str) else derived_bands(series, methods)
-    (data,) = map_to_cubes(image, _composite, job, (len(used), len(bands)))
+    job = _Compositing(rows, members, summary)
+    (data,) = map_to_cubes(image, _composite, job, (len(members), len(summary.counts)))
+    described = _described(Bands.of(series), summary, bare=isinstance(method, str))
     if period == "all":
-        return derived_image(series, data[0], bands, None)
-    times = xr.Variable("time", firsts[used].values, {"period": str(period)})
-    return derived_image(series, data, bands, times)
+        return derived_image(series, data[0], described, None)
+    times = xr.Variable("time", firsts.values, {"period": str(period)})
+    return derived_image(series, data, described, times)
 
 
-def _percentile(name: str) -> float | None:
-    if match := re.fullmatch(r"p(100|\d{1,2}(\.\d+)?)", str(name)):
-        return float(match[1])
-    return _PERCENTILES.get(name)
+def _periods(
+    series: xr.DataArray, period: Any, start: YearStart, months: Months | None
+) -> tuple[pd.DatetimeIndex, list[np.ndarray]]:
+    """Give the first day of each period from the first scene's to the last's, and its dates."""
+    dates = dates_of(series)
+    if not (used := np.flatnonzero(dates.month.isin(months_of(months)))).size:
+        raise InputError(
+            f"{source_of(series)} has no scene in the months {listing(months_of(months), 12)}, "
+            f"only in {listing(np.unique(dates.month), 12)}. Choose others with months= (--months)."
+        )
+    firsts = _first_days(dates, period, start)
+    places = firsts.searchsorted(dates[used], side="right") - 1
+    span = range(places.min(), places.max() + 1)
+    return firsts[span], [used[places == place] for place in span]
+
+
+def _described(bands: Bands, summary: Summary, bare: bool) -> Bands:
+    """Name the planes of a summary. If it is ``bare``, its one method adds nothing to the names."""
+    made = Bands.named(
+        [source.name for source in summary.derived],
+        resolution=[np.fmax.reduce(bands.resolution[list(s.bands)]) for s in summary.derived],
+    )
+    sources = Bands.joined([bands.take(summary.bands), made])
+    coarsest = np.fmax.reduce(sources.resolution)
+    if not bare:
+        sources = Bands.named(
+            [f"{name}_{method}" for name in sources.names for method in summary.methods],
+            resolution=np.repeat(sources.resolution, len(summary.methods)),
+        )
+    return Bands.joined([sources, Bands.named(["count"] * summary.count, resolution=coarsest)])
+
+
+def months_of(months: Months | None) -> list[int]:
+    """List the months from 1 to 12 that some numbers, or a text such as "11-2,6", name."""
+    if months is None:
+        return list(range(1, 13))
+    parts = months.split(",") if isinstance(months, str) else np.ravel(np.array(months, object))
+    chosen: set[int] = set()
+    for part in parts if len(parts) else [""]:
+        if not (match := _MONTH_SPAN.fullmatch(str(part).strip())):
+            raise InputError(
+                f"months= (--months) takes numbers from 1 to 12, or spans such as '6-8', not "
+                f"{months!r}."
+            )
+        first, last = int(match[1]), int(match[2] or match[1])
+        chosen.update((first + i - 1) % 12 + 1 for i in range((last - first) % 12 + 1))
+    return sorted(chosen)
 
 
 def _first_days(dates: pd.DatetimeIndex, period: Any, start: YearStart) -> pd.DatetimeIndex:
@@ -132,49 +221,26 @@ def _ranking_bands(series: xr.DataArray, by: str | int | None) -> list[int]:
     )
 
 
+@dataclass
+class _Pixels:
+    """Some dates of (row, pixel), as the stack of a window that is one pixel wide."""
+
+    pixels: np.ndarray
+    rows: Rows
+    dates: np.ndarray
+    shape: tuple[int, int]
+
+    def load(self, bands: Sequence[int]) -> Cells:
+        return Cells(0, 0, 1, self.shape)
+
+    def read(self, band: int, cells: Cells, out: np.ndarray) -> None:
+        pixels = self.pixels[:, cells.top : cells.top + cells.shape[0]]
+        out[..., 0] = self.rows.observed(pixels, self.dates, band)
+
+    def release(self, band: int) -> None:
+        pass
+
+
 def _composite(pixels: np.ndarray, job: _Compositing) -> list[np.ndarray]:
-    bands = job.rows.values.shape[1]
-    shape = (len(job.members), bands, len(job.methods), pixels.shape[1])
-    result = np.full(shape, np.nan, np.float32)
-    for out, dates in zip(result, job.members, strict=True):
-        if not dates.size:
-            out[:, [method == "count" for method in job.methods]] = 0
-            continue
-        scenes = [job.rows.observed(pixels, dates, band) for band in range(bands)]
-        with np.errstate(invalid="ignore", divide="ignore"):
-            for band, values in enumerate(scenes):
-                _summarise(values, job.methods, out[band])
-            if job.green:
-                out[:, job.methods.index("greenest")] = _greenest(scenes, job.green)
-    return [result]
-
-
-def _summarise(values: np.ndarray, methods: list[str], out: np.ndarray) -> None:
-    count, ordered = np.count_nonzero(values == values, axis=0), None
-    for row, method in zip(out, methods, strict=True):
-        if (percentile := _percentile(method)) is not None:
-            if ordered is None:  # a pixel's dates side by side sort fastest; NaN goes last
-                ordered = np.sort(np.ascontiguousarray(values.T), axis=1)
-            rank = np.maximum(count - 1, 0) * (percentile / 100)
-            low, high = (
-                ordered[np.arange(len(rank)), edge(rank).astype(int)]
-                for edge in (np.floor, np.ceil)
-            )
-            row[:] = low + (high - low) * (rank % 1)
-        elif method == "count":
-            row[:] = count
-        elif method != "greenest":
-            row[:] = np.nansum(values, axis=0, dtype=np.float64) / count
-            if method == "std":
-                row[:] = np.sqrt(np.nansum((values - row) ** 2, axis=0, dtype=np.float64) / count)
-
-
-def _greenest(scenes: list[np.ndarray], green: list[int]) -> np.ndarray:
-    """Pick (band, pixel) from the best of the scenes that have every band."""
-    score = scenes[green[0]]
-    if len(green) == 2:
-        score = (score - scenes[green[1]]) / (score + scenes[green[1]])
-    whole = np.logical_and.reduce([np.isfinite(values) for values in (score, *scenes)])
-    best = np.where(whole, score, -np.inf).argmax(axis=0)
-    picked = np.array([values[best, np.arange(len(best))] for values in scenes])
-    return np.where(whole.any(axis=0), picked, np.nan)
+    stacks = (_Pixels(pixels, job.rows, dates, (pixels.shape[1], 1)) for dates in job.members)
+    return [np.stack([job.summary(stack) for stack in stacks])]

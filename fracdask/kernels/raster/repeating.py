@@ -1,0 +1,46 @@
+"""Coarse pixels on a finer grid, and masks on planes."""
+
+from typing import Any
+
+import numpy as np
+
+from fracdask.kernels.jit import kernel
+
+
+@kernel
+def repeat_into(
+    source: np.ndarray, top: int, left: int, factor: int, fill: Any, out: np.ndarray
+) -> None:
+    """Copy a plane whose pixels are ``factor`` times as wide, and ``fill`` what it does not reach.
+
+    Its corner lies at the row ``top`` and the column ``left`` of ``out``, or outside.
+    """
+    rows, columns = out.shape
+    first = min(max(left, 0), columns)
+    last = max(min(left + factor * source.shape[1], columns), first)
+    line, made = np.empty(factor * source.shape[1], source.dtype), -1
+    for row in range(rows):
+        target, at = out[row], (row - top) // factor
+        if at < 0 or at >= len(source):
+            target[:] = fill
+            continue
+        values = source[at]
+        if at != made and factor == 2:  # a constant lets the loop vectorise
+            for i in range(values.size):
+                line[2 * i] = line[2 * i + 1] = values[i]
+        elif at != made and factor > 2:
+            for i in range(values.size):
+                for j in range(factor):
+                    line[factor * i + j] = values[i]
+        made = at
+        target[:first], target[last:] = fill, fill
+        wanted, inside = (line if factor > 1 else values)[first - left :], target[first:last]
+        for i in range(inside.size):
+            inside[i] = wanted[i]
+
+
+@kernel
+def keep_where(values: np.ndarray, kept: np.ndarray) -> None:
+    """Make NaN of the flat float32 ``values`` that are not ``kept``."""
+    for i in range(values.size):
+        values[i] = values[i] if kept[i] else np.float32(np.nan)
