@@ -14,6 +14,7 @@ from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image
 from fracdask.errors import InputError, require_choice
 from fracdask.kernels.series import double_logistic, local_fits, season_fits, whittaker
+from fracdask.kernels.series.penalty_choice import choose_penalties
 from fracdask.kernels.series.tiles import blank_unobserved, confine, gather, scatter, screen
 from fracdask.kernels.simd.lanes import WIDTH
 from fracdask.options import checked, without_none
@@ -67,6 +68,14 @@ def penalty_bands(positions: np.ndarray, order: int) -> np.ndarray:
         for offset, other in enumerate(terms[a:]):
             bands[a : a + len(spans), offset] += spans * term * other
     return bands
+
+
+def random_walk(positions: np.ndarray, order: int, penalty: float) -> np.ndarray:
+    """Return the (date, 3) steps, and variances of level and slope, that equal a penalty."""
+    steps, walk = np.diff(positions), np.zeros((len(positions), 3), np.float32)
+    spans = steps if order == 1 else (steps[:-1] + steps[1:]) / 2
+    walk[:-1, 0], walk[: len(spans), order] = steps, spans / penalty
+    return walk
 
 
 def _per_step(smoothing: float, order: int, step: float) -> float:
@@ -139,19 +148,26 @@ class Whittaker(Smoother):
         choices = [(order, _per_step(amount, order, step)) for order, amount in _CANDIDATES]
         if smoothing is not None:
             choices = [(2, smoothing)]
-        self.penalties = np.array([k * penalty_bands(days / step, order) for order, k in choices])
+        self.bands = np.array([penalty_bands(days / step, order) for order in (1, 2)])
+        self.walks = np.array([random_walk(days / step, *choice) for choice in choices])
+        self.penalties = np.array([(k, 0.0) if order == 1 else (0.0, k) for order, k in choices])
 
     def fit(self, tiles: Tiles) -> np.ndarray:
-        fits = tiles.blank()
+        values, weights, fits = tiles.values, tiles.weights, tiles.blank()
+        penalties = np.empty((len(fits), 2, WIDTH))
         if not self.tuned:
-            whittaker.whittaker(tiles.values, tiles.weights, self.penalties[0], fits)
+            penalties[:] = self.penalties[0, :, None]
+            whittaker.whittaker(values, weights, self.bands, penalties, fits)
             return fits
         seasons, moved, scales = np.zeros((3, *fits.shape), np.float32)
         if self.days[-1] - self.days[0] + self.step >= 2 * YEAR - 5:
-            whittaker.mean_season(super().fit(tiles), tiles.weights, self.days, seasons)
-            season_fits.fit_season(tiles.values, tiles.weights, seasons, self.days, moved, scales)
-        whittaker.whittaker_cross_validated(
-            tiles.values, tiles.weights, seasons, moved, scales, self.penalties, fits
+            whittaker.mean_season(super().fit(tiles), weights, self.days, seasons)
+            season_fits.fit_season(values, weights, seasons, self.days, moved, scales)
+        # The moved season was fitted to the observations, and so would flatter the choice.
+        shares = np.empty((len(fits), WIDTH), np.float32)
+        choose_penalties(values, weights, seasons, self.walks, self.penalties, penalties, shares)
+        whittaker.whittaker_around(
+            values, weights, moved, scales, shares, self.bands, penalties, fits
         )
         return fits
 

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from scipy.signal import savgol_filter
 
 import fracdask as fd
+from fracdask.kernels.series.penalty_choice import choose_penalties
+from fracdask.series.smoothing import Whittaker
 from tests.helpers import at_most_computes, cube
 from tests.series.curves import as_series, days_of, modis_dates, pixels_of, seasons
 
@@ -220,3 +222,28 @@ def test_the_default_beats_interpolation_on_hidden_modis_values(data):
     }
     assert errors["linear"] == pytest.approx(0.042, abs=0.001)
     assert errors["whittaker"] < 0.0375
+
+
+@pytest.mark.parametrize("step", [1, 16])
+def test_the_chosen_penalty_has_the_least_leave_one_out_error_across_long_gaps(step):
+    rng, dates = np.random.default_rng(step), 300
+    days = np.cumsum(rng.choice([0.01, step, step, 3 * step], dates))
+    wave = np.sin(days[:, None] / rng.uniform(20, 600, 16)) * rng.uniform(0, 3000, 16)
+    values = (5000 + wave + rng.normal(0, 200, (dates, 16))).astype(np.float32)
+    weights = rng.choice(np.float32([0, 0.5, 1]), values.shape)
+    weights[:80, :8] = weights[120:190] = weights[191:260] = 0
+    smoother, chosen = Whittaker(days, step), np.empty((1, 2, 16))
+    tiles = values[None], weights[None], np.zeros_like(values)[None]
+    choose_penalties(*tiles, smoother.walks, smoother.penalties, chosen, np.empty((1, 16), "f4"))
+
+    def error(lane, penalties):
+        bands = np.tensordot(penalties, smoother.bands, 1)
+        upper = sum(np.diag(bands[: dates - k, k], k) for k in (1, 2))
+        hat = np.linalg.inv(np.diag(bands[:, 0] + weights[:, lane]) + upper + upper.T)
+        hat *= weights[:, lane]
+        centred = values[:, lane] - 5000.0
+        return weights[:, lane] @ ((centred - hat @ centred) / (1 - np.diag(hat))) ** 2
+
+    for lane in range(0, 16, 2):
+        least = min(error(lane, penalties) for penalties in smoother.penalties)
+        assert error(lane, chosen[0, :, lane]) <= 1.001 * least

@@ -210,8 +210,8 @@ def unmix_command(
 
     With several spectra a cover, and no training map, --method synthetic is the one to try first.
 
-    For one scene or a search, a folder gets the whole job: the store, the areas and a report. For several
-    scenes or a glob, it gets a store each.
+    For one scene or a search, a folder gets the whole job: the store, the areas and a report. For
+    several scenes or a glob, it gets a store each.
 
     \b
     Example:

@@ -1,12 +1,13 @@
 """Whittaker's smoother on (tile, date, lane) arrays.
 
-A penalty is (date, 3): the diagonal and the two upper diagonals of its symmetric matrix.
+``bands`` is (2, date, 3): for first and for second differences, the diagonal and the two upper
+diagonals of DᵀD. ``penalties`` is (tile, 2, lane): what each pixel multiplies them by.
 """
 
 import numpy as np
 
 from fracdask.kernels.jit import kernel
-from fracdask.kernels.simd.arithmetic import clip, where
+from fracdask.kernels.simd.arithmetic import where
 from fracdask.kernels.simd.lanes import WIDTH, filled, load, store
 
 _YEAR = 365.25
@@ -15,15 +16,18 @@ _FILLED_WEIGHT = 0.05
 
 
 @kernel
-def _factorise(weights: np.ndarray, penalty: np.ndarray, factors: np.ndarray) -> None:
+def _factorise(
+    weights: np.ndarray, bands: np.ndarray, penalties: np.ndarray, factors: np.ndarray
+) -> None:
     """Write weights + penalty as LDLᵀ: (date, 3, lane) holds 1 / D and the columns of L."""
-    near = far = farther = near_scaled = filled(factors, 0)
-    far_band = farther_band = 0.0
+    first, second = load(penalties, 0), load(penalties, 1)
+    near = far = farther = near_scaled = far_band = farther_band = filled(factors, 0)
     for date in range(len(weights)):
-        pivot = (penalty[date, 0] - farther * farther_band) + load(weights, date)
+        diagonal = first * bands[0, date, 0] + second * bands[1, date, 0]
+        pivot = (diagonal - farther * farther_band) + load(weights, date)
         inverse = 1 / (pivot - near * near_scaled)
-        near_scaled = penalty[date, 1] - near * far_band
-        farther, farther_band, far_band = far, far_band, penalty[date, 2]
+        near_scaled = (first * bands[0, date, 1] + second * bands[1, date, 1]) - near * far_band
+        farther, farther_band, far_band = far, far_band, second * bands[1, date, 2]
         near, far = near_scaled * inverse, far_band * inverse
         store(factors, 3 * date, inverse)
         store(factors, 3 * date + 1, near)
@@ -49,73 +53,48 @@ def _substitute(
 
 @kernel
 def whittaker(
-    values: np.ndarray, weights: np.ndarray, penalty: np.ndarray, fits: np.ndarray
+    values: np.ndarray,
+    weights: np.ndarray,
+    bands: np.ndarray,
+    penalties: np.ndarray,
+    fits: np.ndarray,
 ) -> None:
-    """Smooth every series under one penalty."""
+    """Smooth each series."""
     dates = values.shape[1]
     factors, fit = np.empty((dates, 3, WIDTH)), np.empty((dates, WIDTH))
     for tile in range(len(values)):
-        _factorise(weights[tile], penalty, factors)
+        _factorise(weights[tile], bands, penalties[tile], factors)
         _substitute(values[tile], weights[tile], factors, fit)
         for date in range(dates):
             store(fits, tile * dates + date, load(fit, date))
 
 
 @kernel
-def whittaker_cross_validated(
+def whittaker_around(
     values: np.ndarray,
     weights: np.ndarray,
     seasons: np.ndarray,
-    moved: np.ndarray,
     scales: np.ndarray,
+    shares: np.ndarray,
+    bands: np.ndarray,
     penalties: np.ndarray,
     fits: np.ndarray,
 ) -> None:
-    """Smooth each series around a share of its mean season, and add that share back.
+    """Smooth each series, and add back the detail that smoothing takes from its season.
 
-    A pixel takes the penalty and the share that best predict each observation from the others.
-    The season that is added is the ``moved`` one, by its ``scales``. Those were fitted to the
-    observations, and so would flatter that choice.
+    The detail counts by the (tile, lane) ``shares`` and by each date's ``scales``.
     """
     dates = values.shape[1]
-    factors, chosen = np.empty((dates, 3, WIDTH)), np.empty((dates, 3, WIDTH))
+    factors = np.empty((dates, 3, WIDTH))
     fit, season_fit = np.empty((dates, WIDTH)), np.empty((dates, WIDTH))
     for tile in range(len(values)):
-        value, weight, season, out = values[tile], weights[tile], seasons[tile], fits[tile]
-        least, best_share = filled(fit, np.inf), filled(fit, 0)
-        for choice in range(len(penalties)):
-            _factorise(weight, penalties[choice], factors)
-            _substitute(value, weight, factors, fit)
-            _substitute(season, weight, factors, season_fit)
-            plain = mixed = seasonal = filled(fit, 0)
-            # The band of the inverse matrix, built backwards, gives each date's leverage.
-            diagonal = beside = below = filled(fit, 0)
-            for date in range(dates - 1, -1, -1):
-                near, far = load(factors, 3 * date + 1), load(factors, 3 * date + 2)
-                first, second = near * diagonal + far * beside, near * beside + far * below
-                below, beside = diagonal, 0 - first
-                diagonal = load(factors, 3 * date) + near * first + far * second
-                free = 1 - diagonal * load(weight, date)
-                counts = load(weight, date) / (free * free)
-                miss = load(value, date) - load(fit, date)
-                season_miss = load(season, date) - load(season_fit, date)
-                plain += counts * miss * miss
-                mixed += counts * miss * season_miss
-                seasonal += counts * season_miss * season_miss
-            share = where(seasonal > 0, clip(mixed / seasonal, 0.0, 1.0), 0)
-            error = plain - share * (2 * mixed - share * seasonal)
-            better = error < least
-            least = where(better, error, least)
-            best_share = where(better, share, best_share)
-            for row in range(3 * dates):
-                factor = load(factors, row)
-                store(chosen, row, where(better, factor, load(chosen, row)) if choice else factor)
-        _substitute(value, weight, chosen, fit)
-        _substitute(moved[tile], weight, chosen, season_fit)
+        _factorise(weights[tile], bands, penalties[tile], factors)
+        _substitute(values[tile], weights[tile], factors, fit)
+        _substitute(seasons[tile], weights[tile], factors, season_fit)
         for date in range(dates):
             row = tile * dates + date
-            detail = load(scales, row) * (load(moved, row) - load(season_fit, date))
-            store(out, date, load(fit, date) + best_share * detail)
+            detail = load(scales, row) * (load(seasons, row) - load(season_fit, date))
+            store(fits, row, load(fit, date) + load(shares, tile) * detail)
 
 
 @kernel
