@@ -10,6 +10,7 @@ They travel in the layer's ``encoding``, with the dask name of the data that the
   file, so a store needs this to keep its other chunks when one tile is fetched again.
 - ``coverage``: the lazy share of each pixel that the polygons behind some fractions cover.
 - ``recipe``: how `features` derived an image.
+- ``gains``: the series that `normalize` was given, with its (time, band) gains and offsets.
 """
 
 from collections.abc import Iterable
@@ -23,7 +24,7 @@ from dask.tokenize import tokenize
 
 from fracdask.engine.windows import Window
 
-Kind = Literal["probe", "levels", "lineage", "coverage", "recipe"]
+Kind = Literal["probe", "levels", "lineage", "coverage", "recipe", "gains"]
 # A token, and the first and last row and column of the chunks that a scene touches.
 Piece = tuple[str, int, int, int, int]
 

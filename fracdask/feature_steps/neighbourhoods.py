@@ -1,14 +1,26 @@
 """Features of the square around each pixel. A new one is a function like these, and a line."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
+import dask.array as da
 import numpy as np
+import xarray as xr
 
-from fracdask.raster.filters import window_mean
+from fracdask.cube.bands import Bands
+from fracdask.cube.grid import Grid
+from fracdask.cube.images import make_image, weight_of
+from fracdask.errors import InputError, require_choice
+from fracdask.feature_steps.textures import glcm_textures
+from fracdask.kernels.raster.cooccurrence import TEXTURES
+from fracdask.options import listed
+from fracdask.raster.filters import over_windows, window_mean
 from fracdask.registries import Registry
 
 # Maps a (..., y, x) block and the side of the square to the same shape. It keeps NaN where it is.
 Neighbourhood = Callable[[np.ndarray, int], np.ndarray]
+Steps: TypeAlias = int | str | Sequence[int | str] | None
 
 NEIGHBOURHOODS: Registry[Neighbourhood] = Registry(
     "neighbourhood feature",
@@ -17,6 +29,7 @@ NEIGHBOURHOODS: Registry[Neighbourhood] = Registry(
         "std": "fracdask.feature_steps.neighbourhoods:window_std",
     },
 )
+_OF_BRIGHTNESS = ("texture", "glcm")
 
 
 def window_std(block: np.ndarray, size: int) -> np.ndarray:
@@ -24,3 +37,54 @@ def window_std(block: np.ndarray, size: int) -> np.ndarray:
     values = block.astype(np.float64)
     variance = window_mean(values**2, size) - window_mean(values, size) ** 2
     return np.sqrt(variance.clip(0)).astype(block.dtype)
+
+
+def spelt_out(neighbourhood: Steps) -> list[str]:
+    """Check the steps of ``neighbourhood=``; a bare size stands for its mean and its spread."""
+    steps = []
+    for step in map(str, listed(neighbourhood)):
+        steps += [f"mean{step}", f"std{step}"] if step.isdecimal() else [step]
+    return list(dict.fromkeys("{}{}".format(*_parsed(step)) for step in steps))
+
+
+def _parsed(step: str) -> tuple[str, int]:
+    if not (parts := re.fullmatch(r"([a-z_]+)(\d+)", step)):
+        raise InputError(f"neighbourhood={step!r} is no statistic and size, such as 'mean5'.")
+    require_choice(NEIGHBOURHOODS.what, parts[1], [*NEIGHBOURHOODS, *_OF_BRIGHTNESS])
+    if (size := int(parts[2])) < 3 or size % 2 == 0:
+        raise InputError(f"neighbourhood={step!r} needs an odd number of pixels, from 3 on.")
+    return parts[1], size
+
+
+def with_neighbourhoods(
+    image: xr.DataArray, steps: Sequence[str], greys: Sequence[float] = ()
+) -> xr.DataArray:
+    """Add `spelt_out` steps after the bands of a normalised image. "glcm" needs ``greys``."""
+    bands, grid, data = Bands.of(image), Grid.of(image), image.data
+    native = np.fmax(bands.resolution, grid.resolution)
+    brightness = data.map_blocks(
+        _brightness, chunks=(*data.chunks[:-3], (1,), *data.chunks[-2:]), dtype=np.float32
+    )
+    arrays, described = [data], [bands]
+    for step in steps:
+        kind, size = _parsed(step)
+        if kind == "glcm":
+            array = glcm_textures(brightness, size, greys)
+            names = [f"{step}_{texture}" for texture in TEXTURES]
+        elif kind == "texture":
+            array, names = over_windows(brightness, window_std, size), [step]
+        else:
+            array = over_windows(data, NEIGHBOURHOODS.load(kind), size)
+            names = [f"{name}_{step}" for name in bands.names]
+        to_corner = size // 2 * 2**0.5 * grid.resolution
+        widened = (native.max() if kind in _OF_BRIGHTNESS else native) + to_corner
+        arrays.append(array)
+        described.append(Bands.named(names, resolution=widened))
+    joined = da.concatenate(arrays, axis=-3).rechunk({-3: -1})
+    times, weight = image.coords.variables.get("time"), weight_of(image)
+    return make_image(joined, grid, Bands.joined(described), times, weight, **image.attrs)
+
+
+def _brightness(block: np.ndarray) -> np.ndarray:
+    # Band by band, since NumPy's order of summing follows a block's shape.
+    return (sum(np.moveaxis(block, -3, 0)) / np.float32(block.shape[-3]))[..., None, :, :]

@@ -1,79 +1,164 @@
-"""Deriving features from an image, by a recipe that samples and models remember."""
+"""Deriving features from an image, by a recipe that samples and models remember.
 
-import re
+A recipe is plain data for JSON. It has the ``bands`` that it starts from, with any ``wavelength``
+and ``fwhm``, and the keys of those steps that it takes, in this order:
+
+1. ``indices``.
+2. ``statistics``, with ``period``, ``start`` and ``months``.
+3. ``neighbourhood``, with the bands that it is taken ``around`` and any range of ``greys``.
+"""
+
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import xarray as xr
 
 from fracdask.cube.bands import Bands, match_bands
 from fracdask.cube.crs import Raster
-from fracdask.cube.grid import Grid, source_of
-from fracdask.cube.images import as_image, make_image, weight_of
+from fracdask.cube.dates import When, dates_of
+from fracdask.cube.grid import source_of
+from fracdask.cube.images import as_image
 from fracdask.cube.probe import select_bands
 from fracdask.cube.provenance import Provenance
 from fracdask.engine.shortcuts import remember
 from fracdask.errors import InputError
-from fracdask.feature_steps.neighbourhoods import NEIGHBOURHOODS
+from fracdask.feature_steps.indices import indices_on, with_indices
+from fracdask.feature_steps.neighbourhoods import Steps, spelt_out, with_neighbourhoods
+from fracdask.feature_steps.textures import grey_range
 from fracdask.options import checked, listed
-from fracdask.raster.filters import over_windows
+from fracdask.series.clouded import without_clouded
+from fracdask.series.composites import Months, months_of, over_time
+from fracdask.series.summaries import Derived
+from fracdask.series.years import YearStart
+
+PERCENTILES = ("p10", "median", "p90")
 
 
 @checked
-def features(image: Raster, *, neighbourhood: str | Sequence[str]) -> xr.DataArray:
-    """Add features to the bands of an image, lazily.
+def features(
+    image: Raster,
+    *,
+    indices: str | Sequence[str] | None = None,
+    statistics: str | Sequence[str] | None = None,
+    period: str | int = "year",
+    months: Months | None = None,
+    start: When | None = None,
+    neighbourhood: Steps = None,
+) -> xr.DataArray:
+    """Derive features from an image or from dated scenes, lazily.
 
-    Samples of the result, and models of those, remember how it was made. So `predict` takes the
-    image itself, or another with its bands. Changing or computing the result ends that.
+    Samples of the result, and models of those, remember how it was made, also through a store. So
+    `predict` takes the raw scenes, or others with their bands. Changing the result ends that.
 
     Parameters
     ----------
     image : xarray.DataArray or xarray.Dataset
-        Each date is treated alone.
-    neighbourhood : str or sequence of str
-        A statistic, "mean" or "std", and the odd side of a square in pixels, as in ``"mean5"``.
-        It is taken of each band, over the pixels with data.
+        One image, or dated scenes. Features can be given again, to add a ``neighbourhood``.
+    indices : str or sequence of str, optional
+        Names or formulas, as in `index`. They are added to the bands of each date.
+    statistics : str or sequence of str, optional
+        Methods of `composite`, which then stand for each band and index; "count" is one band of
+        clear dates. Where a year has several dates the default is ``("p10", "median", "p90")``, and
+        ``()`` keeps the dates. Scenes that have no mask and are cloud throughout are left out.
+    period, months, start : optional
+        Of the statistics, as in `composite`.
+    neighbourhood : int, str or a sequence of them, optional
+        A statistic and the odd side of a square in pixels. ``"mean5"`` and ``"std5"`` are taken of
+        each band, and ``5`` is both. ``"texture5"`` is the spread of the brightness, and
+        ``"glcm5"`` its contrast, homogeneity, entropy and correlation. Gaps are skipped.
 
     Returns
     -------
     xarray.DataArray
-        The image's bands, followed by bands such as ``B04_mean5``. Their ``resolution`` allows for
-        the square, so that folds keep samples which share pixels apart.
+        An image with bands such as ``NDVI``, ``B04_p10`` and ``B04_mean5``. Their ``resolution``
+        allows for the square, so that folds keep samples which share pixels apart.
     """
-    image, steps = as_image(image), list(dict.fromkeys(listed(neighbourhood)))
-    if Provenance.of(image).recipe:
-        raise InputError(f"{source_of(image)} has features already. Ask for all of them at once.")
-    bands, grid = Bands.of(image), Grid.of(image)
-    arrays, described = [image.data], [bands]
-    for step in steps:
-        if not (parsed := re.fullmatch(r"(\D+)(\d+)", str(step))):
-            raise InputError(f"neighbourhood={step!r} is no statistic and size, such as 'mean5'.")
-        size = int(parsed[2])
-        arrays.append(over_windows(image.data, NEIGHBOURHOODS.load(parsed[1]), size))
-        widened = np.fmax(bands.resolution, grid.resolution) + size // 2 * grid.resolution
-        described.append(
-            Bands.named([f"{name}_{step}" for name in bands.names], resolution=widened)
-        )
-    data = da.concatenate(arrays, axis=-3).rechunk({-3: -1})
-    times, weight = image.coords.get("time"), weight_of(image)
-    result = make_image(data, grid, Bands.joined(described), times, weight, **image.attrs)
-    facts = {"wavelength": bands.wavelength, "fwhm": bands.fwhm}
-    recipe = {"bands": list(bands.names), "neighbourhood": steps}
-    recipe |= {name: values.tolist() for name, values in facts.items() if np.isfinite(values).any()}
-    remember(result, "recipe", recipe)
-    return Provenance(recipe=recipe).attach(result)
+    image, steps = as_image(image), spelt_out(neighbourhood)
+    first_day = YearStart.parse(start)
+    timing = {"period": period, "start": f"{first_day.month:02}-{first_day.day:02}"}
+    timed = period != "year" or months is not None
+    if recipe := Provenance.of(image).recipe:
+        if indices or statistics or timed or (steps and "neighbourhood" in recipe):
+            raise InputError(f"{source_of(image)} has features already. Ask for all at once.")
+    else:
+        recipe = _of_bands(Bands.of(image))
+        if indices:
+            recipe["indices"] = list(dict.fromkeys(listed(indices)))
+        if statistics is None and (timed or has_several_dates_a_year(image, first_day)):
+            statistics = PERCENTILES
+        if statistics:
+            recipe |= {"statistics": list(dict.fromkeys(listed(statistics))), **timing}
+            recipe["months"] = None if months is None else months_of(months)
+        elif timed:
+            raise InputError("period= and months= are for statistics. Name some statistics.")
+        image = _of_pixels(image, recipe)
+    if steps:
+        recipe = {**recipe, "neighbourhood": steps, "around": list(Bands.of(image).names)}
+        if any(step.startswith("glcm") for step in steps):
+            recipe["greys"] = grey_range(image)
+        image = with_neighbourhoods(image, steps, recipe.get("greys", ()))
+    return with_recipe(image, recipe)
+
+
+def has_several_dates_a_year(image: xr.DataArray, first_day: YearStart | None = None) -> bool:
+    """Tell dated scenes from one image, and from one image a year."""
+    if image.sizes.get("time", 1) == 1:
+        return False
+    years = (first_day or YearStart()).years_of(dates_of(image))
+    return np.unique(years).size < years.size
+
+
+def with_recipe(image: xr.DataArray, recipe: dict[str, Any] | None) -> xr.DataArray:
+    """Mark a lazy image as the result of a recipe, until its data change."""
+    image = Provenance(recipe=recipe).attach(image)
+    remember(image, "recipe", recipe)
+    return image
 
 
 def by_recipe(image: xr.DataArray, recipe: Mapping[str, Any], needed: Bands) -> xr.DataArray:
-    """Derive the features of a recipe from a normalised image, unless it has those ``needed``."""
-    have = Bands.of(image)
-    if set(needed.names) <= set(have.names):
+    """Take those steps of a recipe that a normalised image lacks for the ``needed`` bands."""
+    have, own = Bands.of(image), Provenance.of(image).recipe or recipe
+    if set(needed.names) <= set(have.names) and own.get("greys") == recipe.get("greys"):
         return image
-    base = Bands.named(
-        recipe["bands"], wavelength=recipe.get("wavelength"), fwhm=recipe.get("fwhm")
+    around = recipe.get("around", ())
+    if {"indices", "statistics"} & set(recipe) and around and set(around) <= set(have.names):
+        image = select_bands(image, have.select(around, source_of(image)))
+    else:
+        base = Bands.named(
+            recipe["bands"], wavelength=recipe.get("wavelength"), fwhm=recipe.get("fwhm")
+        )
+        image = select_bands(image, match_bands(have, base, source_of(image), "the model"))
+        if len(recipe.get("statistics", ())) > 1 and image.sizes.get("time", 1) == 1:
+            raise InputError(
+                f"The model learned from statistics over time, and {source_of(image)} has one "
+                "date. Give the scenes of a whole period, or train a model on single scenes."
+            )
+        # Indices find their colours among the bands as the model knew them.
+        image = _of_pixels(image.assign_coords(base.coords()), recipe)
+    if "neighbourhood" not in recipe:
+        return image
+    return with_neighbourhoods(image, recipe["neighbourhood"], recipe.get("greys", ()))
+
+
+def _of_bands(bands: Bands) -> dict[str, Any]:
+    facts = {"wavelength": bands.wavelength, "fwhm": bands.fwhm}
+    known = {name: values.tolist() for name, values in facts.items() if np.isfinite(values).any()}
+    return {"bands": list(bands.names), **known}
+
+
+def _of_pixels(image: xr.DataArray, recipe: Mapping[str, Any]) -> xr.DataArray:
+    """Take the steps that need no neighbours."""
+    if "statistics" not in recipe:
+        return with_indices(image, recipe.get("indices", ()))
+    dates_of(image)
+    indices, statistics = indices_on(image, recipe.get("indices", ())), recipe["statistics"]
+    return over_time(
+        without_clouded(image),
+        recipe["period"],
+        [name for name in statistics if name != "count"],
+        months=recipe["months"],
+        start=recipe["start"],
+        derived=[Derived(each.name, each.positions, each) for each in indices],
+        count="count" in statistics,
     )
-    image = select_bands(image, match_bands(have, base, source_of(image), "the model"))
-    image = Provenance().attach(image.assign_coords(band=list(base.names)))
-    return features(image, neighbourhood=recipe["neighbourhood"])

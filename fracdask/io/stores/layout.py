@@ -6,7 +6,7 @@ import hashlib
 import json
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask.array as da
@@ -57,6 +57,8 @@ def plan_store(data: xr.Dataset | xr.DataArray, compact: bool, overviews: bool) 
     _require_names(dataset)
     traced = {name: recall(layer, "lineage") for name, layer in dataset.variables.items()}
     provenance = Provenance.find(data)
+    if provenance and isinstance(data, xr.DataArray) and _is_raster(data.variable):
+        provenance = replace(provenance, recipe=recall(data, "recipe"))  # none once changed
     training = provenance and provenance.training
     dataset = dataset if provenance is None else provenance.attach(dataset)
     dataset = _georeferenced(dataset.drop_encoding())

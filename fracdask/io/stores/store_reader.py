@@ -152,6 +152,7 @@ def read_store(place: Place, overview: int) -> xr.Dataset | xr.DataArray:
     if record.array is not None:
         result = dataset[record.array or UNNAMED]
         result.name = record.array or None
+        remember(result, "recipe", provenance.recipe if provenance and result.chunks else None)
     result.encoding["source"] = str(place)
     return result
 
