@@ -17,6 +17,7 @@ from fracdask.models.output_layers import Applicability, IntervalLevel
 from fracdask.options import among, checked, with_options_of
 from fracdask.reference.sampling import reference_samples
 from fracdask.reference.sources import Reference, ReferenceOptions
+from fracdask.workflows.dated_scenes import FEATURES, features_of_scenes, stored_features
 from fracdask.workflows.outcome import Outcome
 from fracdask.workflows.pipeline import (
     STORES,
@@ -60,7 +61,8 @@ def map_fractions(
     Parameters
     ----------
     image : path, list of paths or xarray.DataArray
-        The imagery.
+        The imagery. Dated scenes are mapped by their `features`, which are kept as
+        ``features.zarr``, unless the reference is of single days.
     reference : path or object, or a list of them
         Class maps, fraction rasters, polygons, lines, points or tables. If it holds only pure
         pixels, the model is trained on mixtures of them.
@@ -125,8 +127,14 @@ class _FractionJob(Job):
     ) -> None:
         super().__init__(opened(source, options.reading), options)
         self.source, self.reference, self.referencing = source, reference, referencing
+        self.of_scenes = features_of_scenes(self.image, reference, referencing)
+
+    def outputs(self) -> list[str]:
+        return [*super().outputs(), *([] if self.of_scenes is None else [FEATURES])]
 
     def sample(self, out: Path) -> xr.Dataset:
+        if self.of_scenes is not None:
+            self.image = stored_features(self.of_scenes, self.image, out)
         reading = {"answer": self.answer, "seed": self.options.seed, **self.referencing}
         samples = reference_samples(self.image, self.reference, **reading)
         if self.answer not in samples:
