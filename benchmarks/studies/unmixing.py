@@ -54,9 +54,7 @@ METHODS: dict[str, Method] = {
     "mesma": fd.mesma,
     "usual recipe": usual_recipe,
     "synthesize, train": by_hand,
-    "robust, regression alone": partial(fd.unmix_synthetic, blend=0),
-    "robust": partial(fd.unmix_synthetic, recipe="robust"),
-    "plain": partial(fd.unmix_synthetic, recipe="plain"),
+    "synthetic": fd.unmix_synthetic,
 }
 
 
@@ -74,7 +72,7 @@ def main(data: Path, parts: list[str]) -> None:
     """Print the tables of the ``parts`` named."""
     tables = {}
     if "development" in parts:
-        quick = {name: METHODS[name] for name in ("unmix", "unmix, shade", "robust", "plain")}
+        quick = {name: METHODS[name] for name in ("unmix", "unmix, shade", "synthetic")}
         means = [scores(scene, quick)["mean"].rename(name) for name, scene in development(data)]
         tables["Development scenes"] = pd.DataFrame(means).groupby(level=0, sort=False).mean()
     if "jasper" in parts:

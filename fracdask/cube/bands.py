@@ -266,11 +266,11 @@ def _match_one(have: Bands, need: Bands, index: int) -> int | None:
     return named
 
 
-def match_bands(have: Bands, need: Bands, source: str, owner: str) -> list[int]:
-    """Return the position in ``have`` of each band in ``need``, by wavelength or by name.
+def find_bands(have: Bands, need: Bands, source: str, owner: str) -> list[int | None]:
+    """Return the position in ``have`` of each band in ``need``, or None where there is none.
 
-    Position is used only when one side has neither and the counts agree. ``source`` and
-    ``owner`` name the two sides in the error.
+    Bands match by wavelength or by name. Position is used only when one side has neither and the
+    counts agree. ``source`` and ``owner`` name the two sides in the error.
     """
     have, need = have.recognised(), need.recognised()
     if _numbers_may_differ(have, need):
@@ -280,8 +280,7 @@ def match_bands(have: Bands, need: Bands, source: str, owner: str) -> list[int]:
             "what they are with wavelengths= (--wavelengths), or by colour with names= (--names)."
         )
     found = [_match_one(have, need, index) for index in range(len(need))]
-    positions = [position for position in found if position is not None]
-    matched = len(set(positions)) == len(need)
+    found = [None if position in found[:i] else position for i, position in enumerate(found)]
     if have.anonymous or need.anonymous:
         if len(have) != len(need):
             raise InputError(
@@ -289,12 +288,17 @@ def match_bands(have: Bands, need: Bands, source: str, owner: str) -> list[int]:
                 "names or wavelengths on both to match them by. Choose bands with bands= "
                 "(--bands), or name them with names= (--names)."
             )
-        return positions if matched else list(range(len(need)))
-    if not matched:
-        missing = [n for i, n in enumerate(need.names) if found[i] in (None, *found[:i])]
+        return list(range(len(need))) if None in found else found
+    return found
+
+
+def match_bands(have: Bands, need: Bands, source: str, owner: str) -> list[int]:
+    """Do as `find_bands`, but refuse bands that lack any of those needed."""
+    found = find_bands(have, need, source, owner)
+    if missing := [name for name, at in zip(need.names, found, strict=True) if at is None]:
         raise InputError(
             f"{source} lacks {len(missing)} of the {len(need)} bands of {owner}: "
             f"{listing(missing)}. Its {len(have)} bands are {listing(have.names)}. If those are "
             "the same bands, say so with names= or wavelengths= (--names, --wavelengths)."
         )
-    return positions
+    return [position for position in found if position is not None]

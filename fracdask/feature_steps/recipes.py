@@ -125,9 +125,7 @@ def by_recipe(image: xr.DataArray, recipe: Mapping[str, Any], needed: Bands) -> 
     if {"indices", "statistics"} & set(recipe) and around and set(around) <= set(have.names):
         image = select_bands(image, have.select(around, source_of(image)))
     else:
-        base = Bands.named(
-            recipe["bands"], wavelength=recipe.get("wavelength"), fwhm=recipe.get("fwhm")
-        )
+        base = source_bands(recipe)
         image = select_bands(image, match_bands(have, base, source_of(image), "the model"))
         if len(recipe.get("statistics", ())) > 1 and image.sizes.get("time", 1) == 1:
             raise InputError(
@@ -139,6 +137,12 @@ def by_recipe(image: xr.DataArray, recipe: Mapping[str, Any], needed: Bands) -> 
     if "neighbourhood" not in recipe:
         return image
     return with_neighbourhoods(image, recipe["neighbourhood"], recipe.get("greys", ()))
+
+
+def source_bands(recipe: Mapping[str, Any]) -> Bands:
+    """Return the bands that a recipe starts from."""
+    facts = {name: recipe.get(name) for name in ("wavelength", "fwhm")}
+    return Bands.named(recipe["bands"], **facts)
 
 
 def _of_bands(bands: Bands) -> dict[str, Any]:

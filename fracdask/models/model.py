@@ -25,6 +25,7 @@ from fracdask.models.fraction_intervals import FractionIntervals
 from fracdask.models.intervals import Errors, Intervals
 from fracdask.models.kernel_machines import KernelMachine, Neighbours, OneAgainstOne
 from fracdask.models.least_squares import LeastSquares, RegressionSummary
+from fracdask.models.library_ensemble import KeptLibrary, LibraryEnsemble, SoftLogarithm
 from fracdask.models.output_layers import Request, predict_layers
 from fracdask.models.predictors import (
     Activation,
@@ -78,6 +79,7 @@ class Model(Displayed):
     locations: TrainingLocations | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
     recipe: dict[str, Any] | None = None
+    examples: np.ndarray | None = None  # (band, sample) features of some training samples
 
     def __repr__(self) -> str:
         return f"<Model {self.learner}: {len(self.bands)} bands to {self.answer} of {self.names}>"
@@ -246,7 +248,7 @@ _PARTS: model_file.Tags = {
     "Model": (
         Model,
         "learner answer names bands predictor magnitudes regions importance domain intervals "
-        "places provenance recipe",
+        "places provenance recipe examples",
     ),
     "Activation": (Activation, "name"),
     "Bands": (Bands, "names wavelength fwhm resolution"),
@@ -257,11 +259,13 @@ _PARTS: model_file.Tags = {
     "Errors": (Errors, "knots log_sizes slope scores"),
     "FractionIntervals": (FractionIntervals, "true predicted"),
     "Intervals": (Intervals, "errors fractions"),
+    "KeptLibrary": (KeptLibrary, "spectra bands covers settings"),
     "KernelMachine": (KernelMachine, "centres weights intercept gamma degree coef0 precise"),
     "LeastSquares": (
         LeastSquares,
         "weights intercept centre inverse_scatter rank fitted residuals",
     ),
+    "LibraryEnsemble": (LibraryEnsemble, "regressors spectra membership lit blend library"),
     "Linear": (Linear, "weights intercept"),
     "Neighbours": (Neighbours, "centres values count by_distance"),
     "Network": (Network, "steps"),
@@ -269,6 +273,7 @@ _PARTS: model_file.Tags = {
     "PolygonRegions": (PolygonRegions, "names crs outlines"),
     "RasterRegions": (RasterRegions, "names crs shape transform starts numbers"),
     "Shares": (Shares, "sums_to_one present"),
+    "SoftLogarithm": (SoftLogarithm, "knee"),
     "Space": (Space, "centre weights axes"),
     "Stack": (Stack, "members"),
     "Standardise": (Standardise, "centre spread"),

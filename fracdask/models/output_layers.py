@@ -16,6 +16,7 @@ from fracdask.engine.pixels import Layer
 from fracdask.errors import InputError, notify, require_choice
 from fracdask.models.fraction_intervals import FractionIntervals
 from fracdask.models.intervals import Intervals
+from fracdask.models.library_ensemble import LibraryEnsemble
 from fracdask.models.predictors import AGREEMENT
 from fracdask.options import listed
 from fracdask.registries import Registry
@@ -38,6 +39,7 @@ OUTPUT_LAYERS: Registry[OutputLayer] = Registry(
         "agreement": "fracdask.models.output_layers:_AGREEMENT",
         "interval": "fracdask.models.output_layers:_INTERVAL",
         "applicable": "fracdask.models.output_layers:_APPLICABLE",
+        "spread": "fracdask.models.output_layers:_SPREAD",
     },
 )
 
@@ -109,6 +111,7 @@ class Prediction:
     request: Request
     pixels: np.ndarray
     values: np.ndarray
+    spread: np.ndarray | None = None
 
     @functools.cached_property
     def dissimilarity(self) -> np.ndarray:
@@ -119,7 +122,10 @@ class Prediction:
 
 def predict_layers(pixels: np.ndarray, request: Request) -> list[np.ndarray]:
     """Compute the layers of a request for complete (band, pixel) features."""
-    prediction = Prediction(request, pixels, request.model.predictor(pixels))
+    if isinstance(predictor := request.model.predictor, LibraryEnsemble):
+        prediction = Prediction(request, pixels, *predictor.with_spread(pixels))
+    else:
+        prediction = Prediction(request, pixels, predictor(pixels))
     return [array for output in request.outputs for array in output.compute(prediction)]
 
 
@@ -203,6 +209,18 @@ def _describe_applicable(request: Request) -> list[Layer]:
     return [APPLICABLE.layer("applicable")]
 
 
+def _has_spread(model: Model) -> bool:
+    return isinstance(model.predictor, LibraryEnsemble)
+
+
+def _describe_spread(request: Request) -> list[Layer]:
+    if not _has_spread(request.model):
+        raise InputError("Only a model of a library gives a spread. Ask for interval= instead.")
+    attrs = {"long_name": "standard deviation among the ensemble's members", "units": "1"}
+    return [Layer("spread", "cover", request.model.names, attrs=attrs)]
+
+
+_SPREAD = OutputLayer(_describe_spread, lambda p: [np.asarray(p.spread)], _has_spread)
 _ANSWER = OutputLayer(_describe_answer, _answer, lambda model: True)
 _PROBABILITY = OutputLayer(_describe_probability, lambda p: [p.values], _has_probability)
 _AGREEMENT = OutputLayer(

@@ -19,9 +19,11 @@ from fracdask.cube.scale import require_same_scale
 from fracdask.engine.pixels import map_pixels
 from fracdask.errors import InputError, listing
 from fracdask.feature_steps.recipes import by_recipe
+from fracdask.models.library_ensemble import LibraryEnsemble
 from fracdask.models.model import Model
 from fracdask.models.output_layers import Applicability, IntervalLevel, Request, predict_layers
 from fracdask.models.predictors import Foreign
+from fracdask.models.transfer import transferred
 from fracdask.options import checked
 
 if TYPE_CHECKING:
@@ -43,7 +45,8 @@ def predict(
     ----------
     image : xarray.DataArray or xarray.Dataset
         Its bands are matched to the model's by wavelength or name. Each date is mapped alone.
-        The `features` that the model was trained on are derived from it.
+        The `features` that the model was trained on are derived from it. A few bands may be
+        missing or shifted; a notice says what was done.
     model : Model or fitted scikit-learn estimator
         An estimator gives exactly what its ``predict`` would: ``quantity`` or ``label``.
     interval : float or "auto", optional
@@ -64,7 +67,8 @@ def predict(
     """
     image = as_image(image)
     model = model if isinstance(model, Model) else _wrap(model, image)
-    lean = dataclasses.replace(model, locations=None, provenance={})
+    image, model = transferred(image, model)
+    lean = dataclasses.replace(model, locations=None, provenance={}, examples=None)
     request = Request.of(lean, interval, applicability, layers)
     described = request.layers
     image = _fitted_to(image, model)
@@ -119,7 +123,9 @@ def _fitted_to(image: xr.DataArray, model: Model) -> xr.DataArray:
             f"{source_of(image)} holds no data in {listing(image['band'].values[empty])}, which "
             "the model needs. Train a model without those bands."
         )
-    if model.magnitudes is not None:
+    if ensemble := model.predictor.find(LibraryEnsemble):
+        ensemble.require_scale_of(image)
+    elif model.magnitudes is not None:
         require_same_scale(image, pixels, model.magnitudes, "the model's training data")
     return image
 

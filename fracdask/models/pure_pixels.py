@@ -10,7 +10,7 @@ from fracdask.models.training_set import TrainingSet
 from fracdask.unmixing.synthesis import synthesize
 
 # Spectra from the image itself need less variation than a library from elsewhere.
-_SAME_IMAGE: dict[str, Any] = {"shade": 0.2, "tilt": 0.03, "noise": 0.02}
+SLIGHT_VARIATION: dict[str, Any] = {"shade": 0.2, "tilt": 0.03, "noise": 0.02}
 
 
 CAVEAT = (
@@ -31,7 +31,7 @@ def only_pure(samples: xr.Dataset) -> bool:
 def mixed(task: TrainingSet, seed: int) -> TrainingSet:
     """Replace pure samples by mixtures of them. Each fold does so with its own samples alone."""
     with collected_notices(shown=False):
-        mixtures = synthesize(task.samples, seed=seed, **_SAME_IMAGE)
+        mixtures = synthesize(task.samples, seed=seed, **SLIGHT_VARIATION)
     return task.on(
         mixtures.reindex(cover=task.names, band=task.samples["band"].values, fill_value=0)
     )

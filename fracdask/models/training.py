@@ -32,22 +32,24 @@ from fracdask.models.predictors import Chain, Predictor, Take
 from fracdask.models.pure_pixels import CAVEAT, mixed, only_pure
 from fracdask.models.regions import ByRegion, Regions, as_regions
 from fracdask.models.table_rows import pixels_of_table
-from fracdask.models.training_set import TrainingSet
+from fracdask.models.training_set import TrainingSet, thin
 from fracdask.models.tuning import random_search
 from fracdask.options import refuse_near_misses
 from fracdask.scoring.cross_validation import out_of_fold, settings_of
 from fracdask.scoring.folds import inner_folds, resolve_kind
 
 _FOLD_SAMPLES = 10_000  # trained on in a calibration fold, so that the folds cost little
+_EXAMPLES = 1000  # kept, to estimate the bands that an image lacks
 
 
 _ONLY_PURE = "it was trained on pure pixels only. Train on mixed ones too"
 
 
 def train(
-    samples: xr.Dataset,
+    samples: xr.Dataset | xr.DataArray,
     learner: LearnerLike | None = None,
     *,
+    like: xr.DataArray | xr.Dataset | None = None,
     regions: ZoneSource | None = None,
     region_field: str | None = None,
     tune: int = 0,
@@ -61,12 +63,15 @@ def train(
 
     Parameters
     ----------
-    samples : xarray.Dataset
-        As from `sample`.
+    samples : xarray.Dataset or xarray.DataArray
+        As from `sample`. Or a library: ``params`` then also takes the options of
+        `unmix_synthetic`, and the model's maps have a ``spread``.
     learner : str, scikit-learn estimator or `vote`, optional
         "forest", "binned_forest", "linear", "ridge", "pls", "boosting", "svm", "kernel_ridge",
         "knn", "mlp", "auto" or "vote". An estimator is cloned, never changed. By default "auto"
         for fractions; and "forest" for labels and quantities, or with ``tune`` or ``params``.
+    like : xarray.DataArray or xarray.Dataset, optional
+        The image whose bands a library is trained for. Pure samples then count as a library.
     regions : class map, polygons or path, optional
         Fit one model per region. The model keeps the regions, and maps nothing outside them.
     region_field : str, optional
@@ -91,6 +96,12 @@ def train(
     Model
     """
     refuse_near_misses(params, train)
+    if like is not None or isinstance(samples, xr.DataArray):
+        from fracdask.models.library_training import train_on_library
+
+        if regions is not None or region_field or tune or select or not mixtures:
+            raise InputError("regions=, tune=, select= and mixtures= are not for a library.")
+        return train_on_library(samples, like, learner, seed, params)
     learner, params = choose_learner(learner, answer_of(samples), params, tune)
     options = dict(zip(NOT_PARAMETERS, (regions, region_field, select, mixtures), strict=True))
     samples, params = prepare(samples, params | options)
@@ -304,6 +315,7 @@ def calibrated(model: Model, task: TrainingSet, held_out: OutOfFold, seed: int) 
         domain=domain,
         intervals=_intervals(task, held_out, dissimilarity),
         locations=locations,
+        examples=pixels[:, thin(task.targets, _EXAMPLES, seed)].astype(np.float32),
     )
 
 

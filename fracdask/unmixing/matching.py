@@ -9,7 +9,6 @@ from fracdask.cube.bands import Bands, match_bands
 from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image, screened
 from fracdask.cube.libraries import (
-    BROAD_BANDS,
     as_library,
     band_labels,
     complete_bands,
@@ -27,7 +26,12 @@ from fracdask.cube.scale import (
 )
 from fracdask.engine.shortcuts import remember
 from fracdask.errors import InputError, listing, notify
-from fracdask.unmixing.spectral_resampling import band_weights, resample_image, resample_library
+from fracdask.unmixing.spectral_resampling import (
+    band_weights,
+    is_far_finer,
+    resample_image,
+    resample_library,
+)
 
 MOST_SPECTRA = 4000
 _LIKE_SHAPE = np.cos(0.2)  # of the angle between a pixel and a spectrum
@@ -58,7 +62,7 @@ def match_library(
             f"{source_of(image)} and {source_of(library)} share only {shared} of their bands, too "
             f"few to tell {covers} covers apart. Check the wavelengths, or use another library."
         )
-    _require_one_scale(image, library, *(_EXACT_GAINS if exact else _GAINS))
+    require_one_scale(image, library, exact)
     # A map keeps no weights for the statistics over time that follow.
     return screened(image) if "time" in image.dims else image, library
 
@@ -69,7 +73,7 @@ def _on_bands(image: xr.DataArray, names: np.ndarray) -> xr.DataArray:
 
 def _by_wavelength(image: xr.DataArray, library: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
     library_bands, other = Bands.of(library), Bands.of(image)
-    if len(library_bands) <= BROAD_BANDS and len(other) > 2 * BROAD_BANDS:
+    if is_far_finer(other, library_bands):
         # A few broad bands cannot say what lies within them, so the image is made coarser.
         library = library.isel(band=complete_bands(library))
         library_bands, pixels = Bands.of(library), probe(image)
@@ -118,7 +122,9 @@ def _without_zeroed_bands(image: xr.DataArray) -> xr.DataArray:
     return select_bands(image, np.flatnonzero(~zeroed).tolist())
 
 
-def _require_one_scale(image: xr.DataArray, library: xr.DataArray, low: float, high: float) -> None:
+def require_one_scale(image: xr.DataArray, library: xr.DataArray, exact: bool = False) -> None:
+    """Refuse an image and a library of the same bands that are on different scales."""
+    low, high = _EXACT_GAINS if exact else _GAINS
     spectra, pixels, source = library.values, probe(image), source_of(library)
     lengths, names = np.linalg.norm(spectra, axis=1), library["spectrum"].values
     if (faint := lengths <= 1e-3 * lengths.max()).any():
@@ -127,6 +133,8 @@ def _require_one_scale(image: xr.DataArray, library: xr.DataArray, low: float, h
             f"{listing(names[faint])}. If they stand for shade, remove them and pass shade=True "
             "(--shade). Otherwise the spectra are on different scales: bring them to one."
         )
+    if _is_noise_about_zero(pixels, spectra):
+        return
     require_same_scale(image, pixels, magnitudes(spectra.T), source, _LIBRARY_REMEDY)
     pixels = pixels[:, :: 1 + pixels.shape[1] // 256]
     pixels = pixels[:, np.isfinite(pixels).all(axis=0) & pixels.any(axis=0)].astype(np.float64)
@@ -161,6 +169,15 @@ def _require_one_scale(image: xr.DataArray, library: xr.DataArray, low: float, h
             f"{_LIBRARY_REMEDY.format(inverse=1 / factor)}. If the scene is just that dark or "
             "bright, unmix with constraint='nonnegative' and shade=True."
         )
+
+
+def _is_noise_about_zero(pixels: np.ndarray, spectra: np.ndarray) -> bool:
+    """Tell whether (band, pixel) values are those of clear water, which show no scale."""
+    pixels = pixels[:, np.isfinite(pixels).all(axis=0)]
+    if not pixels.size or np.median((pixels < 0).mean(axis=1)) < 0.05:
+        return False
+    typical = np.median(spectra)
+    return bool(typical / 100 < np.quantile(np.abs(pixels), 0.95) < typical / 4)
 
 
 def _require_no_offset(

@@ -11,7 +11,13 @@ import xarray as xr
 from fracdask.cube.bands import Bands, to_nanometres
 from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image, map_bands
-from fracdask.cube.libraries import as_library, band_labels, complete_bands, with_spectra
+from fracdask.cube.libraries import (
+    BROAD_BANDS,
+    as_library,
+    band_labels,
+    complete_bands,
+    with_spectra,
+)
 from fracdask.cube.probe import drop_empty_bands
 from fracdask.cube.sensors import SENSORS
 from fracdask.errors import InputError, listing, notify, unknown
@@ -125,6 +131,11 @@ def band_weights(source: Bands, target: Bands) -> np.ndarray:
             response = Response.approximate(target.wavelength[row], target.fwhm[row])
             weights[row] = sampling.weights(response)
     return weights
+
+
+def is_far_finer(bands: Bands, other: Bands) -> bool:
+    """Tell whether some bands are a spectrometer's, and the ``other`` a few broad ones."""
+    return len(other) <= BROAD_BANDS and len(bands) > 2 * BROAD_BANDS
 
 
 def without_bands(weights: np.ndarray, usable: np.ndarray) -> np.ndarray:

@@ -56,14 +56,11 @@ def test_jasper_ridge_with_a_foreign_library(data):
     assert scene.errors(fd.unmix_synthetic(scene.image, scene.library)["fraction"]).mean() < 0.05
 
 
-@pytest.mark.parametrize(
-    ("recipe", "mean", "impervious"), [("robust", 0.09, 0.132), ("plain", 0.087, 0.125)]
-)
-def test_berlin_from_the_library_alone(data, recipe, mean, impervious):
+def test_berlin_from_the_library_alone(data):
     scene = berlin(data)
     assert scene.truth[0].count() == 597
-    errors = scene.errors(fd.unmix_synthetic(scene.image, scene.library, recipe=recipe)["fraction"])
-    assert errors.mean() <= mean and errors.sel(cover="impervious") <= impervious
+    errors = scene.errors(fd.unmix_synthetic(scene.image, scene.library)["fraction"])
+    assert errors.mean() <= 0.082 and errors.sel(cover="impervious") <= 0.125
 
 
 def test_berlin_in_sentinel_2_bands_beats_the_usual_recipe(data):

@@ -149,7 +149,7 @@ _LIMITS |= {"max_rmse": 0.025, "min_gain": 0.007}
 _METHODS = {
     "linear": ("unmix", ("constraint", "shade", "normalize", "residuals")),
     "mesma": ("mesma", ("levels", *_LIMITS, "residuals")),
-    "synthetic": ("unmix_synthetic", ("recipe", "learner", "blend", "seed", "applicability")),
+    "synthetic": ("unmix_synthetic", ("learner", "blend", "seed", "applicability")),
 }
 
 
@@ -177,10 +177,6 @@ _METHODS = {
     **{
         key: {"type": float, "help": f"mesma.  [default: {limit}]"}
         for key, limit in _LIMITS.items()
-    },
-    recipe={
-        "type": click.Choice(["robust", "plain"]),
-        "help": "synthetic: plain trusts the library's calibration.  [default: robust]",
     },
     learner={"help": "synthetic: the regressor.  [default: kernel_ridge]"},
     blend={"type": float, "help": "synthetic: the weight of unmixing in the average."},
