@@ -1,6 +1,6 @@
 """How often each stated interval holds and each test fires: the tables of docs/rates.md.
 
-python -m benchmarks.studies.rates DATA [trends] [errors] [classes] [areas] [change] [pixels]
+python -m benchmarks.studies.rates DATA [STUDY ...]
 """
 
 import sys
@@ -15,7 +15,9 @@ from scipy.signal import lfilter
 
 import fracdask as fd
 from fracdask.cube.grid import Grid
+from fracdask.models.least_squares import LeastSquares
 from fracdask.scoring.clusters import error_intervals
+from fracdask.scoring.survey import student_quantile
 
 Row = tuple[str, str, str, str]  # the statement, its nominal and measured rate, and width or power
 DRAWS = 100
@@ -130,6 +132,18 @@ def classes(_: Path) -> Iterator[Row]:
 
     false, found = fires(0), fires(0.2)
     yield "`kappa_z`, 100 independent samples", "5%", f"{false:.1%}", f"power {found:.0%} for 0.2"
+    group = np.arange(20).repeat(20)
+
+    def fires_in_groups(kappa: float) -> float:
+        cells = kappa * np.diag(shares) + (1 - kappa) * np.outer(shares, shares)
+        # Four fifths of a group's pixels share its cell of the matrix.
+        drawn = random.choice(9, (2, 1000, group.size), p=cells.ravel())
+        drawn = np.where(random.random(drawn[0].shape) < 0.8, drawn[0][:, group], drawn[1])
+        matrices = (fd.ErrorMatrix.from_labels(*np.divmod(one, 3), groups=group) for one in drawn)
+        return np.mean([abs(matrix.kappa_z) > 1.96 for matrix in matrices])
+
+    false, found = fires_in_groups(0), fires_in_groups(0.4)
+    yield "`kappa_z`, 20 groups of 20", "5%", f"{false:.1%}", f"power {found:.0%} for 0.4"
 
 
 def real_ground(data: Path) -> Iterator[tuple[str, xr.DataArray, xr.Dataset]]:
@@ -204,6 +218,41 @@ def areas(data: Path) -> Iterator[Row]:
                 width = (table["upper"] - table["lower"]).mean() / ground
                 rate = f"{held.mean():.0%}" + (f", least {held.min():.0%}" if len(held) > 1 else "")
                 yield f"{name}, {kind}", "95%", rate, f"{width:.1%} of the ground"
+
+
+def regression(data: Path) -> Iterator[Row]:
+    """Fit the commonest cover to three bands in 500 draws, against the fit of all the ground."""
+    random = np.random.default_rng(0)
+    for name, image, truth in _surveyed(data):
+        ground = fd.sample(image.isel(band=[2, 3, 4]), truth)
+        features, shares = ground["features"].values, ground["fraction"].values
+        target = shares[:, [shares.mean(axis=0).argmax()]]
+        whole, size = LeastSquares.fit(features, target), 5 * Grid.of(image).resolution
+        patch = pd.factorize(ground["x"].values // size + 1j * (ground["y"].values // size))[0]
+        members, places = pd.Series(patch).groupby(patch).indices, features[:: len(features) // 50]
+        for kind in ("300 pixels", "30 patches"):
+            held, widths = [], []
+            for _ in range(500):
+                rows, cluster = random.integers(len(patch), size=300), np.arange(300)
+                if kind == "30 patches":
+                    drawn = [members[number] for number in random.integers(len(members), size=30)]
+                    rows, cluster = np.concatenate(drawn), np.arange(30).repeat([*map(len, drawn)])
+                fit = LeastSquares.fit(features[rows], target[rows])
+                fit = fit.allowing_for(features[rows], cluster)
+                band = pd.DataFrame(fit.confidence_band(places, 0, 0.95))
+                errors = np.sqrt(np.diag(fit.covariance(0))[1:])
+                t = np.abs(fit.weights[0] - whole.weights[0]) / errors
+                false = np.mean(t > student_quantile(0.95, fit.test_df))
+                held.append([false, _holds(band, whole(places.T)[0]).mean()])
+                widths.append(
+                    [
+                        errors.mean() / np.abs(whole.weights).mean(),
+                        np.mean(band["upper"] - band["lower"]),
+                    ]
+                )
+            (false, holds), (error, width) = np.mean(held, axis=0), np.mean(widths, axis=0)
+            yield f"{name}, {kind}: `p`", "5%", f"{false:.1%}", f"error {error:.0%} of a weight"
+            yield f"{name}, {kind}: `confidence_band`", "95%", f"{holds:.0%}", f"{width:.2f} wide"
 
 
 def pixels(data: Path) -> Iterator[Row]:
@@ -283,7 +332,8 @@ def change(_: Path) -> Iterator[Row]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", fd.Notice)
-    studies = {study.__name__: study for study in (trends, errors, classes, areas, change, pixels)}
+    known = trends, errors, classes, areas, change, pixels, regression
+    studies = {study.__name__: study for study in known}
     for chosen in sys.argv[2:] or studies:
         print(
             f"\n{chosen}\n\n| statement | nominal | measured | width or power |\n|---|---|---|---|"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,11 @@ from fracdask.accuracy.mapped_areas import mapped_areas
 from fracdask.accuracy.pairs import Pairs
 from fracdask.accuracy.sampling_design import is_designed, weighted
 from fracdask.cube.crs import Raster
+from fracdask.cube.dates import dates_of
 from fracdask.cube.samples import OUTLINE
 from fracdask.errors import OptionError, listing, notify
 from fracdask.io.paths import PathLike
+from fracdask.io.tables.area_tables import NO_SKILL_BASIS
 from fracdask.io.zones import Zones, ZoneSource, placed_zones
 from fracdask.models.model import Model
 from fracdask.options import with_options_of, without_none
@@ -73,10 +74,12 @@ def area(
     -------
     pandas.DataFrame
         For each ``time``, ``zone`` and ``cover`` its ``km2``, beside the ``mapped_km2`` and
-        ``missing_km2`` of that ground. A dated map adds ``common_km2``, over the pixels that are
-        valid at every time. A probability sample adds ``lower``, ``upper``, ``standard_error``,
+        ``missing_km2`` of that ground, and its ``percent`` of the mapped ground. A dated map adds
+        ``common_km2``, over the pixels that are valid at every time.
+        A probability sample adds ``lower``, ``upper``, ``standard_error``,
         ``uncorrected_km2`` and the ``n`` samples used; for fractions ``label_worth``, and for
-        labels the accuracies of `ErrorMatrix.areas`.
+        labels the accuracies of `ErrorMatrix.areas`. ``basis`` says whether a row is "corrected"
+        or as "mapped", and columns ``response_…`` hold what calibrates its `trend`.
     """
     answer = MapValues.of(map, model)
     answer = answer.normalized() if normalize else answer
@@ -89,23 +92,31 @@ def area(
     ground = table.pop("common_ground_km2").groupby("zone").first().to_numpy()
     if samples is not None:
         table = corrected(table, answer, zones, samples, design, level, seed, options)
-    table = _labelled(table, answer, zones)
-    if answer.times is not None and answer.kind == "fraction" and answer.provenance.training:
-        table.attrs |= _for_trends(answer, zones, ground)
-    return table
+    table["percent"] = 100 * ratio(table["km2"].to_numpy(), table["mapped_km2"].to_numpy())
+    table["basis"] = _basis(table, answer)
+    if answer.times is not None and answer.kind == "fraction" and "lower" not in table:
+        table = table.join(_response_columns(table.index, answer, zones, ground))
+    return _labelled(table, answer, zones)
 
 
-def _for_trends(answer: MapValues, zones: Zones | None, ground: np.ndarray) -> dict[str, Any]:
-    """Return, as plain data, what `trend` must know of the map's model."""
-    assert answer.provenance.training is not None
-    rows = [
-        {
-            "key": {"cover": cover} | ({"zone": str(zones.names[zone])} if zones else {}),
-            "response": asdict(response),
-        }
-        for (zone, cover), response in responses(answer, zones, ground).items()
-    ]
-    return {"responses": rows, "unskilled": answer.provenance.training.unskilled}
+def _basis(table: pd.DataFrame, answer: MapValues) -> np.ndarray:
+    training = answer.provenance.training
+    unskilled = table.index.isin(training.unskilled if training else [], level="cover")
+    corrected = table.get("lower", pd.Series(np.nan, table.index)).notna()
+    return np.select([corrected, unskilled], ["corrected", NO_SKILL_BASIS], "mapped")
+
+
+def _response_columns(
+    rows: pd.Index, answer: MapValues, zones: Zones | None, ground: np.ndarray
+) -> pd.DataFrame:
+    """Tabulate how the map follows true change, where `trend` can calibrate it by that."""
+    keys, years = rows.to_frame(), dates_of(answer.map).year
+    parts = [pd.DataFrame(index=rows[:0])]
+    for (zone, cover), response in responses(answer, zones, ground).items():
+        if response.clear:
+            steps = keys["time"][(keys["zone"] == zone) & (keys["cover"] == cover)]
+            parts.append(pd.DataFrame(response.columns(steps.map(years.__getitem__))))
+    return pd.concat(parts)
 
 
 def _labelled(table: pd.DataFrame, answer: MapValues, zones: Zones | None) -> pd.DataFrame:

@@ -160,9 +160,10 @@ class Accuracy(Displayed):
         """The error matrix of labels, averaged over repeats; None for other answers."""
         if not self.of_labels:
             return None
-        each = [_matrix(run) for run in self.runs]
+        each = [_matrix(run, clusters_of(run)) for run in self.runs]
         counts, shares = np.mean([(one.counts, one.shares) for one in each], axis=0)
-        return ErrorMatrix(counts, each[0].classes, weighted=shares)
+        effect = float(np.mean([one.design_effect for one in each]))
+        return ErrorMatrix(counts, each[0].classes, weighted=shares, design_effect=effect)
 
     @property
     def summary(self) -> pd.Series:
@@ -301,9 +302,9 @@ def _by_area(run: xr.Dataset) -> xr.Dataset:
     return run.assign_coords(weight=run["pixels"] * run.coords.get("weight", 1))
 
 
-def _matrix(run: xr.Dataset) -> ErrorMatrix:
+def _matrix(run: xr.Dataset, groups: np.ndarray | None = None) -> ErrorMatrix:
     labels = run["predicted"].values, run["observed"].values
-    return ErrorMatrix.from_labels(*labels, run["class"].values.tolist(), _weights(run))
+    return ErrorMatrix.from_labels(*labels, run["class"].values.tolist(), _weights(run), groups)
 
 
 def _ranking(run: xr.Dataset, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:

@@ -219,15 +219,10 @@ class Model(Displayed):
         pandas.DataFrame
             ``fit``, ``lower`` and ``upper`` for each row.
         """
-        from scipy import stats
-
         if not 0 < level < 1:
             raise InputError(f"level lies between 0 and 1, such as 0.95, and is not {level}.")
         (fit, output), pixels = self._least_squares(name), pixels_of_table(table, self.bands)
-        line = fit(pixels)[output]
-        half_width = stats.t.ppf((1 + level) / 2, fit.df) * fit.standard_error(pixels.T)[:, output]
-        columns = {"fit": line, "lower": line - half_width, "upper": line + half_width}
-        return pd.DataFrame(columns, index_of(table))
+        return pd.DataFrame(fit.confidence_band(pixels.T, output, level), index_of(table))
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Save to an ``.npz`` file of plain arrays, which `open_model` reads.
@@ -263,7 +258,7 @@ _PARTS: model_file.Tags = {
     "KernelMachine": (KernelMachine, "centres weights intercept gamma degree coef0 precise"),
     "LeastSquares": (
         LeastSquares,
-        "weights intercept centre inverse_scatter rank fitted residuals",
+        "weights intercept centre inverse_scatter rank fitted residuals jackknife",
     ),
     "LibraryEnsemble": (LibraryEnsemble, "regressors spectra membership lit blend library"),
     "Linear": (Linear, "weights intercept"),

@@ -27,6 +27,7 @@ from fracdask.models.fraction_intervals import FractionIntervals
 from fracdask.models.intervals import Intervals
 from fracdask.models.learners import fitting
 from fracdask.models.learners.fitting import NOT_PARAMETERS, LearnerLike, choose_learner
+from fracdask.models.least_squares import with_true_errors
 from fracdask.models.model import Model
 from fracdask.models.predictors import Chain, Predictor, Take
 from fracdask.models.pure_pixels import CAVEAT, mixed, only_pure
@@ -311,6 +312,7 @@ def calibrated(model: Model, task: TrainingSet, held_out: OutOfFold, seed: int) 
         locations = dataclasses.replace(locations, observed=observed, folds=held_out.kind)
     return dataclasses.replace(
         model,
+        predictor=with_true_errors(model.predictor, task),
         importance=importance,
         domain=domain,
         intervals=_intervals(task, held_out, dissimilarity),

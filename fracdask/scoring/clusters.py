@@ -1,5 +1,7 @@
 """Intervals of error figures, where neighbouring samples share their errors."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -66,3 +68,21 @@ def error_intervals(
             )
         limits |= {f"{name}_lower": lower, f"{name}_upper": upper}
     return limits
+
+
+def design_effect(influence: np.ndarray, groups: Any, weights: np.ndarray | None) -> float:
+    """Return how many times the variance of a mean is that of independent, equal samples.
+
+    It is at least 1, and allows for few groups, so that 1.96 standard errors are still a 5% test.
+    """
+    cluster = pd.factorize(np.asarray(groups))[0]
+    count = cluster.max() + 1
+    weights = np.ones(cluster.size) if weights is None else weights
+    independent = np.average(influence**2, weights=weights) / cluster.size
+    if not independent > 1e-24 or (count == cluster.size and np.ptp(weights) == 0):
+        return 1.0
+    others = ratio(
+        np.bincount(cluster, weights * influence), weights.sum() - np.bincount(cluster, weights)
+    )
+    clustered = (count - 1) * others.var() * (student_quantile(0.95, count - 1) / 1.96) ** 2
+    return float(np.maximum(clustered / independent, 1))

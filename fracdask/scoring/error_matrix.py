@@ -13,6 +13,7 @@ from fracdask.cube.samples import class_names
 from fracdask.display import Displayed, Parts
 from fracdask.errors import InputError, listing, unknown
 from fracdask.reference.sources import Reference
+from fracdask.scoring.clusters import design_effect
 from fracdask.scoring.metrics import ratio
 from fracdask.scoring.survey import Design, class_estimates, unsampled
 
@@ -31,6 +32,8 @@ class ErrorMatrix(Displayed):
     weighted : array, optional
         The area that the samples of each cell stand for, if not all the same. The measures then
         follow it.
+    design_effect : float, default 1
+        How many times kappa's variance is that of as many independent samples.
 
     Attributes
     ----------
@@ -39,7 +42,12 @@ class ErrorMatrix(Displayed):
     """
 
     def __init__(
-        self, counts: Any, classes: Sequence[str] | None = None, *, weighted: Any = None
+        self,
+        counts: Any,
+        classes: Sequence[str] | None = None,
+        *,
+        weighted: Any = None,
+        design_effect: float = 1.0,
     ) -> None:
         if isinstance(counts, pd.DataFrame):
             counts, classes = _by_name(counts, classes)
@@ -49,7 +57,7 @@ class ErrorMatrix(Displayed):
             raise InputError(
                 f"The error matrix needs {len(cells)} distinct class names, not {listing(names)}."
             )
-        self.classes = names
+        self.classes, self.design_effect = names, design_effect
         axes = pd.Index(names, name="map"), pd.Index(names, name="reference")
         self.counts = pd.DataFrame(cells, *axes)
         mass = cells if weighted is None else _checked(weighted)
@@ -59,7 +67,12 @@ class ErrorMatrix(Displayed):
 
     @classmethod
     def from_labels(
-        cls, mapped: Any, reference: Reference, classes: Sequence[str] = (), weights: Any = None
+        cls,
+        mapped: Any,
+        reference: Reference,
+        classes: Sequence[str] = (),
+        weights: Any = None,
+        groups: Any = None,
     ) -> ErrorMatrix:
         """Count pairs of labels.
 
@@ -71,6 +84,8 @@ class ErrorMatrix(Displayed):
             Classes to list first, even if absent; the others follow in alphabetical order.
         weights : array, optional
             The area that each sample stands for.
+        groups : array, optional
+            Samples with one value here may share their errors, which `kappa_z` then allows for.
 
         Returns
         -------
@@ -81,7 +96,12 @@ class ErrorMatrix(Displayed):
         k = len(names)
         cell = names.get_indexer(labels[0]) * k + names.get_indexer(labels[1])
         counts, weighted = (np.bincount(cell, w, k * k).reshape(k, k) for w in (None, weights))
-        return cls(counts, list(names), weighted=weighted)
+        matrix = cls(counts, list(names), weighted=weighted)
+        if groups is not None:
+            matrix.design_effect = design_effect(
+                matrix._kappa_influence.flat[cell], groups, weights
+            )
+        return matrix
 
     def _by_class(self, values: np.ndarray, name: str) -> pd.Series:
         return pd.Series(values, pd.Index(self.classes, name="class"), name=name)
@@ -128,12 +148,17 @@ class ErrorMatrix(Displayed):
         return float(ratio(self.overall - chance, 1 - chance))
 
     @property
-    def kappa_variance(self) -> float:
-        """The variance of kappa by the delta method, for a simple random sample."""
+    def _kappa_influence(self) -> np.ndarray:
+        """How far a sample in each cell moves kappa, by the delta method."""
         wrong, room = 1 - self.overall, ratio(1, 1 - self._mapped @ self._true)
         margins = self._true[:, None] + self._mapped
         gradient = room * np.eye(len(margins)) - wrong * room**2 * margins
-        spread = np.sum(self._p * (gradient - np.sum(self._p * gradient)) ** 2)
+        return gradient - np.sum(self._p * gradient)
+
+    @property
+    def kappa_variance(self) -> float:
+        """The variance of kappa by the delta method."""
+        spread = self.design_effect * np.sum(self._p * self._kappa_influence**2)
         count = self.counts.to_numpy().sum()  # a table of shares does not tell the sample's size
         return float(np.round(spread, 24) / count) if count > 1.5 else math.nan
 

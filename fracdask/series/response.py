@@ -1,12 +1,29 @@
 """How a map responds to true change, from places that were labelled in two years."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from fracdask.cube.provenance import TrainingLocations
+
+RESPONSE_COLUMNS = [
+    f"response_{name}"
+    for name in (
+        "drift",
+        "gain",
+        "drift_variance",
+        "covariance",
+        "gain_variance",
+        "freedom",
+        "years",
+        "unlearned",
+    )
+]
 
 _LEAST_RESPONSE = 0.2
 _UNCHANGED = 0.01  # of a fraction
@@ -77,6 +94,32 @@ class Response:
     def clear(self) -> bool:
         """Whether the map follows change well enough for it to be recovered."""
         return self.gain - self._quantile * self.covariance[1][1] ** 0.5 >= _LEAST_RESPONSE
+
+    def columns(self, years: pd.Series) -> dict[str, Any]:
+        """Spell it as columns of a table of areas, for the rows of some years."""
+        (of_drift, shared), (_, of_gain) = self.covariance
+        unlearned = years.astype(str).map(self.unlearned)
+        values = (
+            self.drift,
+            self.gain,
+            of_drift,
+            shared,
+            of_gain,
+            self.freedom,
+            len(self.unlearned),
+            unlearned,
+        )
+        return dict(zip(RESPONSE_COLUMNS, values, strict=True))
+
+    @classmethod
+    def of_rows(cls, rows: pd.DataFrame) -> Response | None:
+        """Read it from one cover's rows of such a table; None unless they are of all its years."""
+        columns = rows.reindex(columns=RESPONSE_COLUMNS).astype(np.float64)
+        drift, gain, of_drift, shared, of_gain, freedom, count, _ = columns.iloc[0].tolist()
+        if columns.isna().any(axis=None) or count != len(rows):
+            return None
+        unlearned = dict(zip(rows["time"].dt.year.astype(str), columns.iloc[:, -1], strict=True))
+        return cls(drift, gain, [[of_drift, shared], [shared, of_gain]], int(freedom), unlearned)
 
     def calibrate(self, rate: float, margin: float = 0.0, level: float = 0.95) -> dict[str, float]:
         """Turn a mapped ``rate`` a year, with its own ``margin``, into a true one.

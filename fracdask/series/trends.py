@@ -11,7 +11,7 @@ from fracdask.cube.grid import source_of
 from fracdask.cube.provenance import Provenance
 from fracdask.engine.pixels import Layer, map_pixels
 from fracdask.errors import InputError, listing, notify, require_choice
-from fracdask.io.tables.area_tables import read_areas
+from fracdask.io.tables.area_tables import NO_SKILL_BASIS, read_areas
 from fracdask.options import checked
 from fracdask.series.as_bands import Layers, as_rows
 from fracdask.series.discoveries import SIGNIFICANT, discoveries
@@ -135,7 +135,7 @@ def area_trends(table: pd.DataFrame, method: str) -> pd.DataFrame:
         raise InputError("The table has several rows for one cover and time. Keep one of each.")
     groups = table.sort_values("time", kind="stable").groupby(keys or (lambda _: 0), sort=False)
     rows = [
-        {**part[keys].iloc[0], **_line(part, draws, method, _response(part, keys))}
+        {**part[keys].iloc[0], **_line(part, draws, method, Response.of_rows(part))}
         for _, part in groups
     ]
     result = pd.DataFrame(rows)
@@ -148,7 +148,8 @@ def area_trends(table: pd.DataFrame, method: str) -> pd.DataFrame:
         result["basis"] == "mapped",
         result.get("cover", pd.Series("the table", result.index)),
     )
-    if (blind := mapped & covers.isin(table.attrs.get("unskilled", []))).any():
+    unskilled = [NO_SKILL_BASIS in part.get("basis", pd.Series()).tolist() for _, part in groups]
+    if (blind := mapped & np.array(unskilled)).any():
         result.loc[blind, list(RESULTS)] = np.nan
         notify(f"{listing(covers[blind].unique())}: {_NO_SKILL}")
     if (mapped & ~blind).any():
@@ -156,7 +157,7 @@ def area_trends(table: pd.DataFrame, method: str) -> pd.DataFrame:
             f"The trend of {listing(covers[mapped & ~blind].unique())} is as mapped: likely too "
             "flat, as models shrink toward the mean, so it has no interval or p. Those need a "
             "probability sample, or a map of fractions that clearly follows the change of training "
-            "places labelled in two years. A CSV file of areas does not keep that calibration."
+            "places labelled in two years."
         )
     return result
 
@@ -173,16 +174,6 @@ def _replicates(table: pd.DataFrame, keys: list[str]) -> np.ndarray | None:
     if not (drawn := index(known)).is_unique or (rows := drawn.get_indexer(index(table))).min() < 0:
         return None
     return np.array(known["km2"], np.float64)[rows]
-
-
-def _response(part: pd.DataFrame, keys: list[str]) -> Response | None:
-    """Find the calibration that `area` left with the table for these rows."""
-    key = {name: str(part[name].iloc[0]) for name in keys}
-    found = (
-        Response(**row["response"]) for row in part.attrs.get("responses", ()) if row["key"] == key
-    )
-    years = set(part["time"].dt.year.astype(str))
-    return next((one for one in found if one.clear and years == set(one.unlearned)), None)
 
 
 def _line(

@@ -45,7 +45,7 @@ def test_edge_pixels_count_by_their_share_and_no_data_is_missing(chunk):
     values = np.tile(np.arange(10) / 10, (1, 10, 1))
     values[0, 0, 0] = np.nan
     whole = fraction_map(values, ["roof"]).chunk(x=chunk, y=chunk)
-    assert_allclose(fd.area(whole).iloc[0, 1:].astype(float), [45, 99, 1])
+    assert_allclose(fd.area(whole).iloc[0, 1:-1].astype(float), [45, 99, 1, 4500 / 99])
     zones = boxes(
         west=(0, -10, 2.5, 0), overlap=(2, -1, 4, 0), edge=(9, -1, 12, 0), far=(50, 0, 52, 2)
     )

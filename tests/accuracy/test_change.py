@@ -118,6 +118,9 @@ def test_places_labelled_twice_calibrate_trend_and_change(tmp_path):
     assert line.basis == "calibrated" and 0.75 * rate < line.lower < rate < line.upper < 1.25 * rate
     fd.write(maps, tmp_path / "maps.zarr")
     assert fd.trend(fd.area(tmp_path / "maps.zarr")).slope[0] == pytest.approx(line.slope)
+    fd.write(areas, tmp_path / "areas.csv")
+    pd.testing.assert_series_equal(fd.trend(pd.read_csv(tmp_path / "areas.csv")).iloc[0], line)
+    assert fd.trend(areas[1:]).basis[0] == "mapped"  # the calibration is of the whole period
     row = fd.area_change(maps).iloc[0]
     assert row.basis == "calibrated" and row.lower < 5 * rate < row.upper
     marked = fd.change(maps)["significant"].values[0] == 1

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import fracdask as fd
+from fracdask.models.least_squares import LeastSquares
 from tests.models.mixtures import BANDS, as_samples, mixed
 
 NDVI = np.array([85, 78, 81, 85, 77, 67, 66, 72, 36, 18, 41, 11, 62, 62, 63, 44]) / 100
@@ -33,21 +34,23 @@ def test_a_quantity_is_never_clipped(model):
     np.testing.assert_allclose(predicted, [102.31729, -44.17626], atol=1e-5)
 
 
-def test_summary_and_band_agree_with_statsmodels_after_saving(tmp_path):
-    statsmodels = pytest.importorskip("statsmodels.api")
-    samples = mixed()
-    fd.train(samples, "linear").save(tmp_path / "model.npz")
-    model, features = fd.open_model(tmp_path / "model.npz"), samples["features"].values
-    design = statsmodels.add_constant(features.astype(float))
-    theirs = statsmodels.OLS(samples["fraction"].values[:, 2].astype(float), design).fit()
-    ours = model.summary("tree").coefficients
-    np.testing.assert_allclose(
-        ours.T, [theirs.params, theirs.bse, theirs.tvalues, theirs.pvalues], atol=1e-8
+def test_independent_samples_get_the_textbooks_summary_and_band_after_saving(tmp_path):
+    from scipy import stats
+
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(200, 6)).astype(np.float32)
+    target = features @ rng.normal(size=6) + rng.normal(size=200)
+    fd.train(as_samples(features, "quantity", target[:, None], ["y"]), "linear").save(
+        tmp_path / "model.npz"
     )
-    band = model.confidence_band(pd.DataFrame(features, columns=BANDS), "tree", level=0.9)
-    np.testing.assert_allclose(
-        band[["lower", "upper"]], theirs.get_prediction().conf_int(alpha=0.1)
-    )
+    model, design = fd.open_model(tmp_path / "model.npz"), np.c_[np.ones(200), features]
+    estimate, (squares,), *_ = np.linalg.lstsq(design, target)
+    covariance = squares / 193 * np.linalg.inv(design.T @ design)
+    ours = model.summary().coefficients[["estimate", "std_error"]]
+    np.testing.assert_allclose(ours.T, [estimate, np.diag(covariance) ** 0.5], atol=1e-6)
+    band = model.confidence_band(pd.DataFrame(features, columns=BANDS), level=0.9)
+    margin = stats.t.ppf(0.95, 193) * np.diag(design @ covariance @ design.T) ** 0.5
+    np.testing.assert_allclose(band["upper"], design @ estimate + margin, atol=1e-5)
 
 
 def test_collinear_bands_share_their_weight():
@@ -74,3 +77,20 @@ def test_a_confidence_band_keeps_the_rows_of_its_table():
     tall = table[table["height"] > 5]
     band = model.confidence_band(tall)
     pd.testing.assert_series_equal(band["fit"], model.predict(tall)["height"], check_names=False)
+
+
+def test_tests_allow_for_samples_that_share_their_errors():
+    rng, group = np.random.default_rng(0), np.arange(200) // 10
+    fired = []
+    for _ in range(200):
+        x, y = (rng.normal(size=20)[group] + 0.5 * rng.normal(size=200) for _ in "xy")
+        fit = LeastSquares.fit(x[:, None], y[:, None]).allowing_for(x[:, None], group)
+        fired.append(fit.summary(0, "y", ["x"]).coefficients["p"]["x"] < 0.05)
+    assert np.mean(fired) < 0.09  # the textbook's test fires in 45%
+    slopes = [np.polyfit(x[group != k], y[group != k], 1)[0] for k in range(20)]
+    expected = np.sqrt(19 * np.mean((slopes - fit.weights[0]) ** 2))
+    samples = as_samples(x[:, None], "quantity", y[:, None], ["y"], placed=False, group=group)
+    summary = fd.train(samples, "linear").summary()
+    assert summary.coefficients["std_error"]["b1"] == pytest.approx(expected, rel=1e-4)
+    assert summary.f_p == pytest.approx(summary.coefficients["p"]["b1"])
+    assert "jackknife of 20 groups" in str(summary)

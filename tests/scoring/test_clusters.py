@@ -50,3 +50,14 @@ def test_a_cover_that_no_sample_holds_has_no_score():
     assert accuracy.metrics.loc["pond", ["mae", "rmse"]].isna().all()
     assert accuracy.summary["mae"] == pytest.approx(np.abs(1 - 2 * share).mean())
     assert "No skill for roof" in repr(accuracy) and "pond" in accuracy.to_dict()["notes"][0]
+
+
+def test_kappa_z_allows_for_groups():
+    rng, group = np.random.default_rng(0), np.arange(400) // 20
+    fired = []
+    for _ in range(200):
+        mapped, true = (rng.integers(3, size=20)[group].astype(str) for _ in range(2))
+        matrices = (fd.ErrorMatrix.from_labels(mapped, true, groups=g) for g in (None, group))
+        fired.append([abs(matrix.kappa_z) > 1.96 for matrix in matrices])
+    independent, grouped = np.mean(fired, axis=0)
+    assert grouped < 0.1 < 0.5 < independent

@@ -10,9 +10,11 @@ from fracdask.errors import InputError, listing
 from fracdask.io.paths import PathLike
 from fracdask.io.tables.table_reader import column_key, number_column, read_table
 
+NO_SKILL_BASIS = "mapped with no skill"
+
 _TIMES = ("time", "year", "date")
 _KEYS = ("zone", "cover")
-_NUMBERS = re.compile(r"(\w+_)?km2|lower|upper")
+_NUMBERS = re.compile(r"(\w+_)?km2|lower|upper|response_\w+")
 
 
 def read_areas(table: PathLike | pd.DataFrame) -> pd.DataFrame:
