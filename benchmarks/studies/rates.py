@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.signal import lfilter
+from scipy.special import stdtrit
 
 import fracdask as fd
 from fracdask.cube.grid import Grid
 from fracdask.models.least_squares import LeastSquares
 from fracdask.scoring.clusters import error_intervals
-from fracdask.scoring.survey import student_quantile
 
 Row = tuple[str, str, str, str]  # the statement, its nominal and measured rate, and width or power
-DRAWS = 100
+DRAWS = 200
 
 
 def _persistent(random: np.random.Generator, rho: float, shape: tuple[int, int]) -> np.ndarray:
@@ -201,16 +201,11 @@ def areas(data: Path) -> Iterator[Row]:
                     labels, samples=points.assign(kind=points[covers].idxmax(axis=1)), label="kind"
                 )
                 tables["labels"].append(table.assign(true=classes["km2"]))
-            if seed < DRAWS // 2:
-                samples = fd.sample(
-                    image,
-                    _labelled(fd.draw(_evenly(truth), 300, seed=seed), truth),
-                    fraction=covers,
-                )
-                table = fd.area(
-                    fd.predict(image, fd.train(samples, "ridge")).compute(), samples=samples
-                )
-                tables["one sample trains and corrects"].append(table.assign(true=true["km2"]))
+            points = _labelled(fd.draw(_evenly(truth), 300, seed=seed), truth)
+            samples = fd.sample(image, points, fraction=covers)
+            own = fd.predict(image, fd.train(samples, "ridge")).compute()
+            table = fd.area(own, samples=samples)
+            tables["one sample trains and corrects"].append(table.assign(true=true["km2"]))
         for kind, parts in tables.items():
             if parts:
                 table = pd.concat(parts)
@@ -240,9 +235,9 @@ def regression(data: Path) -> Iterator[Row]:
                 fit = LeastSquares.fit(features[rows], target[rows])
                 fit = fit.allowing_for(features[rows], cluster)
                 band = pd.DataFrame(fit.confidence_band(places, 0, 0.95))
-                errors = np.sqrt(np.diag(fit.covariance(0))[1:])
+                errors = fit.standard_error(weights := np.eye(4)[1:], 0)
                 t = np.abs(fit.weights[0] - whole.weights[0]) / errors
-                false = np.mean(t > student_quantile(0.95, fit.test_df))
+                false = np.mean(t > stdtrit(fit.test_df(weights, 0), 0.975))
                 held.append([false, _holds(band, whole(places.T)[0]).mean()])
                 widths.append(
                     [

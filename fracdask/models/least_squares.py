@@ -15,7 +15,6 @@ from fracdask.models.predictors import Linear, Predictor
 from fracdask.models.training_set import TrainingSet
 from fracdask.scoring.clusters import clusters_of
 from fracdask.scoring.metrics import ratio
-from fracdask.scoring.survey import student_quantile
 
 _MOST_CLUSTERS = 100  # more are merged, which costs the jackknife next to no precision
 _FEWEST_TO_TEST = 30
@@ -98,29 +97,38 @@ class LeastSquares(Linear):
         """The residual standard error of each output."""
         return np.sqrt((self.residuals**2).sum(axis=0) / self.df)
 
-    @property
-    def test_df(self) -> int:
-        """The degrees of freedom of the standard errors."""
-        return self.df if self.jackknife is None else len(self.jackknife) - 1
+    def test_df(self, terms: np.ndarray, output: int) -> np.ndarray:
+        """Return the degrees of freedom of each (estimate, 1 + band) sum of the coefficients.
+
+        A jackknife has the fewer, the more its variance rests on a few clusters (Satterthwaite).
+        """
+        if self.jackknife is None:
+            return np.full(len(terms), self.df)
+        squares = (terms @ self.jackknife[:, output].T) ** 2
+        freedom = ratio(2 * squares.mean(axis=1) ** 2 * len(self.jackknife), squares.var(axis=1))
+        return np.fmin(freedom, len(self.jackknife) - 1)
 
     def covariance(self, output: int) -> np.ndarray:
         """Return that of one output's value at the centre and its weights."""
         if self.jackknife is None:
             return self.sigma[output] ** 2 * block_diag(1 / len(self.fitted), self.inverse_scatter)
         shifts = self.jackknife[:, output]
-        return shifts.T @ shifts * self.test_df / len(shifts)
+        return shifts.T @ shifts * (1 - 1 / len(shifts))
 
-    def standard_error(self, features: np.ndarray, output: int) -> np.ndarray:
-        """Return the standard error of one output's mean response at (sample, band) features."""
-        terms = np.column_stack([np.ones(len(features)), features - self.centre])
+    def standard_error(self, terms: np.ndarray, output: int) -> np.ndarray:
+        """Return the standard error of each (estimate, 1 + band) sum of the coefficients."""
         return np.sqrt((terms @ self.covariance(output) * terms).sum(axis=1))
 
     def confidence_band(
         self, features: np.ndarray, output: int, level: float
     ) -> dict[str, np.ndarray]:
         """Return one output's ``fit``, ``lower`` and ``upper`` at (sample, band) features."""
+        from scipy.special import stdtrit
+
         line = self(features.T)[output]
-        margin = student_quantile(level, self.test_df) * self.standard_error(features, output)
+        terms = np.column_stack([np.ones(len(features)), features - self.centre])
+        quantile = stdtrit(self.test_df(terms, output), (1 + level) / 2)
+        margin = quantile * self.standard_error(terms, output)
         return {"fit": line, "lower": line - margin, "upper": line + margin}
 
     def _whole_test(self, output: int) -> tuple[float, int]:
@@ -134,7 +142,7 @@ class LeastSquares(Linear):
         weights = self.weights[output] / spread
         covariance = self.covariance(output)[1:, 1:] / spread / spread[:, None]
         wald = weights @ np.linalg.pinv(covariance, 1e-13, hermitian=True) @ weights
-        return wald * freedom / (self.rank * self.test_df), freedom  # Hotelling's T²
+        return wald * freedom / (self.rank * (len(self.jackknife) - 1)), freedom  # Hotelling's T²
 
     def summary(self, output: int, name: str, bands: Sequence[str]) -> RegressionSummary:
         """Summarise the regression of one output."""
@@ -142,13 +150,14 @@ class LeastSquares(Linear):
 
         sigma, residuals = self.sigma[output], self.residuals[:, output]
         estimate = np.r_[self.intercept[output], self.weights[output]]
-        at_origin = self.standard_error(np.zeros((1, len(bands))), output)
-        error = np.r_[at_origin, np.sqrt(np.diag(self.covariance(output))[1:])]
+        terms = np.eye(len(estimate))
+        terms[0, 1:] = -self.centre
+        error = self.standard_error(terms, output)
         explained = self.fitted[:, output].var() * len(residuals)
         with np.errstate(divide="ignore", invalid="ignore"):
             t, (f, freedom) = estimate / error, self._whole_test(output)
             r2 = explained / (explained + residuals @ residuals)
-        p = 2 * stats.t.sf(np.abs(t), self.test_df)
+        p = 2 * stats.t.sf(np.abs(t), self.test_df(terms, output))
         coefficients = pd.DataFrame(
             {"estimate": estimate, "std_error": error, "t": t, "p": p}, ["intercept", *bands]
         )

@@ -92,5 +92,5 @@ def test_tests_allow_for_samples_that_share_their_errors():
     samples = as_samples(x[:, None], "quantity", y[:, None], ["y"], placed=False, group=group)
     summary = fd.train(samples, "linear").summary()
     assert summary.coefficients["std_error"]["b1"] == pytest.approx(expected, rel=1e-4)
-    assert summary.f_p == pytest.approx(summary.coefficients["p"]["b1"])
+    assert summary.f == pytest.approx(summary.coefficients["t"]["b1"] ** 2)
     assert "jackknife of 20 groups" in str(summary)

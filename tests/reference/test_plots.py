@@ -32,11 +32,13 @@ def test_a_perfect_map_scores_perfectly(chunk, crs):
     assert row["n"] == 64 and row["mae"] < 1e-4
 
 
-def test_plots_stay_plots_through_a_store_and_take_their_own_year(tmp_path):
+@pytest.mark.parametrize("name", ["plots.zarr", "plots.csv", "plots.parquet", "plots.gpkg"])
+def test_plots_stay_plots_through_a_file_and_take_their_own_year(tmp_path, name):
     image = image_of(dated(fraction_map([TRUE], "a"), fraction_map([1 - TRUE], "a")))
     frame = plots(year=[2001, 2002] * 32)
-    fd.write(fd.sample(image, frame, fraction="roof", time="year"), tmp_path / "plots.zarr")
-    again = fd.sample(2 * image, tmp_path / "plots.zarr")
+    fd.write(fd.sample(image, frame, fraction="roof", time="year"), tmp_path / name)
+    columns = {} if name.endswith("zarr") else {"fraction": "roof", "time": "time"}
+    again = fd.sample(2 * image, tmp_path / name, **columns)
     expected = np.where(frame.year == 2001, frame.roof, 1 - frame.roof)
     assert_allclose(again["features"][:, 0], 2 * expected, 1e-5)
 

@@ -14,7 +14,7 @@ from fracdask.cube.dates import as_times, holds_iso_dates
 from fracdask.cube.decoding import NEGATIVE_FILLS
 from fracdask.cube.fractions import SUM_TOLERANCE, as_shares, sums_to_one
 from fracdask.cube.provenance import Provenance
-from fracdask.cube.samples import class_names, make_samples
+from fracdask.cube.samples import OUTLINE, class_names, make_samples
 from fracdask.errors import InputError, listing, notify
 from fracdask.io.imagery.cube_scenes import is_cube
 from fracdask.io.paths import PathLike
@@ -131,6 +131,8 @@ def open_samples(
             coords[coord] = class_names(rows.table[rows.take(name)[0]])
     if weight is not None:
         coords["weight"] = rows.numbers(rows.take(weight))[:, 0]
+    if OUTLINE in rows.table and rows.table[OUTLINE].astype(str).str.contains("POLYGON").all():
+        coords[OUTLINE] = rows.table[rows.take(OUTLINE)[0]].to_numpy(object)
     resolution = rows.constant("native resolution")
     if features is None and fraction is not None:
         rows.take(rows.other_covers(columns))
