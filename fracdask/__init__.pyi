@@ -77,6 +77,7 @@ from .workflows.fractions import map_fractions as map_fractions
 from .workflows.fractions import map_labels as map_labels
 from .workflows.growth import simulate_growth as simulate_growth
 from .workflows.inspection import info as info
+from .workflows.job_files import run as run
 from .workflows.library_maps import map_unmixing as map_unmixing
 from .workflows.object_maps import map_objects as map_objects
 from .workflows.outcome import Outcome as Outcome

@@ -77,6 +77,7 @@ def output_option(help: str) -> Callable[[Command], Command]:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+title_option = click.option("--title", help="The heading of the report.")
 seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds all that is random."
 )

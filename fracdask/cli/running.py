@@ -156,6 +156,7 @@ def job(*particular: Callable[[Command], Command]) -> Callable[[Command], Comman
         options.reference_options,
         options.fold_options,
         options.seed_option,
+        options.title_option,
         options.image_options,
         computing,
         options.json_option,

@@ -11,7 +11,7 @@ import xarray as xr
 from fracdask.cube.dates import starts_with_year
 from fracdask.cube.fractions import sums_to_one
 from fracdask.cube.legend import Classes
-from fracdask.cube.samples import class_names
+from fracdask.cube.samples import OUTLINE, class_names
 from fracdask.errors import InputError, listing, notify
 from fracdask.io.tables.open_samples import Columns, open_samples
 from fracdask.io.tables.table_reader import PROVENANCE_COLUMN, column_key, find_column
@@ -191,6 +191,7 @@ def rows_as_samples(
         plain[columns[0]] = covers_of(table, columns[0], classes)
     if has_geometry(table):
         used = {*map(column_key, (*columns, *time, group, PROVENANCE_COLUMN)), "stratum", "weight"}
+        used.add(OUTLINE)
         plain = plain[[column for column in plain if column_key(column) in used]]
     named: dict[str, Any] = {answer: columns[0] if answer == "label" else columns}
     plain.attrs = {**table.attrs, "source": source}

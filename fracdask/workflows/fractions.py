@@ -18,6 +18,7 @@ from fracdask.options import among, checked, with_options_of
 from fracdask.reference.sampling import reference_samples
 from fracdask.reference.sources import Reference, ReferenceOptions
 from fracdask.workflows.dated_scenes import FEATURES, features_of_scenes, stored_features
+from fracdask.workflows.job_files import recorded
 from fracdask.workflows.outcome import Outcome
 from fracdask.workflows.pipeline import (
     STORES,
@@ -34,6 +35,7 @@ from fracdask.workflows.simulation import simulate_city, write_city
 _DEMO_INPUTS = ("image.tif", "reference.tif", "reference.qml", "truth.tif", "truth.qml")
 
 
+@recorded("map")
 @with_options_of(ReferenceOptions, without=["answer"])
 def map_fractions(
     image: ImageSource,
@@ -95,6 +97,7 @@ def map_fractions(
     return run_job(lambda: _FractionJob(image, reference, referencing, options), folder)
 
 
+@recorded("classify")
 @with_options_of(map_fractions, without=["interval"])
 def map_labels(
     image: ImageSource, reference: Reference, folder: PathLike, **options: Any

@@ -20,9 +20,11 @@ from fracdask.io.zones import ZoneSource
 from fracdask.models.model import Model
 from fracdask.models.output_layers import Applicability
 from fracdask.models.synthetic_unmixing import unmix_synthetic
-from fracdask.options import among, checked
+from fracdask.options import among
+from fracdask.unmixing import curation
 from fracdask.unmixing.linear import unmix
 from fracdask.unmixing.mesma import mesma
+from fracdask.workflows.job_files import recorded
 from fracdask.workflows.outcome import Outcome
 from fracdask.workflows.pipeline import STORES, ImageSource, Job, JobOptions, opened, run_job
 
@@ -33,7 +35,7 @@ _METHODS: dict[str, Callable[..., xr.Dataset]] = {
 }
 
 
-@checked
+@recorded("unmix")
 def map_unmixing(
     image: ImageSource,
     library: PathLike | Raster,
@@ -41,6 +43,8 @@ def map_unmixing(
     *,
     method: str = "linear",
     unmixing: Mapping[str, Any] | None = None,
+    library_reading: Mapping[str, Any] | None = None,
+    prune: str | None = None,
     applicability: Applicability = "auto",
     zones: ZoneSource | None = None,
     zone_field: str | None = None,
@@ -64,6 +68,10 @@ def map_unmixing(
         `unmix`, `mesma` or `unmix_synthetic`.
     unmixing : mapping, optional
         The options of that function.
+    library_reading : mapping, optional
+        Options of `open_library`.
+    prune : {"means", "ies", "ear", "masa"}, optional
+        Use only the `class_means`, or the spectra that this method of `prune` selects.
     applicability : bool, default "auto"
         As in `unmix_synthetic`. The other methods train no model, and give ``rmse``.
     zones, zone_field, title, reading, writing, overwrite : optional
@@ -79,7 +87,25 @@ def map_unmixing(
         settings.setdefault("applicability", bool(applicability))
     elif applicability is True:
         raise OptionError(f"applicability= is for method='synthetic'; '{method}' gives an rmse.")
-    return run_job(lambda: _UnmixingJob(image, library, method, settings, options), folder)
+
+    def make_job() -> Job:
+        spectra = chosen_spectra(library, library_reading, prune)
+        return _UnmixingJob(image, spectra, method, settings, options)
+
+    return run_job(make_job, folder)
+
+
+def chosen_spectra(
+    library: PathLike | Raster, reading: Mapping[str, Any] | None, prune: str | None
+) -> Raster:
+    """Open a library unless it is open, and prune it as `map_unmixing` describes."""
+    if not isinstance(library, Raster):
+        library = open_library(library, **(reading or {}))
+    elif reading:
+        raise OptionError("library_reading= is for files. Pass those options to fd.open_library.")
+    if prune is None:
+        return library
+    return curation.class_means(library) if prune == "means" else curation.prune(library, prune)
 
 
 class _UnmixingJob(Job):
@@ -88,14 +114,13 @@ class _UnmixingJob(Job):
     def __init__(
         self,
         image: ImageSource,
-        library: PathLike | Raster,
+        library: Raster,
         method: str,
         unmixing: dict[str, Any],
         options: JobOptions,
     ) -> None:
         super().__init__(opened(image, options.reading), options)
-        self.library = library if isinstance(library, Raster) else open_library(library)
-        self.method, self.unmixing = method, unmixing
+        self.library, self.method, self.unmixing = library, method, unmixing
 
     def outputs(self) -> list[str]:
         return [name for name in super().outputs() if name != "model.npz"]

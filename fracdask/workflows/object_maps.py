@@ -38,6 +38,7 @@ from fracdask.reference.sources import Reference, ReferenceOptions
 from fracdask.unmixing.spectral_resampling import resample_spectra
 from fracdask.view import object_plots
 from fracdask.view.canvas import on_axes
+from fracdask.workflows.job_files import recorded
 from fracdask.workflows.outcome import Outcome
 from fracdask.workflows.pipeline import (
     ImageSource,
@@ -53,6 +54,7 @@ _LEARNERS = {"k-NN": "knn", "SVM": "svm", "forest": "forest"}
 _HYPERSPECTRAL = 20  # bands or more
 
 
+@recorded("objects")
 @with_options_of(ReferenceOptions, without=["answer"])
 def map_objects(
     image: ImageSource,

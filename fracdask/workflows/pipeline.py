@@ -33,6 +33,7 @@ from fracdask.options import listed, require_options
 from fracdask.reference.sources import Reference
 from fracdask.scoring.folds import KINDS
 from fracdask.view.report import report
+from fracdask.workflows.job_files import JOB_FILE, running_job_file
 from fracdask.workflows.outcome import Outcome
 
 ImageSource: TypeAlias = PathLike | Sequence[PathLike] | Raster
@@ -40,7 +41,7 @@ ImageSource: TypeAlias = PathLike | Sequence[PathLike] | Raster
 _FIGURES = "accuracy.json"
 
 
-USUAL_OUTPUTS = ("model.npz", _FIGURES, "areas.csv", "report.html")
+USUAL_OUTPUTS = ("model.npz", _FIGURES, "areas.csv", "report.html", JOB_FILE)
 STORES = {"fraction": "fractions.zarr", "quantity": "quantities.zarr", "label": "labels.zarr"}
 
 
@@ -147,9 +148,10 @@ def run_job(make_job: Callable[[], Job], folder: PathLike) -> Outcome:
     """Run a job into a folder, which gets all its outputs or none."""
     with collected_notices() as notes:
         job = make_job()
-        options, outputs = job.options, job.outputs()
+        options, outputs, job_file = job.options, job.outputs(), running_job_file()
+        built = [name for name in outputs if name != JOB_FILE or not job_file.is_in_place()]
         outdated = functools.partial(_outdated, job.command, outputs)
-        with staged_outputs(folder, outputs, options.overwrite, outdated) as out:
+        with staged_outputs(folder, built, options.overwrite, outdated) as out:
             samples = job.sample(out)
             accuracy, model = (None, None) if samples is None else job.fit(samples)
             mapped = stored(job.predict(model, out), out / job.store, **(options.writing or {}))
@@ -162,6 +164,7 @@ def run_job(make_job: Callable[[], Job], folder: PathLike) -> Outcome:
                 write(outcome.areas, out / "areas.csv")
             figures = {**outcome.figures(), "job": job.command, "outputs": sorted(outputs)}
             (out / _FIGURES).write_text(json.dumps(figures, indent=2))
+            (out / JOB_FILE).write_text(job_file.text, encoding="utf-8")
             parts = {
                 "title": options.title or job.title,
                 "summary": caveat,

@@ -45,6 +45,7 @@ from fracdask.series.monotone import never_shrink as held_from_shrinking
 from fracdask.series.trends import trend
 from fracdask.view import map_plots, series_plots
 from fracdask.view.canvas import on_axes, on_panels
+from fracdask.workflows.job_files import recorded
 from fracdask.workflows.outcome import Outcome
 from fracdask.workflows.pipeline import (
     STORES,
@@ -58,6 +59,7 @@ from fracdask.workflows.pipeline import (
 from fracdask.workflows.yearly_features import KINDS, Features, yearly_features
 
 
+@recorded("series")
 @with_options_of(ReferenceOptions)
 def map_series(
     series: ImageSource,

@@ -15,7 +15,7 @@ from tests.helpers import cube, run
 
 OUTPUTS = (
     *("segments.zarr", "classes.zarr", "objects.gpkg", "model.npz", "accuracy.json"),
-    *("experiments.csv", "mcnemar.csv", "areas.csv", "report.html"),
+    *("experiments.csv", "mcnemar.csv", "areas.csv", "report.html", "job.toml"),
 )
 
 

@@ -96,6 +96,7 @@ def test_the_command_leaves_the_whole_study(files, growth, tmp_path):
         "areas.csv",
         "trends.csv",
         "report.html",
+        "job.toml",
     }
     assert printed["folds"] == "spatial" and len(printed["by_year"]) == 4
     assert list(printed["features"]) == ["23 values + lights", "23 values", "4 summary indices"]

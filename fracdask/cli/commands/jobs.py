@@ -17,6 +17,7 @@ from fracdask.cli.options import (
 )
 from fracdask.cli.printing import echo_outcome
 from fracdask.cli.running import computing, job, over_scenes, run_batch
+from fracdask.options import without_none
 
 
 @click.command("demo")
@@ -37,6 +38,23 @@ def demo_command(output: str, seed: int, overwrite: bool, as_json: bool) -> None
     image, reference = (outcome.folder / "simulated" / f"{n}.tif" for n in ("image", "reference"))
     again = shlex.join(["fracdask", "map", str(image), "--reference", str(reference), "-o", "out"])
     click.echo(f"\nThese data are simulated. Swap in your own files:\n  {again}", err=as_json)
+
+
+@click.command("run")
+@click.argument("file")
+@click.option(
+    "-o", "--output", metavar="PATH", help="The folder for the results.  [default: the file's]"
+)
+@computing
+@options.json_option
+def run_command(file: str, output: str | None, overwrite: bool, as_json: bool) -> None:
+    """Run the whole job that a TOML file describes; every job leaves one.
+
+    \b
+    Example:
+      fracdask run out/job.toml -o again
+    """
+    echo_outcome(fd.run(file, output, overwrite=overwrite), as_json)
 
 
 @click.command("map")
@@ -187,6 +205,7 @@ _METHODS = {
     },
 )
 @zone_options
+@options.title_option
 @over_scenes
 @options.json_option
 def unmix_command(
@@ -199,6 +218,7 @@ def unmix_command(
     settings: dict[str, Any],
     zones: str | None,
     zone_field: str | None,
+    title: str | None,
     as_json: bool,
     **files: Any,
 ) -> None:
@@ -217,19 +237,21 @@ def unmix_command(
     function, keywords = _METHODS[method]
     for name in settings.keys() - keywords:
         raise click.UsageError(f"--{name.replace('_', '-')} is not for --method {method}.")
-    spectra = fd.open_library(library, field=field, scale=library_scale, decimal=library_decimal)
-    if prune:
-        spectra = fd.class_means(spectra) if prune == "means" else fd.prune(spectra, prune)
+    reading = without_none({"field": field, "scale": library_scale, "decimal": library_decimal})
     if _is_whole_job(files["images"], files["output"]):
         image, folder = files.pop("images"), files.pop("output")
-        files |= {"zones": zones, "zone_field": zone_field}
-        outcome = fd.map_unmixing(image, spectra, folder, method=method, unmixing=settings, **files)
+        files |= {"zones": zones, "zone_field": zone_field, "title": title}
+        files |= {"library_reading": reading, "prune": prune}
+        outcome = fd.map_unmixing(image, library, folder, method=method, unmixing=settings, **files)
         echo_outcome(outcome, as_json)
-    elif zones or zone_field or as_json:
+    elif zones or zone_field or title or as_json:
         raise click.UsageError(
-            "--zones and --json are for the whole job: one scene, and a folder as -o."
+            "--zones, --title and --json are for the whole job: one scene, and a folder as -o."
         )
     else:
+        from fracdask.workflows.library_maps import chosen_spectra
+
+        spectra = chosen_spectra(library, reading, prune)
         run_batch(functools.partial(getattr(fd, function), library=spectra, **settings), **files)
 
 

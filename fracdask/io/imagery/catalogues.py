@@ -6,7 +6,8 @@ import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 import shapely
@@ -17,7 +18,7 @@ from fracdask.errors import InputError, listing, notify, plural, unknown
 from fracdask.io.paths import shown
 from fracdask.io.remote import stall_seconds
 from fracdask.io.vectors import VectorSource, open_vectors
-from fracdask.options import checked, listed
+from fracdask.options import checked, listed, without_none
 
 if TYPE_CHECKING:
     from pystac import ItemCollection
@@ -29,6 +30,7 @@ Document = dict[str, Any]
 MOST_SCENES = 20_000
 _PAGE = 100  # the default of the STAC API is ten, and some servers refuse more than this
 _DEGREES = "EPSG:4326"
+_QUERIES: WeakKeyDictionary[object, tuple[dict[str, Any], int]] = WeakKeyDictionary()
 
 
 @checked
@@ -101,7 +103,21 @@ def search(
         f"Found {len(kept):,} {plural('scene', len(kept))} of {name}, {first} to {last}.{clouded}"
     )
     items = [pystac.Item.from_dict(item, migrate=False, preserve_dict=False) for item in kept]
-    return pystac.ItemCollection(items, {"title": name}, clone_items=False)
+    result = pystac.ItemCollection(items, {"title": name}, clone_items=False)
+    asked = {"catalog": catalog, "collection": collection, "region": region, "bounds": bounds}
+    _QUERIES[result] = (
+        without_none(asked | {"crs": crs, "dates": dates, "max_cloud": max_cloud}),
+        len(items),
+    )
+    return result
+
+
+def query_of(found: object) -> dict[str, Any] | None:
+    """Return the arguments of the `search` that gave a result, if it is still whole."""
+    if type(found).__name__ != "ItemCollection":
+        return None
+    query, count = _QUERIES.get(found, (None, 0))
+    return query if len(cast("ItemCollection", found)) == count else None
 
 
 def _connect(catalog: str) -> Client:
