@@ -19,6 +19,7 @@ from fracdask.engine.shortcuts import Lineage
 from fracdask.engine.windows import Window, clip_window, moved, relative_to, spans, window_shape
 from fracdask.errors import InputError
 from fracdask.io.gdal import lazy_blocks, read_patiently
+from fracdask.io.image_origins import ImageOrigin
 from fracdask.io.imagery.scenes import Scene, read_onto
 from fracdask.io.imagery.tile_scales import require_alike_tiles
 from fracdask.raster.reprojection import Overlay, window_over
@@ -104,6 +105,7 @@ class Sequenced:
     bands: int
     weighted: bool
     stated: tuple[str, ...] = field(default=(), repr=False)  # of "scale" and "offset"
+    origin: ImageOrigin | None = field(default=None, repr=False, compare=False)
 
     def __deepcopy__(self, memo: Any) -> Sequenced:
         return self  # it travels in encodings, which xarray copies deeply

@@ -23,6 +23,7 @@ from fracdask.cube.sensors import sensor_named_in
 from fracdask.engine.chunks import ChunkSpec
 from fracdask.engine.shortcuts import inherit_lineage, remember
 from fracdask.errors import InputError, listing, notify
+from fracdask.io.image_origins import ImageOrigin
 from fracdask.io.imagery.discovery import arrange, find_scenes
 from fracdask.io.imagery.file_names import parse_times
 from fracdask.io.imagery.mosaics import Mosaic, Sequenced, covering_grid
@@ -123,7 +124,8 @@ def open_image(
     if offset is None:
         scenes = [s.settle_offset(s) if s.settle_offset else s for s in scenes]
     scenes = harmonised(scenes, name)
-    scenes, dated = arrange(scenes, None if times is None else parse_times(times), name)
+    times = None if times is None else parse_times(times)
+    scenes, dated = arrange(scenes, times, name)
     scenes = [with_quality_bands(scene, quality, names) for scene in scenes]
     choice = BandChoice.among(scenes, name, bands, names, wavelengths, resolution)
     if scale is not None and offset is None:
@@ -146,7 +148,11 @@ def open_image(
         )
     if (area := None if region is None else open_area(region, grid, name)) is not None:
         grid = cropped(grid, area_bounds(area), area.crs, area.attrs["source"], name)
-    image = _image(steps, dated, grid, choice, chunks, stated)
+    reading = {"bands": bands, "names": names, "scale": scale, "times": times, **numbers}
+    reading |= {"keep_clouds": keep_clouds, "exclude": exclude, "quality": quality}
+    depth = len(choice.positions) * sum(max(1, len(step[0].times)) for step in steps)
+    origin = ImageOrigin.opened(source, grid, depth, **reading)
+    image = _image(steps, dated, grid, choice, chunks, stated, origin)
     scale = common_scale(coding.scale for scene in scenes for coding in scene.codings)
     image.attrs.update(source=name, scale=scale, applied=_applied(steps, choice))
     if stated:
@@ -191,11 +197,12 @@ def _image(
     choice: BandChoice,
     chunks: ChunkSpec,
     stated: tuple[str, ...],
+    origin: ImageOrigin | None,
 ) -> xr.DataArray:
     first = steps[0][0]
     weighted = any(scene.quality and scene.quality.graded for step in steps for scene in step)
     mosaics = tuple(Mosaic.on(grid, step) for step in steps)
-    reader = Sequenced(mosaics, grid, len(choice.positions), weighted, stated)
+    reader = Sequenced(mosaics, grid, len(choice.positions), weighted, stated, origin)
     data, weight = reader.lazy(dated, chunks), None
     if weighted:
         data, weight = data[..., :-1, :, :], data[..., -1, :, :]

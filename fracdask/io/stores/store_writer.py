@@ -13,6 +13,7 @@ import fracdask
 from fracdask.engine.writes import consume_blocks
 from fracdask.errors import InputError, notify
 from fracdask.io.fingerprints import Inputs
+from fracdask.io.image_origins import ORIGIN, ImageOrigin
 from fracdask.io.paths import PathLike
 from fracdask.io.staging import final_path, staged_output
 from fracdask.io.stores.arrays import Index, StoredArray
@@ -51,6 +52,8 @@ def write_store(
         inputs.require_unchanged()
         require_lock()
         place.delete([LINEAGE] if layout.lineage.pieces else [])
+        if origin := ImageOrigin.behind(dataset):
+            place.put(ORIGIN, origin.encode())
         for key in sorted(layout.objects, key=lambda key: key == ROOT):
             place.put(key, layout.objects[key])
 
