@@ -1,10 +1,10 @@
+# Read by Zensical: `zensical serve`, or `zensical build`.
 site_name: fracdask
 site_description: Land-cover fractions for every pixel, and how far to trust them
 use_directory_urls: false  # so that the built manual also opens from disk
 exclude_docs: "*.py"
 
 theme:
-  name: material
   font: false
   palette:
     primary: teal
@@ -17,12 +17,6 @@ nav:
   - Methods: [models.md, unmixing.md, series.md, objects.md]
   - Results: [accuracy.md, areas.md, rates.md, plots.md, explore.md, scaling.md]
   - Look-up: [commands.md, api.md, equivalents.md, formats.md, limits.md, speed.md, architecture.md]
-
-validation:
-  nav:
-    omitted_files: warn
-  links:
-    anchors: warn
 
 markdown_extensions:
   - pymdownx.highlight

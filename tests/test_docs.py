@@ -62,3 +62,8 @@ def test_the_manual_names_only_functions_that_exist():
     for page in PAGES:
         for plot, name in re.findall(r"\bfd\.(plot\.)?([A-Za-z]\w*)", page.read_text("utf-8")):
             assert hasattr(fd.plot if plot else fd, name), f"{page.name}: {name}"
+
+
+def test_the_navigation_lists_every_page_once():
+    listed = re.findall(r"[\w-]+\.md", (ROOT / "mkdocs.yml").read_text())
+    assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))
