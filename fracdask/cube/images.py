@@ -19,6 +19,7 @@ from fracdask.cube.grid import Grid, source_of, with_yx
 from fracdask.cube.provenance import Provenance
 from fracdask.cube.quality import QualityRule, ancillary_bands, as_codes, rule_named, weight_table
 from fracdask.cube.scale import common_scale
+from fracdask.cube.selections import keep_selection
 from fracdask.engine.chunks import as_dask
 from fracdask.engine.pixels import Layer, PixelFunction, map_pixels
 from fracdask.engine.shortcuts import inherit_lineage, recall, remember, shortcuts_of
@@ -94,6 +95,7 @@ def as_image(cube: xr.DataArray | xr.Dataset) -> xr.DataArray:
     if "time" in cube.coords and cube["time"].ndim == 0:
         image = image.assign_coords(time=cube["time"].variable)
     image.encoding.update(shortcuts_of(cube))
+    keep_selection(image)
     if isinstance(cube, xr.DataArray) and (recipe := recall(cube, "recipe")):
         image = Provenance(recipe=recipe).attach(image)
     return image

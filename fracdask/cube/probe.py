@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from fracdask.cube.grid import source_of
+from fracdask.cube.selections import keep_selection
 from fracdask.engine.blocks import compute_blocks
 from fracdask.engine.compute import compute, worker_count
 from fracdask.engine.shortcuts import coarse_level, inherit_lineage, recall, remember
@@ -105,6 +106,7 @@ def select_bands(image: xr.DataArray, positions: Sequence[int]) -> xr.DataArray:
     if (pixels := recall(image, "probe")) is not None:
         remember(chosen, "probe", pixels[positions])
     inherit_lineage(chosen, image, positions)
+    keep_selection(chosen, image)
     remember(chosen, "levels", functools.partial(_level_of_bands, image, positions))
     return chosen
 

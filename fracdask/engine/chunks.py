@@ -38,7 +38,7 @@ def machine_memory() -> int:
     return min(limits)
 
 
-def _memory_per_thread() -> float:
+def memory_per_thread() -> float:
     """Return the bytes that a task can count on, on the tightest worker or on this machine."""
     if (client := active_client()) is not None:
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
@@ -59,7 +59,7 @@ def chunk_bytes(total: float) -> float:
     while total / size > _FEW_CHUNKS and size < _MOST_GROWTH * CHUNK_BYTES:
         size *= 2
     if total > 2**20:
-        room = max(2**20, _memory_per_thread() / _COPIES_IN_MEMORY)
+        room = max(2**20, memory_per_thread() / _COPIES_IN_MEMORY)
         while size > room:
             size /= 2
     return size

@@ -11,6 +11,7 @@ They travel in the layer's ``encoding``, with the dask name of the data that the
 - ``coverage``: the lazy share of each pixel that the polygons behind some fractions cover.
 - ``recipe``: how `features` derived an image.
 - ``gains``: the series that `normalize` was given, with its (time, band) gains and offsets.
+- ``selection``: the dates and bands of its files that a series holds.
 """
 
 from collections.abc import Iterable
@@ -24,7 +25,7 @@ from dask.tokenize import tokenize
 
 from fracdask.engine.windows import Window
 
-Kind = Literal["probe", "levels", "lineage", "coverage", "recipe", "gains"]
+Kind = Literal["probe", "levels", "lineage", "coverage", "recipe", "gains", "selection"]
 # A token, and the first and last row and column of the chunks that a scene touches.
 Piece = tuple[str, int, int, int, int]
 
@@ -50,6 +51,12 @@ def recall(layer: xr.DataArray | xr.Variable, kind: Kind) -> Any:
     if isinstance(shortcut, _Shortcut) and layer.chunks and shortcut.name == layer.data.name:
         return shortcut.value
     return None
+
+
+def last_known(layer: xr.DataArray, kind: Kind) -> Any:
+    """Return a shortcut even if the data have changed, for a caller who finds out how they have."""
+    shortcut = layer.encoding.get(kind)
+    return shortcut.value if isinstance(shortcut, _Shortcut) else None
 
 
 def shortcuts_of(layer: xr.DataArray | xr.Dataset) -> dict[str, object]:

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dask.tokenize import tokenize
 
@@ -18,6 +18,9 @@ from fracdask.io.formats import format_of
 from fracdask.io.paths import Stamp, shown, stamp, unreadable
 from fracdask.io.remote import is_remote, unsigned
 from fracdask.io.stores.backends import Bucket, Folder
+
+if TYPE_CHECKING:
+    from fracdask.io.cogs import Cog
 
 _WITH_EACH_READ = 16  # files; the others, as of a large VRT, are checked once a result is built
 _ZARR_ROOTS = ("zarr.json", ".zmetadata", ".zgroup")
@@ -29,12 +32,14 @@ class Fingerprint:
 
     For a raster on a server, ``metadata`` is a hash of what GDAL found in it, ``options`` are those
     that it was opened with, and it is ``raw`` if GDAL would fill a short answer with zeros.
+    Of a Cloud Optimized GeoTIFF, ``cog`` keeps the header.
     """
 
     stamps: tuple[tuple[str, Stamp | None], ...]
     metadata: str = ""
     options: Mapping[str, Any] = field(default_factory=dict, compare=False)
     raw: bool = False
+    cog: Cog | None = field(default=None, compare=False)
     token: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -78,10 +83,15 @@ def _require_unchanged(stamps: Iterable[tuple[str, Stamp | None]]) -> None:
             continue
         if present is None:
             raise unreadable(path, "it has gone, or its server fails")
-        raise InputError(
-            f"{shown(path)} has changed since it was opened, so a result would mix two versions "
-            "of it. Once it is final, open it again or repeat the command."
-        )
+        raise changed_error(path)
+
+
+def changed_error(path: str) -> InputError:
+    """Build the refusal of a file that is no longer the one that was opened."""
+    return InputError(
+        f"{shown(path)} has changed since it was opened, so a result would mix two versions "
+        "of it. Once it is final, open it again or repeat the command."
+    )
 
 
 def held_by(value: Any, kinds: Any) -> Iterator[Any]:

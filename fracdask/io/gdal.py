@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 import re
+import uuid
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
@@ -19,14 +20,16 @@ import rasterio
 from dask.tokenize import tokenize
 from numpy.typing import DTypeLike
 from rasterio._err import CPLE_BaseError
-from rasterio.enums import Interleaving, MaskFlags
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.io import MemoryFile
 
 from fracdask.cube.crs import CrsLike, as_crs
 from fracdask.cube.grid import Grid, require_unrotated
 from fracdask.engine.graphs import Chunks, from_windows
 from fracdask.engine.windows import Window, window_shape
 from fracdask.errors import InputError, listing
+from fracdask.io.cogs import Cog
 from fracdask.io.fingerprints import Fingerprint, held_by
 from fracdask.io.formats import format_of
 from fracdask.io.paths import (
@@ -102,6 +105,20 @@ def opened(path: str, **shortcuts: Any) -> Iterator[rasterio.DatasetReader]:
         raise unreadable(path, error.__cause__ or error) from None
 
 
+@contextlib.contextmanager
+def opened_in_memory(path: str, content: bytes) -> Iterator[rasterio.DatasetReader]:
+    """Open what was fetched of a GeoTIFF on a server, under the name of that file."""
+    try:
+        with (
+            rasterio.Env(**_ONE_THREAD, **_NO_SIDE_FILES),
+            MemoryFile(content, dirname=uuid.uuid4().hex, filename=shown(path)) as file,
+            file.open(driver="GTiff") as dataset,
+        ):
+            yield dataset
+    except GDAL_ERRORS as error:
+        raise unreadable(path, error.__cause__ or error) from None
+
+
 def _metadata(dataset: rasterio.DatasetReader) -> str:
     """Hash what GDAL silently goes on without when a server's answer is cut short."""
     grid = dataset.shape, dataset.transform, bool(dataset.crs)
@@ -128,21 +145,28 @@ def shortcuts_for(dataset: rasterio.DatasetReader) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def inspected(path: str, alone: bool = False) -> Iterator[rasterio.DatasetReader]:
+def inspected(
+    path: str, alone: bool = False, pixels: bool = True
+) -> Iterator[rasterio.DatasetReader]:
     """Open a raster for its metadata, after checking that it and all that it rests on are whole.
 
     A server is not asked for the side files of a raster that is ``alone``, as a STAC asset is.
+    Without ``pixels``, only those of an alpha band can be read, and a header may be enough.
     """
     with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-        stack, dataset = patiently(functools.partial(_inspect, path, alone))
+        stack, dataset = patiently(functools.partial(_inspect, path, alone, pixels))
         with stack:
             yield dataset
 
 
-def _inspect(path: str, alone: bool) -> tuple[contextlib.ExitStack, rasterio.DatasetReader]:
+def _inspect(
+    path: str, alone: bool, pixels: bool
+) -> tuple[contextlib.ExitStack, rasterio.DatasetReader]:
     with contextlib.ExitStack() as stack:
         dataset, found = (
-            _inspect_remote(path, alone, stack) if is_remote(path) else _inspect_local(path, stack)
+            _inspect_remote(path, alone, pixels, stack)
+            if is_remote(path)
+            else _inspect_local(path, stack)
         )
         _fingerprints[dataset] = found
         return stack.pop_all(), dataset
@@ -172,7 +196,7 @@ def _inspect_local(
 
 
 def _inspect_remote(
-    path: str, alone: bool, stack: contextlib.ExitStack
+    path: str, alone: bool, pixels: bool, stack: contextlib.ExitStack
 ) -> tuple[rasterio.DatasetReader, Fingerprint]:
     """Open a raster in few requests, and let no failed one pass for a side file that is absent."""
     stamps: dict[str, Stamp | None] = {path: None}
@@ -185,9 +209,15 @@ def _inspect_remote(
         stamps |= {} if alone else dict(_remote_side_files(path))
     if _is_tile(path) and len(stamps) == 1 and (alone or file is not None):
         options = _NO_SIDE_FILES
+    if options and file is not None and not pixels and (cog := Cog.of(path, file)):
+        dataset = stack.enter_context(opened_in_memory(path, cog.header))
+        if _is_placed(dataset) and ColorInterp.alpha not in dataset.colorinterp:
+            found = Fingerprint(tuple(stamps.items()), _metadata(dataset), options, cog=cog)
+            return dataset, found
+        stack.close()
     dataset = _with_bands(path, stack, **options)
     metadata = _metadata(dataset)
-    if options and (dataset.transform.is_identity or not dataset.crs):
+    if options and not _is_placed(dataset):
         options, metadata = {}, ""  # it may have a world file
     if not (alone and options):  # each read compares too, but can then only fail
         stack.close()
@@ -201,6 +231,10 @@ def _inspect_remote(
     if file is not None and not options:
         raw |= _inspect_files(dataset, _files_of(dataset)[1:], stamps)
     return dataset, Fingerprint(tuple(stamps.items()), metadata, options, raw)
+
+
+def _is_placed(dataset: rasterio.DatasetReader) -> bool:
+    return bool(dataset.crs) and not dataset.transform.is_identity
 
 
 def _is_tile(path: str) -> bool:

@@ -130,6 +130,7 @@ def _lost(path: str) -> str:
 
 def address_of(name: str) -> str:
     """Turn GDAL's name for a remote file, such as ``/vsis3/bucket/key``, into its address."""
+    name = re.sub(r"/vsimem/[0-9a-f]{32}/", "", name)  # a part of it that was fetched
     return re.sub(r"/vsi(s3|gs|az)/", r"\1://", name.replace("/vsicurl/http", "http"))
 
 
@@ -162,21 +163,24 @@ class Stamp(NamedTuple):
     is_folder: bool = False
 
 
+def fetch_range(url: str, start: int, size: int) -> tuple[Stamp, memoryview]:
+    """Fetch some bytes of a file on a server, with the stamp of the version that they are of."""
+
+    def get(store: Any, key: str) -> tuple[Stamp, memoryview]:
+        # Not HEAD, which an address that is signed for GET does not allow.
+        answer = store.get(key, options={"range": (start, start + size)})
+        version = f"{answer.meta['e_tag']} {answer.meta['last_modified']}"
+        return Stamp(answer.meta["size"], version), memoryview(answer.bytes())
+
+    return _remotely(url, get)
+
+
 class RemoteFile(io.RawIOBase):
     """A file on a server, for small reads. One request gives its stamp and its first bytes."""
 
     def __init__(self, url: str, ahead: int = 2**15) -> None:
-        self._url, self._ahead, self._position = url, ahead, 0
-        self.stamp, self._start, self._held = self._fetch(0, ahead)
-
-    def _fetch(self, start: int, size: int) -> tuple[Stamp, int, bytes]:
-        def get(store: Any, key: str) -> tuple[Stamp, int, bytes]:
-            # Not HEAD, which an address that is signed for GET does not allow.
-            answer = store.get(key, options={"range": (start, start + size)})
-            version = f"{answer.meta['e_tag']} {answer.meta['last_modified']}"
-            return Stamp(answer.meta["size"], version), start, bytes(answer.bytes())
-
-        return _remotely(self._url, get)
+        self._url, self._ahead, self._position, self._start = url, ahead, 0, 0
+        self.stamp, self._held = fetch_range(url, 0, ahead)
 
     def tell(self) -> int:
         return self._position
@@ -191,9 +195,10 @@ class RemoteFile(io.RawIOBase):
         if stop <= start:
             return b""
         if start < self._start or stop > self._start + len(self._held):
-            _, self._start, self._held = self._fetch(start, max(stop - start, self._ahead))
+            _, self._held = fetch_range(self._url, start, max(stop - start, self._ahead))
+            self._start = start
         self._position = stop
-        return self._held[start - self._start : stop - self._start]
+        return bytes(self._held[start - self._start : stop - self._start])
 
 
 @contextlib.contextmanager

@@ -3,8 +3,8 @@
 import math
 import os
 import struct
-from collections.abc import Callable
-from typing import IO
+from collections.abc import Callable, Iterator
+from typing import IO, NamedTuple
 
 from fracdask.io.paths import UnreadableError, opened_file, shown
 
@@ -54,23 +54,45 @@ def _numbers(file: IO[bytes], layout: str) -> tuple[int, ...]:
     return struct.unpack(layout, file.read(struct.calcsize(layout)))
 
 
-def _tiff_size(file: IO[bytes]) -> int:
-    """Find where the directories and their tags end: GDAL goes on without a lost mask or scale."""
+class TiffField(NamedTuple):
+    """A tag of a directory, whose ``length`` values of a ``kind`` lie from the byte ``start`` on.
+
+    Both they and the directory end by the byte ``stop``.
+    """
+
+    directory: int
+    tag: int
+    kind: int
+    length: int
+    start: int
+    stop: int
+
+
+def tiff_fields(file: IO[bytes]) -> Iterator[TiffField]:
+    """Walk the directories of a TIFF or BigTIFF."""
+    file.seek(0)
     order = "<" if file.read(2) == b"II" else ">"
     big = _numbers(file, f"{order}H") == (43,)
-    count, pointer = ("Q", "Q") if big else ("H", "I")
-    file.seek(8 if big else 4)
-    (place,), seen, end = _numbers(file, order + pointer), {0}, 0
+    count, pointer, word = ("Q", "Q", 8) if big else ("H", "I", 4)
+    file.seek(word)
+    (place,), seen = _numbers(file, order + pointer), {0}
     while place not in seen:
         seen.add(place)
         file.seek(place)
-        entries = min(_numbers(file, order + count)[0], 2**16)
+        entries, first = min(_numbers(file, order + count)[0], 2**16), file.tell()
         *fields, place = _numbers(file, order + f"HH{pointer}{pointer}" * entries + pointer)
-        for kind, values, start in zip(fields[1::4], fields[2::4], fields[3::4], strict=True):
-            size = values * _TIFF_TYPES[kind] if kind < len(_TIFF_TYPES) else 0
-            if size > struct.calcsize(order + pointer):  # smaller values stand in the entry
-                end = max(end, start + size)
-    return end
+        end = file.tell()
+        for entry in range(entries):
+            tag, kind, length, start = fields[4 * entry : 4 * entry + 4]
+            size = length * _TIFF_TYPES[kind] if kind < len(_TIFF_TYPES) else 0
+            if size <= word:  # such values stand at the end of their entry
+                start = first + (entry + 1) * (4 + 2 * word) - word
+            yield TiffField(len(seen) - 2, tag, kind, length, start, max(end, start + size))
+
+
+def _tiff_size(file: IO[bytes]) -> int:
+    """Find where the directories and their tags end: GDAL goes on without a lost mask or scale."""
+    return max((entry.stop for entry in tiff_fields(file)), default=0)
 
 
 def _netcdf_size(file: IO[bytes]) -> int:

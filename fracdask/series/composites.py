@@ -14,6 +14,7 @@ from fracdask.cube.bands import Bands
 from fracdask.cube.dates import When, dates_of
 from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image
+from fracdask.cube.selections import selection_of
 from fracdask.engine.windows import Cells
 from fracdask.errors import InputError, listing, unknown
 from fracdask.options import checked
@@ -24,6 +25,7 @@ from fracdask.series.as_bands import (
     map_to_cubes,
     weights_of,
 )
+from fracdask.series.file_summaries import FileSummaries
 from fracdask.series.point_series import also_at_points
 from fracdask.series.summaries import METHODS, Derived, Summary, percentile_of
 from fracdask.series.years import YearStart
@@ -103,8 +105,8 @@ def over_time(
 ) -> xr.DataArray:
     """Make the `composite` of a normalised series, and of bands that follow from it on each date.
 
-    A series as it was opened, or a selection from it, is read fastest. So say here what is to be
-    done to each date, and leave the series itself as it is.
+    A series as it was opened, or a choice of its dates and bands, is read fastest. So say here what
+    is to be done to each date, and leave the series itself as it is.
 
     Parameters
     ----------
@@ -133,14 +135,15 @@ def over_time(
         tuple(_ranking_bands(series, by)) if "greenest" in methods else (),
         terms if (terms[0] != 1).any() or terms[1].any() else None,
     )
+    described = _described(Bands.of(series), summary, bare=isinstance(method, str))
+    times = None if period == "all" else xr.Variable("time", firsts.values, {"period": str(period)})
+    if weights is None and (selection := selection_of(series)) is not None:
+        files = FileSummaries.of(selection, members, summary, dated=times is not None)
+        return files.with_shortcuts(derived_image(series, files.lazy(), described, times))
     image, rows = as_rows(series, weights_of(series, weights))
     job = _Compositing(rows, members, summary)
     (data,) = map_to_cubes(image, _composite, job, (len(members), len(summary.counts)))
-    described = _described(Bands.of(series), summary, bare=isinstance(method, str))
-    if period == "all":
-        return derived_image(series, data[0], described, None)
-    times = xr.Variable("time", firsts.values, {"period": str(period)})
-    return derived_image(series, data, described, times)
+    return derived_image(series, data[0] if times is None else data, described, times)
 
 
 def _periods(

@@ -83,6 +83,13 @@ class Summary:
         return list(dict.fromkeys(band for bands in needs for band in bands))
 
     @property
+    def most_loaded(self) -> int:
+        """The number of bands that are loaded at one time, at most."""
+        needs = [set(self._picked_from), *(set(source.bands) for _, source in self._steps())]
+        turns = range(len(needs))
+        return max(len(set().union(*needs[: i + 1]) & set().union(*needs[i:])) for i in turns)
+
+    @property
     def _sources(self) -> list[Derived]:
         return [*(Derived("", (band,), np.asarray) for band in self.bands), *self.derived]
 

@@ -19,6 +19,7 @@ from fracdask.cube.probe import probe_windows
 from fracdask.engine.windows import Window
 from fracdask.errors import InputError, listing, notify
 from fracdask.io import gdal
+from fracdask.io.cogs import Cog
 from fracdask.io.imagery.acquisitions import instant_in
 from fracdask.io.imagery.file_names import band_in, dates_as_band_names, stem_of
 from fracdask.io.imagery.scenes import Part, Scene
@@ -42,7 +43,17 @@ class RasterPart(Part):
     shortcuts: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def stored(self, dates: slice, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
-        return gdal.read_as_inspected(self.stamp, self._read, dates, window)
+        if (wanted := self.cog_blocks(window)) is None:
+            return gdal.read_as_inspected(self.stamp, self._read, dates, window)
+        cog, blocks = wanted
+        with gdal.opened_in_memory(self.path, cog.with_blocks(blocks)) as dataset:
+            return gdal.read_window(dataset, list(self.indexes), window)[None], None
+
+    def cog_blocks(self, window: Window) -> tuple[Cog, list[int]] | None:
+        cog = self.stamp.cog
+        if cog is None or self.masked or self.by_date or self.step > 1:
+            return None
+        return cog, cog.blocks_under(self.grid.shape, self.block, self.indexes, window)
 
     def _read(self, dates: slice, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
         indexes = list(self.indexes)
@@ -62,7 +73,7 @@ def raster_scene(path: str, crs: CrsLike = None, alone: bool = False) -> Scene:
 
     A file that is ``alone``, as a product's or an item's is, keeps nothing in side files.
     """
-    with gdal.inspected(path, alone) as dataset:
+    with gdal.inspected(path, alone, pixels=False) as dataset:
         if any("complex" in dtype for dtype in dataset.dtypes):
             raise InputError(f"{path} holds complex numbers. Convert them to amplitudes first.")
         bands, alpha = bands_of(dataset), _alpha_band(dataset)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dask
@@ -16,15 +18,16 @@ from fracdask.cube.grid import Grid, bounds_in, require_comparable
 from fracdask.cube.probe import as_columns, probe_dates, probe_windows
 from fracdask.engine.chunks import ChunkSpec, chunk_bytes, plan_chunks
 from fracdask.engine.shortcuts import Lineage
-from fracdask.engine.windows import Window, clip_window, moved, relative_to, spans, window_shape
+from fracdask.engine.windows import Window, clip_window, moved, relative_to, window_shape
 from fracdask.errors import InputError
 from fracdask.io.gdal import lazy_blocks, read_patiently
 from fracdask.io.image_origins import ImageOrigin
-from fracdask.io.imagery.scenes import Scene, read_onto
+from fracdask.io.imagery.scenes import Part, Scene, fetching, read_onto
 from fracdask.io.imagery.tile_scales import require_alike_tiles
 from fracdask.raster.reprojection import Overlay, window_over
 
 _SERIES_GROWTH = 4  # a task opens every date's files, so larger chunks pay
+_LARGEST_BLOCK = 1024  # pixels a side, up to which chunks follow the blocks of coarser bands too
 _MOST_DECODES = 8  # times that a file block is decoded so that chunks can hold all of time
 
 
@@ -67,12 +70,19 @@ class Mosaic:
             len(scenes[0].times) or 1,
         )
 
+    def within(self, window: Window) -> list[tuple[Scene, Window]]:
+        """List the scenes that reach into a window, each with its part of that."""
+        parts = (clip_window(relative_to(e, window), window_shape(window)) for e in self.extents)
+        return [(scene, part) for scene, part in zip(self.scenes, parts, strict=True) if part]
+
+    def reads(self, grid: Grid, window: Window) -> list[tuple[Part, Window]]:
+        """List what `read` may fetch from servers, in turn."""
+        parts = (part for scene, _ in self.within(window) for part in scene.files)
+        return [read for part in parts for read in part.under(grid, window)]
+
     def read(self, grid: Grid, dates: slice, window: Window, out: np.ndarray) -> None:
         empty = True
-        for scene, extent in zip(self.scenes, self.extents, strict=True):
-            within = clip_window(relative_to(extent, window), window_shape(window))
-            if within is None:
-                continue
+        for scene, within in self.within(window):
             if empty and window_shape(within) == window_shape(window):
                 read_onto(scene.read, scene.grid, grid, dates, window, out)
             else:
@@ -118,16 +128,32 @@ class Sequenced:
     def __call__(self, slices: tuple[slice, ...]) -> np.ndarray:
         """Read one block; without a slice of time, it has no such axis."""
         wanted, window = slices[0] if len(slices) == 4 else slice(0, 1), (slices[-2], slices[-1])
+        mosaics = (mosaic for mosaic, _, _ in self._steps(wanted))
+        with fetching(read for mosaic in mosaics for read in mosaic.reads(self.grid, window)):
+            out = self.read(wanted, window)
+        return out if len(slices) == 4 else out[0]
+
+    def read(self, wanted: slice, window: Window) -> np.ndarray:
+        """Read (time, band, y, x)."""
         shape = (wanted.stop - wanted.start, self.bands + self.weighted, *window_shape(window))
         out = np.empty(shape, np.float32)
-        for mosaic, span in zip(self.mosaics, spans([m.dates for m in self.mosaics]), strict=True):
-            start, stop = max(span.start, wanted.start), min(span.stop, wanted.stop)
-            if start < stop:
-                steps = out[start - wanted.start : stop - wanted.start]
-                mosaic.read(self.grid, slice(start - span.start, stop - span.start), window, steps)
-                if self.weighted:
-                    np.copyto(steps[:, -1], 0, where=np.isnan(steps[:, :-1]).all(axis=1))
-        return out if len(slices) == 4 else out[0]
+        for mosaic, dates, places in self._steps(wanted):
+            mosaic.read(self.grid, dates, window, steps := out[places])
+            if self.weighted:
+                np.copyto(steps[:, -1], 0, where=np.isnan(steps[:, :-1]).all(axis=1))
+        return out
+
+    @functools.cached_property
+    def _starts(self) -> list[int]:
+        return list(itertools.accumulate((mosaic.dates for mosaic in self.mosaics), initial=0))
+
+    def _steps(self, wanted: slice) -> Iterator[tuple[Mosaic, slice, slice]]:
+        """Yield the mosaics of some dates, with those dates as each counts them and as they are."""
+        starts = self._starts
+        for i in range(bisect_right(starts, wanted.start) - 1, bisect_left(starts, wanted.stop)):
+            start, stop = max(starts[i], wanted.start), min(starts[i + 1], wanted.stop)
+            dates = slice(start - starts[i], stop - starts[i])
+            yield self.mosaics[i], dates, slice(start - wanted.start, stop - wanted.start)
 
     def lazy(self, dated: bool, chunks: ChunkSpec) -> da.Array:
         """Build the dask array."""
@@ -148,8 +174,8 @@ class Sequenced:
         frame = (self.grid, self.bands, self.weighted, order)
         return Lineage.of_scenes(data, frame, placed) if len(placed) > 1 else None
 
-    def level(self, dated: bool, step: int) -> da.Array:
-        """Build the bands at one pixel in ``step``, from any overviews that the files have."""
+    def coarsened(self, step: int) -> Sequenced:
+        """Read one pixel in ``step``, from any overviews that the files have."""
         grid = self.grid.coarsened(step)
         mosaics = tuple(
             Mosaic.on(grid, [scene.coarsened(step) for scene in mosaic.scenes])
@@ -157,7 +183,30 @@ class Sequenced:
             else mosaic
             for mosaic in self.mosaics
         )
-        return Sequenced(mosaics, grid, self.bands, weighted=False).lazy(dated, None)
+        return replace(self, mosaics=mosaics, grid=grid)
+
+    def level(self, dated: bool, step: int) -> da.Array:
+        """Build the `coarsened` bands."""
+        return replace(self.coarsened(step), weighted=False).lazy(dated, None)
+
+    def blocks(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """Give the rows and columns of the grid that hold whole blocks of the first scene's files.
+
+        Also gives the row and the column at which those files begin.
+        """
+        scene = next((scene for mosaic in self.mosaics for scene in mosaic.scenes), None)
+        if scene is None or not (nesting := scene.grid.nesting(self.grid)):
+            return (1, 1), (0, 0)
+        sides = []
+        for axis, (_, step) in enumerate(nesting):
+            ratios = (part.grid.transform.a / scene.grid.transform.a for part in scene.files)
+            each = {
+                round(r) * part.block[axis] for r, part in zip(ratios, scene.files, strict=True)
+            }
+            least = scene.finest.block[axis]
+            multiples = (side for side in each if side <= _LARGEST_BLOCK and not side % least)
+            sides.append(abs(step) * max([least, *multiples]))
+        return (sides[0], sides[1]), (nesting[0][0], nesting[1][0])
 
     def _chunk(self, chunks: ChunkSpec) -> tuple[int, int, int]:
         """Hold all of time, unless that takes too much memory or decodes blocks too often."""

@@ -19,6 +19,7 @@ from fracdask.cube.grid import Grid, bounds_in
 from fracdask.cube.images import make_image
 from fracdask.cube.quality import is_ancillary
 from fracdask.cube.scale import common_scale
+from fracdask.cube.selections import Selection, selection_of
 from fracdask.cube.sensors import sensor_named_in
 from fracdask.engine.chunks import ChunkSpec
 from fracdask.engine.shortcuts import inherit_lineage, remember
@@ -163,6 +164,8 @@ def open_image(
     if area is not None:
         whole, inside = image, polygon_cover(area, grid, image.data.chunks[-2:], name)
         image = blank_outside(whole, inside)
+        if selection := selection_of(whole):
+            replace(selection, inside=inside.data).mark(image)
         inherit_lineage(image, whole, inside.data.name)
         image.attrs["applied"].append(f"no data: outside {area.attrs['source']}")
     return image
@@ -219,6 +222,8 @@ def _image(
     else:
         remember(image, "levels", functools.partial(reader.level, dated))
         remember(image, "lineage", reader.lineage(data))
+        if dated and len(times) == len(steps):
+            Selection(reader, np.arange(len(times)), np.arange(reader.bands), chunks).mark(image)
     if not dated and first.tile is not None and len({s.times for s in steps[0]}) == len(times) == 1:
         image = image.assign_coords(time=times[0])
     remember(image, "probe", reader.probe(data.name))

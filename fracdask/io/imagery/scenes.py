@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -15,8 +16,9 @@ from fracdask.cube.decoding import BandCoding, decode_into, zero_is_fill, zero_p
 from fracdask.cube.grid import Grid
 from fracdask.cube.quality import CLOUDS, QualityRule, as_codes, flag_table, weight_table
 from fracdask.engine.windows import Window, clip_window, moved, relative_to, window_shape
+from fracdask.io.cogs import Cog, fetching_ahead
 from fracdask.io.paths import shown
-from fracdask.io.remote import unsigned
+from fracdask.io.remote import is_remote, unsigned
 from fracdask.raster.reprojection import Overlay, resample
 
 # Fills (time, band, y, x) with some dates of a window.
@@ -50,6 +52,16 @@ class Part:
         if hidden is not None:
             np.copyto(out, np.nan, where=hidden)
 
+    def cog_blocks(self, window: Window) -> tuple[Cog, list[int]] | None:
+        """Name the blocks of a file on a server that `stored` will fetch, if it fetches any."""
+        return None
+
+    def under(self, grid: Grid, window: Window) -> list[tuple[Part, Window]]:
+        """List the read that a window of a grid takes, if it is one to fetch ahead."""
+        remote = is_remote(self.path)
+        held = Overlay(self.grid, grid).source_window(window) if remote else None
+        return [(self, held)] if held else []
+
     def coarsened(self, step: int) -> Part:
         """Read one pixel in ``step``."""
         block = (-(-self.block[0] // step), -(-self.block[1] // step))
@@ -60,6 +72,11 @@ class Part:
         indexes = tuple(self.indexes[i] for i in positions)
         codings = tuple(self.codings[i] for i in positions)
         return replace(self, indexes=indexes, codings=codings)
+
+
+def fetching(reads: Iterable[tuple[Part, Window]]) -> AbstractContextManager[None]:
+    """Have the reads that follow in this order arrive from their servers in the meantime."""
+    return fetching_ahead(filter(None, (part.cog_blocks(window) for part, window in reads)))
 
 
 @dataclass(frozen=True)
@@ -180,11 +197,15 @@ class Scene:
         """A file that stands for the scene in messages."""
         return shown(self.parts[0].path)
 
+    @property
+    def files(self) -> tuple[Part, ...]:
+        """The parts of the bands, and then those of the quality layers."""
+        return *self.parts, *(part for part, _ in (self.quality.layers if self.quality else ()))
+
     @functools.cached_property
     def finest(self) -> Part:
         """The part whose grid is the scene's."""
-        parts = (*self.parts, *(part for part, _ in (self.quality.layers if self.quality else ())))
-        return min(parts, key=lambda part: float(f"{abs(part.grid.transform.a):.6g}"))
+        return min(self.files, key=lambda part: float(f"{abs(part.grid.transform.a):.6g}"))
 
     @property
     def grid(self) -> Grid:

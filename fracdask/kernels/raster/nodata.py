@@ -29,6 +29,17 @@ def decode_band(
 
 
 @kernel
+def decode_layers(
+    stored: np.ndarray, top: int, fills: np.ndarray, terms: np.ndarray, out: np.ndarray
+) -> None:
+    """Decode (layer, row, column) from the row ``top`` on, each by its own fills and terms."""
+    for layer in range(len(out)):
+        low, high, scale, offset = terms[layer]
+        rows = stored[layer, top : top + out.shape[1]]
+        decode_band(rows.ravel(), fills[layer], low, high, scale, offset, out[layer].ravel())
+
+
+@kernel
 def mark_complete(pixels: np.ndarray, complete: np.ndarray) -> int:
     """Flag the columns of (band, pixel) that are finite in every band, and count them."""
     complete[:] = True

@@ -40,7 +40,14 @@ def repeat_into(
 
 
 @kernel
-def keep_where(values: np.ndarray, kept: np.ndarray) -> None:
-    """Make NaN of the flat float32 ``values`` that are not ``kept``."""
+def repeat_layers(source: np.ndarray, top: int, left: int, factor: int, out: np.ndarray) -> None:
+    """Do `repeat_into` for each layer of float32 (layer, row, column)."""
+    for layer in range(len(source)):
+        repeat_into(source[layer], top, left, factor, np.float32(np.nan), out[layer])
+
+
+@kernel
+def keep_where(values: np.ndarray, kept: np.ndarray, fill: Any) -> None:
+    """Put ``fill`` in place of the flat ``values`` that are not ``kept``."""
     for i in range(values.size):
-        values[i] = values[i] if kept[i] else np.float32(np.nan)
+        values[i] = values[i] if kept[i] else fill
