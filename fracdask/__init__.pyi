@@ -52,9 +52,11 @@ from .reference.sampling import sample as sample
 from .scoring.error_matrix import ErrorMatrix as ErrorMatrix
 from .scoring.error_matrix import mcnemar as mcnemar
 from .scoring.folds import folds as folds
+from .series.breaks import breaks as breaks
 from .series.change import change as change
 from .series.composites import composite as composite
 from .series.monotone import never_shrink as never_shrink
+from .series.normalization import normalize as normalize
 from .series.phenology import phenology as phenology
 from .series.smoothing import smooth as smooth
 from .series.trends import trend as trend

@@ -19,13 +19,14 @@ from fracdask.view.map_plots import (
     layer,
 )
 from fracdask.view.object_plots import experiments, scales, segments
-from fracdask.view.series_plots import area_by_year, pixel_series, thresholds, yearly_maps
+from fracdask.view.series_plots import area_by_year, breaks, pixel_series, thresholds, yearly_maps
 from fracdask.view.spectra_plots import spectra
 
 __all__ = [
     "agreement",
     "applicability",
     "area_by_year",
+    "breaks",
     "classes",
     "composite",
     "error_matrix",

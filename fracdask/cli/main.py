@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import fracdask
-from fracdask.cli.commands import jobs, results, steps
+from fracdask.cli.commands import jobs, results, series_steps, steps
 from fracdask.errors import InputError, Notice, unknown
 
 
@@ -34,7 +34,8 @@ class _Commands(click.Group):
 
 
 def _all_commands() -> list[click.Command]:
-    defined = (value for module in (jobs, steps, results) for value in vars(module).values())
+    modules = (jobs, steps, series_steps, results)
+    defined = (value for module in modules for value in vars(module).values())
     return [value for value in defined if isinstance(value, click.Command)]
 
 

@@ -176,7 +176,6 @@ _reference_bundle = bundled(
     "referencing",
     reference={
         "multiple": True,
-        "required": True,
         "metavar": "[NAME=]FILE",
         "help": "A class map, fraction raster, polygons, lines, points or table. May be repeated.",
     },
@@ -189,7 +188,7 @@ _reference_bundle = bundled(
     xy={"type": Listed(), "metavar": "X,Y", "help": "The columns of a table with the place."},
     time={
         "type": Listed(),
-        "help": "The reference's time: a column, two for a period, or a year or date a file.",
+        "help": "The reference's time: a column, two for a period, a year or date a file, or all.",
     },
     group={"metavar": "COLUMN", "help": "Reference with one value here stays in one fold."},
 )
@@ -200,6 +199,8 @@ def reference_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def wrapper(referencing: dict[str, Any], **given: Any) -> Any:
+        if not referencing["reference"] and "library" not in given:
+            raise click.MissingParameter(param_type="option", param_hint="'--reference'")
         if len(columns := referencing.pop("xy", ())) not in (0, 2):
             raise click.BadParameter("name two columns, as in lon,lat.", param_hint="--xy")
         options = {name.removeprefix("reference_"): value for name, value in referencing.items()}
@@ -305,7 +306,7 @@ def fold_options(command: Command) -> Command:
 learner_option = click.option(
     "--learner",
     help=f"{', '.join(LEARNERS)}.  "
-    "[default: auto for fractions, but forest in 'series'; vote in 'objects'; else forest]",
+    "[default: auto for fractions, but binned_forest in 'series'; vote in 'objects'; else forest]",
 )
 
 
@@ -413,6 +414,13 @@ smoothing_options = bundled(
     envelope={"type": int, "help": "Further passes that favour values above the curve."},
     min_observations={"type": int, "help": "A pixel with fewer is no data."},
     limits={"type": Listed(float), "metavar": "LOW,HIGH", "help": "The plausible range."},
+)
+recipe_options = bundled(
+    "recipe",
+    indices={"type": Listed(), "help": "Indices or formulas to add to the bands, such as NDVI."},
+    statistics={"type": Listed(), "help": "Statistics over time.  [default: p10,median,p90]"},
+    months={"metavar": "FIRST-LAST", "help": "Use only the scenes of these months, as in 6-8."},
+    neighbourhood={"type": Listed(), "help": "Statistics of squares, such as 5, std3 or glcm5."},
 )
 start_option = click.option("--start", metavar="MM-DD", help="The first day of a year.")
 index_option = click.option("--index", help="Reduce the bands to this index first, such as EVI.")

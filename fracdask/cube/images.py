@@ -50,6 +50,13 @@ def make_image(
     return image
 
 
+def blank_like(image: xr.DataArray) -> xr.DataArray:
+    """Stand in for a normalised image, with its grid and times and nothing to compute."""
+    data, bands = da.ones_like(image.data[..., :1, :, :]), Bands.of(image).take([0])
+    times = image["time"].variable if "time" in image.dims else None
+    return make_image(data, Grid.of(image), bands, times, source=image.attrs.get("source"))
+
+
 def weight_of(image: xr.DataArray | xr.Dataset) -> da.Array | None:
     """Return the reliability that an image carries, on (time, y, x) or (y, x)."""
     dims = [dim for dim in ("time", "y", "x") if dim in image.dims]

@@ -57,6 +57,12 @@ def probe(image: xr.DataArray) -> np.ndarray:
     return pixels
 
 
+def probe_every_date(series: xr.DataArray, bands: Sequence[int | None]) -> np.ndarray:
+    """Read (date, band, pixel) values of some bands from the fixed windows of a series."""
+    windows = compute(*(series.data[..., *w][:, bands] for w in probe_windows(series.shape)))
+    return np.concatenate([window.reshape(*window.shape[:2], -1) for window in windows], axis=-1)
+
+
 def _some_data(block: np.ndarray) -> np.ndarray:
     """Pick a few of a block's (band, pixel) values, with some of every band that has any."""
     pixels = as_columns([block])

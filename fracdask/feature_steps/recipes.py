@@ -27,10 +27,10 @@ from fracdask.feature_steps.indices import indices_on, with_indices
 from fracdask.feature_steps.neighbourhoods import Steps, spelt_out, with_neighbourhoods
 from fracdask.feature_steps.textures import grey_range
 from fracdask.options import checked, listed
-from fracdask.series.clouded import without_clouded
-from fracdask.series.composites import Months, months_of, over_time
+from fracdask.series.clouded import over_clear_dates
+from fracdask.series.composites import Months, months_of
 from fracdask.series.summaries import Derived
-from fracdask.series.years import YearStart
+from fracdask.series.years import YearStart, has_several_dates_a_year
 
 PERCENTILES = ("p10", "median", "p90")
 
@@ -101,14 +101,6 @@ def features(
     return with_recipe(image, recipe)
 
 
-def has_several_dates_a_year(image: xr.DataArray, first_day: YearStart | None = None) -> bool:
-    """Tell dated scenes from one image, and from one image a year."""
-    if image.sizes.get("time", 1) == 1:
-        return False
-    years = (first_day or YearStart()).years_of(dates_of(image))
-    return np.unique(years).size < years.size
-
-
 def with_recipe(image: xr.DataArray, recipe: dict[str, Any] | None) -> xr.DataArray:
     """Mark a lazy image as the result of a recipe, until its data change."""
     image = Provenance(recipe=recipe).attach(image)
@@ -157,8 +149,8 @@ def _of_pixels(image: xr.DataArray, recipe: Mapping[str, Any]) -> xr.DataArray:
         return with_indices(image, recipe.get("indices", ()))
     dates_of(image)
     indices, statistics = indices_on(image, recipe.get("indices", ())), recipe["statistics"]
-    return over_time(
-        without_clouded(image),
+    return over_clear_dates(
+        image,
         recipe["period"],
         [name for name in statistics if name != "count"],
         months=recipe["months"],

@@ -16,7 +16,7 @@ import xarray as xr
 from fracdask.cube.crs import Raster, reproject
 from fracdask.cube.dates import When, as_time, starts_with_year
 from fracdask.cube.grid import Grid, require_comparable, source_of
-from fracdask.cube.images import as_image
+from fracdask.cube.images import as_image, blank_like
 from fracdask.cube.longitudes import nearest_to, shifts_of
 from fracdask.cube.maps import answer_of, as_map
 from fracdask.cube.probe import drop_empty_bands
@@ -86,6 +86,7 @@ def reference_samples(image: Raster, reference: Reference, **options: Any) -> xr
     time : year, date, str or sequence, optional
         When the reference holds: one time for all, one for each source, a column, or the columns
         of a period's start and end. Each sample takes the features of its own time step.
+        "all" is for ground that never changed, and gives a sample in every step.
     group : str, optional
         The column whose equal values stay in one fold. By default each polygon is a group.
     background, within, width, precedence, min_coverage : optional
@@ -130,6 +131,11 @@ def sample(image: Raster, reference: Reference, **options: Any) -> xr.Dataset:
     return _Router(image, ReferenceOptions(**options), labels=True).sample(reference)
 
 
+def holds_always(time: Any) -> bool:
+    """Tell whether the reference's ``time`` is "all"."""
+    return [str(when).casefold() for when in listed(time)] == ["all"]
+
+
 @dataclass(frozen=True)
 class _Router:
     """Takes each kind of source to samples of an image. Classes become ``labels`` or fractions."""
@@ -139,6 +145,8 @@ class _Router:
     labels: bool
 
     def sample(self, reference: Reference) -> xr.Dataset:
+        if holds_always(self.options.time):
+            return self._in_every_step(reference)
         options, sources = self.options, open_sources(reference, self.options)
         options.require_applicable(sources)
         # Tiles, rasters of one cover each, and polygons of covers are sampled with their like.
@@ -174,6 +182,19 @@ class _Router:
         elif "fraction" in {options.answer, *map(answer_of, parts)}:
             parts = [as_fractions(part) if "label" in part else part for part in parts]
         return joined(parts, options.n, options.seed)
+
+    def _in_every_step(self, reference: Reference) -> xr.Dataset:
+        image, options = self.image, replace(self.options, time=None)
+        if "time" not in image.dims:
+            return replace(self, options=options).sample(reference)
+        # Thinning the places, not the samples, keeps each place in all of the steps.
+        once = replace(options, n=max(options.n // len(image), 1))
+        places = _Router(blank_like(image[0]), once, self.labels).sample(reference)
+        places = places.drop_dims("band").drop_vars(["time", "time_end"], errors="ignore")
+        count = places.sizes["sample"]
+        places = places.isel(sample=np.tile(np.arange(count), len(image)))
+        places = places.assign_coords(time=("sample", image["time"].values.repeat(count)))
+        return sample_points(image, places, None, ReferenceOptions(**options.only("n", "seed")))
 
     def _sample_one(self, source: Any, time: Any, areas: Mapping[Any, list]) -> xr.Dataset:
         if isinstance(source, list):  # tiles are joined, or the pixels on their seams would be lost

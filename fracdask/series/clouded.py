@@ -1,6 +1,7 @@
 """Finding the wholly clouded scenes of a series that has no cloud mask."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -8,17 +9,18 @@ import xarray as xr
 from fracdask.cube.bands import Bands
 from fracdask.cube.dates import dates_of
 from fracdask.cube.grid import source_of
-from fracdask.cube.probe import probe_windows
-from fracdask.engine.compute import compute
+from fracdask.cube.probe import probe_every_date
+from fracdask.engine.shortcuts import recall
 from fracdask.errors import listing, notify
+from fracdask.series.composites import over_time
 
 _RISE = 0.15  # of the ground's near infrared, so about 0.04 in reflectance, in any unit
 _MOST_REDDENING = 1.5  # bared or dried ground gains far more red than blue, and cloud is white
 _WHOLLY = 0.9
 
 
-def without_clouded(series: xr.DataArray) -> xr.DataArray:
-    """Leave out, and name, the scenes of a normalised series that are cloud throughout.
+def clear_dates(series: xr.DataArray) -> np.ndarray:
+    """Flag the scenes of a normalised series that are not cloud throughout, and name the others.
 
     A pixel is cloud where its blue lies well above that of its clearer dates (Hagolle et al. 2010).
     Only the probe's windows are read, and none of a series that has a quality layer.
@@ -27,16 +29,29 @@ def without_clouded(series: xr.DataArray) -> xr.DataArray:
     blue = bands.find("green") if bands.find("blue") is None else bands.find("blue")
     colours = [blue, bands.find("red"), bands.find("nir")]
     if "weight" in series.coords or None in colours or len(series) < 2:
-        return series
-    windows = compute(*(series.data[..., *w][:, colours] for w in probe_windows(series.shape)))
-    pixels = np.concatenate([window.reshape(*window.shape[:2], -1) for window in windows], axis=-1)
-    if not (clouded := _clouded(pixels)).any():
-        return series
-    notify(
-        f"Left out the scenes of {source_of(series)} that are wholly under cloud or snow: "
-        f"{listing(dates_of(series)[clouded].strftime('%Y-%m-%d'), 100)}."
-    )
-    return series.isel(time=np.flatnonzero(~clouded))
+        return np.ones(len(series), bool)
+    if (clouded := _clouded(probe_every_date(series, colours))).any():
+        notify(
+            f"Left out the scenes of {source_of(series)} that are wholly under cloud or snow: "
+            f"{listing(dates_of(series)[clouded].strftime('%Y-%m-%d'), 100)}."
+        )
+    return ~clouded
+
+
+def over_clear_dates(series: xr.DataArray, *arguments: Any, **options: Any) -> xr.DataArray:
+    """Do `over_time` on the `clear_dates`.
+
+    The gains of `normalize` are passed on as terms, so that the files are still read directly.
+    """
+    gain, offset = 1.0, 0.0
+    if gains := recall(series, "gains"):
+        raw, gain, offset = gains
+        series = series.copy(data=raw.data)  # its dates and names may have been changed since
+        series.encoding = dict(raw.encoding)
+    clear = np.flatnonzero(clear_dates(series))
+    gain, offset = (np.broadcast_to(term, series.shape[:2])[clear] for term in (gain, offset))
+    series = series if len(clear) == len(series) else series.isel(time=clear)
+    return over_time(series, *arguments, gain=gain, offset=offset, **options)
 
 
 def _clouded(pixels: np.ndarray) -> np.ndarray:

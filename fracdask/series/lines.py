@@ -60,10 +60,18 @@ def tested_lines(
     series: np.ndarray, times: np.ndarray, method: str, variance: float = 0.0
 ) -> np.ndarray:
     """Return `RESULTS` by pixel. ``variance`` is one of the slope that no residual shows."""
-    lines, tests = LINES[method](series, times), np.empty((3, series.shape[1]))
+    lines = LINES[method](series, times)
+    return np.vstack([lines[:2], slope_tests(series, times, lines, variance)])
+
+
+def slope_tests(
+    series: np.ndarray, times: np.ndarray, lines: np.ndarray, variance: float = 0.0
+) -> np.ndarray:
+    """Return (3, pixel): the 95% limits and the p of the slopes of some fitted ``lines``."""
+    tests = np.empty((3, series.shape[1]))
     tables = _student_tables(min(max(len(times) - 2, 1), _MOST_FREEDOM))
     mixture_tests(series, times, lines, variance, *tables, tests)
-    return np.vstack([lines[:2], tests])
+    return tests
 
 
 @functools.lru_cache(8)

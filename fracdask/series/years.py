@@ -89,6 +89,21 @@ class YearStart:
         return xr.Variable("time", self.first_days(years).values, {"period": "year"})
 
 
+def has_several_dates_a_year(image: xr.DataArray, first_day: YearStart | None = None) -> bool:
+    """Tell dated scenes from one image, and from one image a year."""
+    if image.sizes.get("time", 1) == 1:
+        return False
+    years = (first_day or YearStart()).years_of(dates_of(image))
+    return np.unique(years).size < years.size
+
+
+def is_regular(dates: pd.DatetimeIndex) -> bool:
+    """Tell even steps, or composites of fixed days, from scenes as the weather allowed them."""
+    days = dates.normalize().unique().sort_values()
+    even = np.unique(np.diff(days)).size == 1
+    return bool(even or days.day.nunique() <= 3 or (days.day_of_year % 8).nunique() == 1)
+
+
 _MODIS_DAYS = np.arange(1, 366, 16)
 _LONGEST_BRIDGE = 200  # days between two dates that a value is still interpolated over
 

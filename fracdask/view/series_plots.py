@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from fracdask.cube.bands import Bands
 from fracdask.cube.dates import When, as_dates, dates_of
@@ -209,4 +209,36 @@ def yearly_maps(
         panel.set_title(str(year), fontsize="medium")
         if panel.get_subplotspec() is not None:
             panel.label_outer()
+    return axes
+
+
+def breaks(steps: xr.Dataset, *, ax: canvas.Panels = None) -> np.ndarray:
+    """Plot the size of each pixel's largest step, and the year of the large or significant ones.
+
+    Parameters
+    ----------
+    steps : xarray.Dataset
+        From `breaks`. Of several covers or bands, the first is drawn.
+    ax : two axes, or a figure, optional
+
+    Returns
+    -------
+    numpy.ndarray of matplotlib.axes.Axes
+    """
+    if not {"size", "year", "significant"} <= set(getattr(steps, "data_vars", ())):
+        raise InputError("This plot needs the result of fd.breaks.")
+    first = {dim: 0 for dim in steps["size"].dims if dim not in ("y", "x")}
+    stride = -(-max(Grid.of(steps).shape) // 500)  # dates must not be averaged
+    thinned = steps.isel(first | dict.fromkeys("yx", slice(None, None, stride)))
+    size, year, significant = compute(*(thinned[name] for name in ("size", "year", "significant")))
+    most = float(np.nan_to_num(abs(size).quantile(0.995))) or 1
+    axes = canvas.panels(ax, 2, canvas.map_size(Grid.of(steps), 4))
+    year = year.where((significant == 1) | (abs(size) >= most / 2))
+    names = text(", ".join(str(size[dim].item()) for dim in first), 30)
+    for panel, layer, label, style in (
+        (axes[0], size, f"step of {names}", {"cmap": "PuOr_r", "vmin": -most, "vmax": most}),
+        (axes[1], year, f"its year, if significant or over {most / 2:.2g}", {"cmap": "viridis"}),
+    ):
+        bar = panel.figure.colorbar(canvas.show_raster(panel, layer, **style), label=label)
+    bar.locator, bar.formatter = MaxNLocator(6, integer=True), StrMethodFormatter("{x:.6g}")
     return axes

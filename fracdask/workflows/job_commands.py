@@ -13,6 +13,7 @@ TABLES: dict[str, dict[str, str]] = {
     "reading": {},
     "writing": {},
     "smoothing": {},
+    "recipe": {},
     "unmixing": {},
     "segmentation": {"scale": "segment_scale"},
     "library_reading": {"scale": "library_scale", "decimal": "library_decimal"},

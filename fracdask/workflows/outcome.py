@@ -35,6 +35,8 @@ class Outcome(Displayed):
         For a series: the trends of its areas.
     change : pandas.DataFrame or None
         For a series: the area that changed between its first and last year.
+    gains : pandas.DataFrame or None
+        For a series: the gain and offset of each year and band, and the ground that they rest on.
     comparison : Comparison or None
         For objects: all experiments, with McNemar's tests in ``.pairs``.
     choice : ScaleChoice or None
@@ -51,6 +53,17 @@ class Outcome(Displayed):
     comparison: Comparison | None = None
     choice: ScaleChoice | None = None
     change: pd.DataFrame | None = None
+    gains: pd.DataFrame | None = None
+
+    @property
+    def gains_by_year(self) -> pd.DataFrame | None:
+        """The `gains` with a row a year, as ``value × gain + offset``."""
+        if self.gains is None:
+            return None
+        terms = map("×{:.3f} {:+.3g}".format, self.gains["gain"], self.gains["offset"].round(4))
+        table = self.gains.assign(terms=list(terms)).rename(columns={"time": "year"})
+        table = table.pivot(index=["year", "basis", "pixels"], columns="band", values="terms")
+        return table[self.gains["band"].unique()].rename_axis(columns=None)
 
     @property
     def experiments(self) -> pd.DataFrame | None:
@@ -93,15 +106,18 @@ class Outcome(Displayed):
             "areas": records(self.areas),
             "trends": records(self.trends),
             "change": records(self.change),
+            "gains": records(self.gains),
         }
         return self.figures() | tables | {"caveat": self.caveat or None, "folder": str(self.folder)}
 
     def _parts(self) -> Parts:
         corrected = self.areas is not None and "lower" in self.areas
+        adjusted = self.gains is not None and self.gains["pixels"].any()
         tables = {
             "Experiments": self.experiments,
             "The vote's errors": self.agreement,
             "Feature sets": self.features and self.features.table,
+            "Gains and offsets": self.gains_by_year if adjusted else None,
             "Trends, km² a year": _indexed(self.trends),
             "Change from the first year to the last": _indexed(self.change),
             "Areas" if corrected else "Areas as mapped": _indexed(self.areas)

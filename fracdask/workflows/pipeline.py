@@ -107,7 +107,7 @@ class Job:
         """Return the samples to learn from, or None if the job learns nothing."""
         raise NotImplementedError
 
-    def fit(self, samples: xr.Dataset) -> tuple[Accuracy, Model]:
+    def fit(self, samples: xr.Dataset) -> tuple[Accuracy | None, Model]:
         """Validate and train."""
         options = self.options
         learning = {"seed": options.seed, **(options.learning or {})}

@@ -1,7 +1,9 @@
 """From a dated series, and other sensors beside it, to the features of each year."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +11,20 @@ import pandas as pd
 import xarray as xr
 
 from fracdask.cube.bands import Bands
-from fracdask.cube.dates import dates_of
+from fracdask.cube.dates import When, dates_of
 from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image
-from fracdask.errors import InputError, listing, notify
+from fracdask.cube.provenance import Provenance
+from fracdask.errors import InputError, OptionError, listing, notify, require_choice
+from fracdask.feature_steps.indices import index as spectral_index
+from fracdask.feature_steps.recipes import PERCENTILES, features, with_recipe
+from fracdask.io.masks import mask
+from fracdask.io.zones import ZoneSource
+from fracdask.options import require_options
 from fracdask.raster.stacking import stack
 from fracdask.series.as_bands import derived_image
-from fracdask.series.composites import composite
+from fracdask.series.clouded import clear_dates, over_clear_dates
+from fracdask.series.composites import Months, months_of
 from fracdask.series.phenology import phenology
 from fracdask.series.smoothing import smooth
 from fracdask.series.years import (
@@ -25,12 +34,19 @@ from fracdask.series.years import (
     by_year,
     days_since,
     first_day_of,
+    has_several_dates_a_year,
+    is_regular,
     usual_step,
 )
 
-KINDS = ("values", "summary", "statistics")
+_SMOOTHED = ("values", "summary")
+_OBSERVED = {
+    "percentiles": PERCENTILES,
+    "statistics": ("p10", "p25", "median", "p75", "p90", "mean", "std"),
+    "median": ("median",),
+}
+_RECIPE = ("indices", "statistics", "months", "neighbourhood")
 _SUMMARY = ("minimum", "maximum", "mean", "std")
-_STATISTICS = ("p10", "p25", "median", "p75", "p90", "mean", "std")
 _LEAST_REACHED = 0.75  # of a year's dates, for the smoother to fill in the rest
 
 
@@ -43,36 +59,89 @@ class Features:
     smoothed: xr.DataArray | None
 
 
-def yearly_features(
-    series: xr.DataArray,
-    kind: str,
-    extras: Mapping[str, xr.DataArray],
-    start: Any,
-    smoothing: Mapping[str, Any],
-) -> Features:
-    """Smooth a series, cut it into years, and stack the other images on it, lazily."""
-    smoothed, start = None, first_day_of(series, start, _LEAST_REACHED)
-    if kind == "statistics":
-        parts = {"statistics": _observed_years(series, list(_STATISTICS), start)}
-    else:
-        calendar = Calendar.of(dates_of(series), YearStart.parse(start))
-        dates = calendar.dates[_years_to_map(calendar, source_of(series))]
-        smoothed = smooth(series, times=dates.ravel(), **smoothing)
-        values = by_year(smoothed, start=start)
-        summary = phenology(smoothed, start=start, metrics=_SUMMARY)
-        parts = {f"{dates.shape[1]} values": values, "4 summary indices": summary}
-        parts = dict(reversed(parts.items())) if kind == "summary" else parts
-    derived, main = list(parts), next(iter(parts))
-    for name, extra in extras.items():
-        if name in parts:
-            raise InputError(f"Give the image that is stacked as '{name}' another name.")
-        parts[name] = _beside(name, as_image(extra), start)
-    image = stack(*parts.values())
-    ends = np.cumsum([part.sizes["band"] for part in parts.values()])
-    bands = dict(zip(parts, np.split(image["band"].values, ends[:-1]), strict=True))
-    choices = [[main, *extras], *([name] for name in derived), *([main, name] for name in extras)]
-    sets = {" + ".join(names): [str(b) for n in names for b in bands[n]] for names in choices}
-    return Features(image, sets, smoothed)
+@dataclass(frozen=True)
+class Derivation:
+    """How a series becomes `Features`; `map_series` describes the options."""
+
+    kind: str | None = None
+    recipe: Mapping[str, Any] = field(default_factory=dict)
+    smoothing: Mapping[str, Any] = field(default_factory=dict)
+    start: When | YearStart | None = None
+    index: str | None = None
+    extras: Mapping[str, xr.DataArray] = field(default_factory=dict)
+    water: ZoneSource | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("kind of features", self.kind, (None, *_SMOOTHED, *_OBSERVED))
+        require_options(self.recipe, _RECIPE, "recipe=")
+        if self.recipe and (self.kind in _SMOOTHED or (self.smoothing and self.kind is None)):
+            raise OptionError(
+                f"The recipe ({listing(self.recipe)}) is for statistics of the scenes, not for "
+                "smoothed values. Leave out one or the other."
+            )
+
+    def __call__(self, series: xr.DataArray) -> Features:
+        """Cut a normalised series into years, and stack the other images on it, lazily."""
+        series = self.indexed(series)
+        start = first_day_of(series, self.start, _LEAST_REACHED)
+        smoothed, kind = None, self.kind or self._usual_kind(series, start)
+        if kind in _SMOOTHED:
+            calendar = Calendar.of(dates_of(series), start)
+            dates = calendar.dates[_years_to_map(calendar, source_of(series))]
+            smoothed = smooth(series, times=dates.ravel(), **self.smoothing)
+            values = by_year(smoothed, start=start)
+            summary = phenology(smoothed, start=start, metrics=_SUMMARY)
+            parts = {f"{dates.shape[1]} values": values, "4 summary indices": summary}
+            parts = dict(reversed(parts.items())) if kind == "summary" else parts
+        else:
+            name = "statistics" if "statistics" in self.recipe else kind
+            parts = {name: self._observed(series, kind, start)}
+        derived, main = list(parts), next(iter(parts))
+        for name, extra in self.extras.items():
+            if name in parts:
+                raise InputError(f"Give the image that is stacked as '{name}' another name.")
+            parts[name] = _beside(name, as_image(extra), start)
+        image = stack(*parts.values()) if len(parts) > 1 else parts[main]
+        ends = np.cumsum([part.sizes["band"] for part in parts.values()])
+        bands = dict(zip(parts, np.split(image["band"].values, ends[:-1]), strict=True))
+        choices = [[main, *self.extras], *([name] for name in derived)]
+        choices += [[main, name] for name in self.extras]
+        sets = {" + ".join(names): [str(b) for n in names for b in bands[n]] for names in choices}
+        if self.water is not None:
+            image = with_recipe(mask(image, self.water, invert=True), Provenance.of(image).recipe)
+        return Features(image, sets, smoothed)
+
+    def indexed(self, series: xr.DataArray) -> xr.DataArray:
+        """Reduce a series to the ``index``, if there is one."""
+        return series if self.index is None else spectral_index(series, self.index)
+
+    def _usual_kind(self, series: xr.DataArray, start: YearStart) -> str:
+        if not has_several_dates_a_year(series, start):
+            return "median"
+        smoothed = self.smoothing or (is_regular(dates_of(series)) and not self.recipe)
+        return "values" if smoothed else "percentiles"
+
+    def _observed(self, series: xr.DataArray, kind: str, start: YearStart) -> xr.DataArray:
+        recipe = {"statistics": _OBSERVED[kind], **self.recipe}
+        if not recipe["statistics"]:
+            raise InputError("A year needs statistics. Name some, or leave statistics= out.")
+        yearly = features(series, start=start, **recipe)
+        whole = _whole_years(yearly, series, start, recipe.get("months"))
+        return with_recipe(whole, Provenance.of(yearly).recipe)
+
+
+@dataclass(frozen=True)
+class SpectraOfYears(Derivation):
+    """Gives each year one spectrum, the median of the recipe's months, on the scenes' own bands."""
+
+    def _observed(self, series: xr.DataArray, kind: str, start: YearStart) -> xr.DataArray:
+        return _composited(series, "median", start, self.recipe.get("months"))
+
+    @classmethod
+    def like(cls, other: Derivation, months: Months | None) -> SpectraOfYears:
+        """Take the years and the water of another derivation."""
+        plain = cls("median", start=other.start, index=other.index, water=other.water)
+        return replace(plain, recipe={"months": months})
 
 
 def _years_to_map(calendar: Calendar, source: str) -> np.ndarray:
@@ -81,7 +150,7 @@ def _years_to_map(calendar: Calendar, source: str) -> np.ndarray:
     if not kept.any():
         raise InputError(
             f"{source} spans under {_LEAST_REACHED:.0%} of every year. Let years begin where the "
-            "series does, with start= (--start), or use features='statistics' (--features)."
+            "series does, with start= (--start), or use features='percentiles' (--features)."
         )
     for chosen, fate in ((~kept, "Left out"), (kept & (share < 1), "Smoothing completed")):
         if chosen.any():
@@ -91,35 +160,47 @@ def _years_to_map(calendar: Calendar, source: str) -> np.ndarray:
     return kept
 
 
-def _observed_years(series: xr.DataArray, method: list[str] | str, start: Any) -> xr.DataArray:
-    """Summarise the years that have scenes, but for those that the series' ends cut short."""
-    first_day, dates = YearStart.parse(start), dates_of(series)
-    years = np.unique(first_day.years_of(dates))
-    whole = np.array([_seasons_spanned(dates, first_day, year) >= _LEAST_REACHED for year in years])
-    if not whole.all():
+def _composited(
+    series: xr.DataArray, method: Any, start: YearStart, months: Months | None = None
+) -> xr.DataArray:
+    yearly = over_clear_dates(series, "year", method, start=start, months=months)
+    return _whole_years(yearly, series, start, months)
+
+
+def _whole_years(
+    yearly: xr.DataArray, series: xr.DataArray, start: YearStart, months: Months | None
+) -> xr.DataArray:
+    """Keep the years that have clear scenes, but for those that the series' ends cut short."""
+    dates = dates_of(series)
+    used = dates.month.isin(months_of(months))
+    years = np.unique(start.years_of(dates[used & clear_dates(series)]))
+    spanned = np.array([_seasons_spanned(dates, used, start, year) for year in years])
+    if not (whole := spanned >= _LEAST_REACHED).all():
         fate = "Left out" if whole.any() else "Statistics cannot be compared between"
         notify(
             f"{fate} the years that {source_of(series)} spans only in part: "
             f"{listing(years[~whole])}."
         )
-    yearly = composite(series, "year", method, start=start)
-    return yearly.isel(time=(years - years.min())[whole | ~whole.any()])
+    kept = np.isin(start.years_of(dates_of(yearly)), years[whole | ~whole.any()])
+    return yearly if kept.all() else yearly.isel(time=kept)
 
 
-def _seasons_spanned(dates: pd.DatetimeIndex, start: YearStart, year: int) -> float:
-    """Return the share of the other years' scenes that, moved to a year, fall within the series."""
+def _seasons_spanned(
+    dates: pd.DatetimeIndex, used: np.ndarray, start: YearStart, year: int
+) -> float:
+    """Return the share of other years' ``used`` scenes that, moved to a year, are in the series."""
     years, days = start.years_of(dates), days_since(dates, dates.min())
-    moved, step = (days + (year - years) * YEAR)[years != year], usual_step(days)
+    moved, step = (days + (year - years) * YEAR)[used & (years != year)], usual_step(days)
     within = (moved >= -2 * step) & (moved <= days.max() + 2 * step)
     return float(within.mean()) if within.size else 1.0
 
 
-def _beside(name: str, image: xr.DataArray, start: Any) -> xr.DataArray:
+def _beside(name: str, image: xr.DataArray, start: YearStart) -> xr.DataArray:
     """Reduce another sensor to a step a year, in bands that carry its name."""
     if "time" in image.dims:
         dates = dates_of(image)
         several = len(dates) >= 4 * dates.year.nunique()
-        image = _observed_years(image, ["p10", "median", "p90"] if several else "median", start)
+        image = _composited(image, PERCENTILES if several else "median", start)
     bands = Bands.of(image)
     names = [name] if len(bands) == 1 else [f"{name}_{band}" for band in bands.names]
     times = image["time"].variable if "time" in image.dims else None

@@ -12,7 +12,7 @@ import fracdask as fd
 from fracdask.cube.grid import Grid
 from fracdask.cube.provenance import Provenance
 from fracdask.workflows.growth import CRS, simulate_growth, write_growth
-from fracdask.workflows.yearly_features import yearly_features
+from fracdask.workflows.yearly_features import Derivation
 from tests.helpers import run
 
 READING = {"fraction": "impervious", "time": "year", "crs": CRS}
@@ -89,6 +89,7 @@ def test_the_command_leaves_the_whole_study(files, growth, tmp_path):
         "fractions.zarr",
         "thresholds.zarr",
         "trend.zarr",
+        "breaks.zarr",
         "change.zarr",
         "change.csv",
         "model.npz",
@@ -237,12 +238,12 @@ def test_overwriting_leaves_nothing_of_the_earlier_study(growth, tmp_path, monke
         study(growth.series[:46], thresholds=[], overwrite=True)
     assert names() == earlier and fd.open_store(tmp_path / "fractions.zarr").sizes["time"] == 4
     study(growth.series[:46], thresholds=[], overwrite=True)
-    assert names() == earlier - {"thresholds.zarr", "trend.zarr", "trends.csv"}
+    assert names() == earlier - {"thresholds.zarr", "trend.zarr", "breaks.zarr", "trends.csv"}
 
 
 def test_statistics_leave_out_a_year_cut_short_but_keep_summers(growth):
     def years(series):
-        image = yearly_features(series, "statistics", {}, None, {}).image
+        image = Derivation("statistics")(series).image
         return image.indexes["time"].year.tolist()
 
     with pytest.warns(fd.Notice, match="Left out .* only in part: 2001"):
@@ -253,7 +254,7 @@ def test_statistics_leave_out_a_year_cut_short_but_keep_summers(growth):
 
 def test_one_season_across_new_year_needs_no_start(growth):
     with pytest.warns(fd.Notice, match="begins with it, on 2001-09-14"):
-        image = yearly_features(growth.series[16:39], "values", {}, None, {}).image
+        image = Derivation()(growth.series[16:39]).image
     assert image.indexes["time"].strftime("%F").tolist() == ["2001-09-14"]
 
 

@@ -104,10 +104,21 @@ def _named(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
     options.water_option,
     click.option(
         "--features",
-        type=click.Choice(["values", "summary", "statistics"]),
-        default="values",
-        show_default=True,
-        help="A year's smoothed values, four indices of them, or statistics of the scenes.",
+        type=click.Choice(["values", "summary", "percentiles", "statistics", "median"]),
+        help="A year's smoothed values, four indices of them, or statistics of the scenes.  "
+        "[default: values of a regular series, else percentiles]",
+    ),
+    options.recipe_options,
+    click.option(
+        "--normalization/--no-normalization",
+        default=True,
+        help="Bring the years to one radiometry, from stable ground.  [default: on]",
+    ),
+    click.option("--library", metavar="FILE", help="A spectral library, in place of --reference."),
+    options.bundled(
+        "library_reading",
+        library_scale={"type": float, "help": "Multiplies the library's values."},
+        library_decimal={"type": click.Choice(".,"), "help": "Its table's decimal mark."},
     ),
     click.option(
         "--extra",
@@ -127,15 +138,19 @@ def _named(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
     click.option("--never-shrink", is_flag=True, help="Let the cover not fall from year to year."),
     interval_option("auto"),
 )
-def series_command(images: Any, smoothing_settings: dict[str, Any], **settings: Any) -> Any:
+def series_command(
+    images: Any, smoothing_settings: dict[str, Any], library_reading: dict[str, Any], **given: Any
+) -> Any:
     """Map every year of a dated series, with accuracy, areas and trends.
 
     \b
-    Example:
+    Examples:
+      fracdask series scenes/ --library urban.sli --field level_1 -o out
       fracdask series modis/ --reference labels.csv --fraction impervious \\
           --time year --design random -o out
     """
-    return fd.map_series(images, smoothing=smoothing_settings, **settings)
+    reading = {name.removeprefix("library_"): value for name, value in library_reading.items()}
+    return fd.map_series(images, smoothing=smoothing_settings, library_reading=reading, **given)
 
 
 @click.command("objects")

@@ -12,6 +12,8 @@ from fracdask.models.learners.definition import Learner, forest_space
 from fracdask.models.training_set import Problem
 from fracdask.scoring.cross_validation import inside_fold
 
+PARAMETERS = ("n_estimators", "max_features", "min_samples_leaf", "max_depth", "max_samples")
+
 
 def binned_forest(problem: Problem, params: dict[str, Any]) -> Trees:
     """Fit a forest with the defaults of "forest", taking those of its parameters listed here."""
@@ -24,7 +26,7 @@ def binned_forest(problem: Problem, params: dict[str, Any]) -> Trees:
         "max_samples": min(count, TREE_SAMPLES),
     }
     for name in params:
-        require_choice("parameter", name, settings)
+        require_choice("parameter", name, PARAMETERS)
     settings |= params
     shares = {"max_features": bands, "min_samples_leaf": count, "max_samples": count}
     trees, tried, least, deepest, drawn = (

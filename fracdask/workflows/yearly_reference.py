@@ -1,0 +1,199 @@
+"""The series job that learns from reference, and so validates, corrects areas and classifies."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fracdask.accuracy.area_change import area_change
+from fracdask.accuracy.areas import area
+from fracdask.accuracy.comparison import Comparison
+from fracdask.accuracy.result import Accuracy
+from fracdask.accuracy.validation import validate
+from fracdask.cube.dates import dates_of
+from fracdask.cube.grid import Grid
+from fracdask.cube.images import blank_like
+from fracdask.cube.legend import legend_of
+from fracdask.cube.maps import answer_of, fraction_layer, make_map
+from fracdask.cube.provenance import Provenance
+from fracdask.cube.samples import leak_distance, usable_samples
+from fracdask.cube.time_steps import steps_of
+from fracdask.errors import InputError, notify
+from fracdask.io.stores.store_reader import open_store
+from fracdask.io.writing import stored
+from fracdask.models.learners.binned_forest import PARAMETERS
+from fracdask.models.learners.fitting import NOT_PARAMETERS
+from fracdask.models.model import Model
+from fracdask.models.prediction import predict
+from fracdask.models.pure_pixels import only_pure
+from fracdask.models.training import train
+from fracdask.raster.hardening import harden
+from fracdask.reference.sampling import holds_always, reference_samples, sample
+from fracdask.reference.sources import Reference
+from fracdask.series.trends import trend
+from fracdask.view import series_plots
+from fracdask.view.canvas import on_axes
+from fracdask.workflows.outcome import Outcome
+from fracdask.workflows.yearly_job import SeriesJob
+
+
+class ReferenceJob(SeriesJob):
+    """Trains on each sample's own year."""
+
+    def read_reference(
+        self,
+        reference: Reference,
+        referencing: dict[str, Any],
+        design: str | None,
+        thresholds: Sequence[float],
+    ) -> None:
+        """Read the reference alone, which finds its faults before the long pass over the series."""
+        if holds_always(referencing.get("time")):
+            if design:
+                raise InputError("Places that never change are no random sample. Drop design=.")
+            if not referencing.get("label"):
+                referencing = {"answer": "fraction", **referencing}
+        located = reference_samples(
+            blank_like(self.image), reference, seed=self.options.seed, **referencing
+        )
+        located = located.drop_dims("band")
+        if design and "weight" not in located.coords:
+            located = located.assign_coords(weight=("sample", np.ones(located.sizes["sample"])))
+        self.located = located
+        covers = located["cover"].values.tolist() if "fraction" in located else []
+        self.choose_answer(answer_of(located), covers)
+        # Pure samples lie on the same side of every threshold.
+        self.thresholds = sorted(set(thresholds)) if covers and not only_pure(located) else []
+        if self.options.learner is None:
+            own = set(self.options.learning or ()) - {*NOT_PARAMETERS, *PARAMETERS, "tune", "seed"}
+            self.options = replace(self.options, learner="forest" if own else "binned_forest")
+
+    def outputs(self) -> list[str]:
+        return [*super().outputs(), *["thresholds.zarr"] * bool(self.thresholds)]
+
+    def sample(self, out: Path) -> xr.Dataset:
+        self.store_features(out, self._best_labelled_year())
+        return usable_samples(sample(self.image, self.located, n=self.located.sizes["sample"]))
+
+    def _best_labelled_year(self) -> int | None:
+        """Find the one year with most samples, whose scenes the model should take as they are."""
+        if "time" not in self.located.coords:
+            return None
+        ends = self.located.coords.get("time_end")
+        counts = np.bincount(steps_of(self.located["time"].values, self.image, ends))
+        alone = np.sum(counts == counts.max()) == 1
+        return int(dates_of(self.image).year[counts.argmax()]) if alone else None
+
+    def fit(self, samples: xr.Dataset) -> tuple[Accuracy, Model]:
+        self.features, model = self._compare_and_train(samples, main_model=True)
+        return next(iter(self.features.results.values())), model
+
+    def _compare_and_train(
+        self, samples: xr.Dataset, *, main_model: bool
+    ) -> tuple[Comparison, Model]:
+        """Validate each feature set on the same folds, and train on the first."""
+        options, sets = self.options, self.yearly.sets
+        learning = {"seed": options.seed, **(options.learning or {})}
+        # Folds follow the coarsest band, so all sets get the coarsest of all.
+        buffer = None if options.folds == "random" else leak_distance(samples)
+        first, results = next(iter(sets)), {}
+        for name, bands in sets.items():
+            chosen, mapped = samples.sel(band=bands), main_model and name == first
+            if not mapped and _even(chosen):  # a design would add two more kinds of folds
+                chosen = chosen.drop_vars("weight")
+            results[name] = validate(
+                chosen,
+                options.learner,
+                folds=options.folds,
+                k=options.k,
+                buffer=buffer,
+                optimism=mapped,
+                **learning,
+            )
+        validated = results[first] if main_model else False
+        model = train(
+            samples.sel(band=sets[first]), options.learner, validated=validated, **learning
+        )
+        return Comparison(results), model
+
+    def measure(self, mapped: xr.Dataset, samples: xr.Dataset | None) -> pd.DataFrame | None:
+        if self.study.never_shrink and "weight" in self.located.coords:
+            notify("Corrected areas rest on the maps before the constraint, which were validated.")
+            mapped = self.unconstrained
+        return super().measure(mapped, samples)
+
+    def area_change(self, mapped: xr.Dataset, samples: xr.Dataset | None) -> pd.DataFrame:
+        if samples is not None and {"weight", "stratum"} & set(samples.coords):
+            free = self.unconstrained if self.study.never_shrink else mapped
+            try:
+                return area_change(free, samples=samples, **self.options.zoning)
+            except InputError as error:  # a sample that serves each year may not serve the pair
+                notify(f"The samples cannot correct the change of area. {error}")
+        return super().area_change(mapped, samples)
+
+    def add_figures(
+        self, outcome: Outcome, mapped: xr.Dataset, samples: xr.Dataset | None, out: Path
+    ) -> Outcome:
+        assert samples is not None
+        outcome = replace(outcome, features=self.features)
+        if not self.thresholds:
+            return outcome
+        classifiers, above = self._classify(samples)
+        above = Provenance.of(mapped).of_training().attach(above)  # the same samples trained it
+        areas = area(stored(above, out / "thresholds.zarr"), **self.options.zoning)
+        if outcome.trends is not None:
+            trends = pd.concat([outcome.trends, trend(areas)], ignore_index=True)
+            outcome = replace(outcome, trends=trends)
+        areas = pd.concat([outcome.areas, areas], ignore_index=True)
+        return replace(outcome, classifiers=classifiers, areas=areas)
+
+    def _classify(self, samples: xr.Dataset) -> tuple[dict[str, Comparison], xr.Dataset]:
+        """Map, as 0 or 1, where classifiers find at least each threshold of the cover."""
+        image, results, layers = self.image, {}, {}
+        for threshold in self.thresholds:
+            name = f"{self.cover} {threshold * 100:g}% or more"
+            labelled = harden(samples, threshold=threshold, cover=self.cover)
+            if np.unique(labelled["label"]).size < 2:
+                notify(f"All samples lie on one side of '{name}', so it has no classifier.")
+                layers[name] = da.full_like(image.data[:, 0], np.nan)
+                continue
+            results[name], model = self._compare_and_train(labelled, main_model=False)
+            label = predict(image, model)["label"]
+            legend = legend_of(label)
+            (code,) = (code for code, cover in legend.names.items() if cover == self.cover)
+            layers[name] = (label == code).astype(np.float32).where(label != legend.nodata[0]).data
+        data = da.stack(list(layers.values()), axis=1).rechunk({1: -1})
+        layer = fraction_layer(list(layers), long_name="classed as reaching the threshold")
+        return results, make_map(Grid.of(image), [layer], [data], image["time"].variable)
+
+    def report_parts(self, outcome: Outcome, mapped: xr.Dataset, out: Path) -> dict[str, Any]:
+        assert outcome.accuracy is not None
+        parts = super().report_parts(outcome, mapped, out)
+        figures, tables = parts["figures"], parts["tables"]
+        tables["Accuracy by year"] = outcome.accuracy.by("year")
+        tables["Feature sets compared"] = self.features.table
+        if outcome.classifiers:
+            above = open_store(out / "thresholds.zarr")
+            figures["Classifiers at each threshold"] = on_axes(
+                series_plots.thresholds, (7.5, 5), above
+            )
+            each = {name: result.table for name, result in outcome.classifiers.items()}
+            tables["Accuracy of the classifiers"] = pd.concat(
+                each, names=["classifier", "features"]
+            )
+        x, y = (float(outcome.accuracy.predictions[axis][0]) for axis in "xy")
+        series = self.derivation.indexed(self.series)
+        figures["The series at one sample"] = on_axes(
+            series_plots.pixel_series, (10, 3.2), series, x, y, self.yearly.smoothed
+        )
+        figures["The series at one sample"].axes[0].set_title("")  # it would give the location
+        return parts
+
+
+def _even(samples: xr.Dataset) -> bool:
+    return "weight" in samples.coords and np.ptp(samples["weight"].values) == 0
