@@ -24,4 +24,4 @@ def test_notebook(path, tmp_path, monkeypatch):
 
     for cell in code:
         drawn = any("image/png" in output.get("data", ()) for output in cell.outputs)
-        assert drawn == ("fd.plot." in cell.source), cell.source
+        assert drawn == ("fd.plot." in cell.source or "fd.explore(" in cell.source), cell.source

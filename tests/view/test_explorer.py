@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import re
 import sys
 
 import dask.array as da
@@ -14,6 +15,7 @@ from PIL import Image
 
 import fracdask as fd
 from fracdask.cube.legend import Legend
+from fracdask.errors import Notice
 from fracdask.view.explorer import viewport
 from tests.helpers import UTM, at_most_computes, cube, write_raster
 
@@ -127,10 +129,58 @@ def test_every_layer_of_a_job_can_be_shown(city):
     look(explorer, 9)
     names = [name for name, _ in explorer.layer.options]
     assert names == ["image", "fraction", "lower", "upper", "applicable", "label"]
+    assert (explorer.layer.label, explorer.over.label) == ("fraction", "image")
     for name in names:
         explorer.layer.label = name
         assert picture(explorer).shape[:2] == ((500, 500) if name == "label" else (100, 100))
         assert f"tree {tree:g}" in click(explorer, 0.005, -0.005)
+
+
+def ticks(explorer):
+    return [float(tick) for tick in re.findall(r"<span>(.*?)</span>", explorer.legend.value)]
+
+
+@pytest.mark.parametrize(
+    ("arithmetic", "scale"),
+    [
+        (lambda share: share, [0, 0.5, 1]),
+        (lambda share: 100 * share, [0, 50, 100]),
+        (lambda share: (100 * share).astype("u1"), [0, 50, 100]),
+        (lambda share: share - 0.1, [-0.4, 0, 0.4]),
+        (lambda share: 100 * (share - 0.5), [-50, 0, 50]),
+        (lambda share: -share.rename("change"), [-0.5, 0, 0.5]),
+    ],
+)
+def test_differences_and_percent_get_a_fitting_scale(arithmetic, scale):
+    share = cube(np.array([[0, 0], [0.5, 0.5]], "f4")).rename("fraction")
+    explorer = fd.explore(arithmetic(share))
+    look(explorer, 9)
+    assert ticks(explorer) == scale
+
+
+def test_covers_in_percent_blend_as_shares_do():
+    shares = cube(np.array([[[0.25, 1]], [[0.75, 0]]], "f4"), names=["roof", "tree"])
+    shares = shares.rename(band="cover").rename("fraction")
+    np.testing.assert_array_equal(look(fd.explore(100 * shares), 9), look(fd.explore(shares), 9))
+
+
+def test_a_year_lies_over_the_scene_nearest_its_middle():
+    scene = cube(np.ones((1, 2, 2), "f4"), names=["EVI"])
+    dates = pd.to_datetime(["2000-12-30", "2001-07-10", "2002-06-01"]).rename("time")
+    years = pd.to_datetime(["2001", "2002"]).rename("time")
+    mapped = xr.concat([cube(np.ones((2, 2), "f4"))] * 2, years).rename("height")
+    explorer = fd.explore(mapped, xr.concat([scene] * 3, dates))
+    explorer.date.label = "2001"
+    assert "EVI, 2001-07-10" in click(explorer, 0.1, 0.1)
+
+
+def test_a_store_is_shown_over_its_image_or_says_why_not(tmp_path):
+    path = write_raster(tmp_path / "image.tif", np.random.default_rng(0).random((3, 4, 4), "f4"))
+    fd.write(fd.open_image(path).mean("band").rename("mean"), tmp_path / "map.zarr")
+    assert fd.explore(fd.open_store(tmp_path / "map.zarr")).over.label == "image"
+    (tmp_path / "image.tif").unlink()
+    with pytest.warns(Notice, match="without its image.*image.tif"):
+        assert fd.explore(fd.open_store(tmp_path / "map.zarr")).over.value is None
 
 
 def test_a_failure_is_shown_in_the_widget():

@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 from fracdask.cube.legend import Legend, class_colours
 from fracdask.engine.compute import compute
 from fracdask.view.canvas import text
-from fracdask.view.explorer.layer_styles import Positions, Shown, figure
+from fracdask.view.explorer.keys import figure
+from fracdask.view.explorer.layer_styles import Positions, Shown
 from fracdask.view.spectra_plots import spectra
 
 _MOST_NAMES = 12
@@ -96,11 +97,14 @@ def _series(
 
 
 def _bars(ax: Axes, layer: Shown, values: np.ndarray) -> None:
-    largest = np.sort(np.argsort(-np.nan_to_num(values))[:_MOST_NAMES])
+    largest = np.sort(np.argsort(-np.nan_to_num(abs(values)))[:_MOST_NAMES])
     names, colours = [layer.labels[i] for i in largest], class_colours(layer.labels)
     ax.barh(range(len(names)), values[largest], color=[colours[name] for name in names])
     ax.set_yticks(range(len(names)), [text(name, 16) for name in names])
     ax.invert_yaxis()
-    ax.set_xlabel(text(layer.name))
-    if layer.of_shares:
-        ax.set_xlim(0, 1)
+    ax.set_xlabel(text(layer.title(())))
+    layer.notice(values)
+    if layer.is_difference:
+        ax.axvline(0, color="0.3", linewidth=0.8)
+    elif layer.of_shares:
+        ax.set_xlim(0, layer.whole)

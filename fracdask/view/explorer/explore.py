@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from fracdask.cube.crs import Raster
 from fracdask.options import checked
-from fracdask.view.explorer.layer_styles import layers_of
+from fracdask.view.explorer.layers import layers_of
 
 if TYPE_CHECKING:
     from fracdask.view.explorer.widget import Explorer
@@ -18,13 +18,15 @@ def explore(
 ) -> "Explorer":
     """Pan and zoom over images and maps in a notebook, computing only what is in view.
 
-    A click shows a pixel's spectrum, fractions or series. Pictures travel over the notebook's own
-    connection, so a remote kernel needs no open port and the browser no internet.
+    A map lies over its image, with a swipe between them, and a click shows a pixel's spectrum,
+    fractions or series. Pictures travel over the notebook's own connection, so a remote kernel
+    needs no open port and the browser no internet. A saved notebook keeps a still picture.
 
     Parameters
     ----------
     raster, *more : xarray.DataArray or xarray.Dataset
-        Images, class maps and maps of any size, lazy or not, in one CRS or none.
+        Images, class maps and maps of any size, lazy or not, in one CRS or none. Without an
+        image among them, the one that the first came from is added, where that is known.
     bands : sequence of str or int, optional
         Three bands of an image's composite, or one; by default true colour.
     height : int, default 520

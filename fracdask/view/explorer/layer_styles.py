@@ -1,29 +1,25 @@
-"""What the explorer can show of a raster, in which colours, and under which legend."""
+"""One layer of the explorer: the pictures that it makes, and their scales and colours."""
 
-import html
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import functools
+from dataclasses import dataclass, field
 
 import numpy as np
 import xarray as xr
-from matplotlib import colormaps
-from matplotlib.colors import to_hex
 
-from fracdask.cube.bands import Bands
 from fracdask.cube.cf_values import declared_nodata
-from fracdask.cube.crs import Raster, same_crs
-from fracdask.cube.grid import Grid, source_of, with_yx
-from fracdask.cube.images import as_image
+from fracdask.cube.fractions import SUM_TOLERANCE
+from fracdask.cube.grid import Grid
 from fracdask.cube.legend import Legend, class_colours
-from fracdask.cube.maps import ANSWER_DIMS
-from fracdask.errors import InputError
+from fracdask.cube.provenance import Provenance
 from fracdask.view import colouring
 from fracdask.view.canvas import with_units
+from fracdask.view.explorer.keys import Key, Ramp, Swatches, figure
 
 Positions = tuple[int, ...]
 
-_SHARES = ("fraction", "probability", "coverage", "shade")
-_MOST_LEGEND_ROWS = 40
+SHARES = ("fraction", "probability", "coverage", "shade")
+_ROUNDING = 1e-4
+_BOTH_SIDES = 0.1  # of its longer side of zero, the least that a diverging scale has on the other
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +34,7 @@ class Shown:
     grid: Grid
     together: Positions = ()
     stretches: dict[Positions, np.ndarray] = field(default_factory=dict)
+    signs: set[str] = field(default_factory=set)  # what `notice` has found
 
     @property
     def dim(self) -> str | None:
@@ -45,11 +42,16 @@ class Shown:
         return next((str(dim) for dim in self.data.dims if dim not in ("time", "y", "x")), None)
 
     @property
+    def is_image(self) -> bool:
+        """Whether it is imagery, and not a map."""
+        return self.dim == "band" and bool(self.together)
+
+    @property
     def labels(self) -> list[str]:
         """The names along `dim`."""
         return [str(label) for label in self.data[self.dim].values] if self.dim else [self.name]
 
-    @property
+    @functools.cached_property
     def dates(self) -> list[str]:
         """The steps of time, as years where each is one."""
         if "time" not in self.data.dims:
@@ -65,8 +67,8 @@ class Shown:
 
     @property
     def of_shares(self) -> bool:
-        """Whether the values run from 0 to 1 by definition."""
-        return self.data.name in _SHARES
+        """Whether the values are shares of a pixel, or come from arithmetic on such."""
+        return self.data.name in SHARES
 
     def choices(self) -> list[tuple[str, Positions]]:
         """List the pictures that can be made, with the positions along `dim` that each needs."""
@@ -81,101 +83,96 @@ class Shown:
         """Make floats of stored values, with NaN for no data."""
         return np.where(np.isin(values, declared_nodata(self.data)), np.nan, values)
 
-    def paint(self, values: np.ndarray, positions: Positions) -> tuple[np.ndarray, str]:
-        """Colour (position, y, x) `numbers`; give (y, x, 4) bytes and a legend in HTML."""
-        names = [self.labels[position] for position in positions]
+    def date_near(self, other: "Shown", date: int) -> int:
+        """Find the step that is closest to one of another layer; the last if none compares."""
+        if other.dates[date] in self.dates:
+            return self.dates.index(other.dates[date])
+        if self.data["time"].dtype.kind != "M" or other.data["time"].dtype.kind != "M":
+            return len(self.dates) - 1
+        return int(abs(self._moments - other._moments[date]).argmin())
+
+    @property
+    def _moments(self) -> np.ndarray:
+        """The dates, where a whole year stands at its middle."""
+        return self.data["time"].values + np.timedelta64(182 * (len(self.dates[0]) == 4), "D")
+
+    def title(self, positions: Positions) -> str:
+        """Name a picture, with its unit."""
+        lone = len(positions) == 1 and self.labels != [self.name]
+        name = f"{self.name}: {self.labels[positions[0]]}" if lone else self.name
+        return f"{name} (%)" if self.whole == 100 else with_units(name, self.data)
+
+    def notice(self, values: np.ndarray) -> None:
+        """Learn from some `numbers` whether shares are percent, and whether they are differences.
+
+        Arithmetic keeps the name "fraction", so only the values can tell.
+        """
+        if not self.of_shares or not (known := values[np.isfinite(values)]).size:
+            return
+        # Unconstrained fractions leave 0–1 without being either.
+        bounded = Provenance.of(self.data).constraint == "full"
+        size = abs(known).max() if bounded else np.median(abs(known)) / 2
+        if size > 1 + SUM_TOLERANCE or self.data.attrs.get("units") in ("%", "percent"):
+            self.signs.add("percent")
+        losses, gains = -known[known < -_ROUNDING].sum(), known[known > 0].sum()
+        if losses > (0 if bounded else 0.8 * gains):
+            self.signs.add("difference")
+
+    @property
+    def whole(self) -> int:
+        """The value of a share that fills its pixel."""
+        return 100 if "percent" in self.signs else 1
+
+    @property
+    def is_difference(self) -> bool:
+        """Whether zero belongs in the middle of the scale."""
+        return "difference" in self.signs or self.data.name in ("change", "slope")
+
+    def paint(self, values: np.ndarray, positions: Positions) -> tuple[np.ndarray, Key]:
+        """Colour (position, y, x) `numbers`; give (y, x, 4) bytes and their key."""
+        self.notice(values)
+        names, title = [self.labels[position] for position in positions], self.title(positions)
         if (legend := self.legend) is not None:
-            return colouring.class_rgba(values[0], legend), _swatches(class_colours(legend.covers))
-        if len(names) > 1 and self.of_shares:
-            return colouring.blend_rgba(values, names), _swatches(class_colours(names))
-        knots = self._stretch(values, positions)
-        if len(names) > 1:
+            key = Swatches(title, class_colours(legend.covers))
+            return colouring.class_rgba(values[0], legend), key
+        if len(names) == 1:
+            ramp = self._ramp(values, positions)
+            return ramp.rgba(values[0]), ramp
+        if not self.of_shares:
+            knots = self._stretch(values, positions)
             ends = (" to ".join(map(figure, limits)) for limits in knots)
             ranges = (f"{name}: {span}" for name, span in zip(names, ends, strict=True))
-            key = dict(zip(ranges, ("red", "lime", "blue"), strict=False))
-            return colouring.composite_rgba(values, knots), _swatches(key)
-        ramp, (low, high) = "gray" if self.dim == "band" else "viridis", knots[0]
-        if low < 0 < high and self.dim != "band":
-            ramp, low, high = "PuOr_r", min(low, -high), max(-low, high)
-        rgba = colormaps[ramp]((values[0] - low) / (high - low or 1), bytes=True)
-        return rgba, _colour_bar(with_units(names[0], self.data), ramp, low, high)
+            key = Swatches(title, dict(zip(ranges, ("red", "lime", "blue"), strict=False)))
+            return colouring.composite_rgba(values, knots), key
+        full: float = self.whole
+        if self.is_difference:
+            full = abs(self._stretch(values, positions)).max() or 1
+            title = f"{title}: gains, from white at 0 to {figure(full)}"
+        elif positions in self.stretches:
+            full = self.stretches[positions].max() or 1
+        shares = (values / full).clip(0, 1)
+        return colouring.blend_rgba(shares, names), Swatches(title, class_colours(names))
+
+    def _ramp(self, values: np.ndarray, positions: Positions) -> Ramp:
+        title = self.title(positions)
+        if self.of_shares and not self.is_difference and positions not in self.stretches:
+            return Ramp(title, "viridis", 0, self.whole)
+        low, high = self._stretch(values, positions)[0]
+        if self.is_difference or min(-low, high) > _BOTH_SIDES * max(-low, high):
+            reach = max(abs(low), abs(high)) or 1
+            return Ramp(title, "PuOr_r", -reach, reach)
+        return Ramp(title, "gray" if self.is_image else "viridis", low, high)
+
+    def stretch_to(self, values: np.ndarray, positions: Positions) -> np.ndarray:
+        """Fit the colours to some values, and keep that unless they are all alike."""
+        knots = colouring.stretch_knots(values)
+        if (knots[:, 0] == knots[:, 1]).any():  # as where under 2% of a map has changed
+            knots = colouring.stretch_knots(values, "full")
+        if np.isfinite(values).any() and (knots[:, 0] != knots[:, 1]).any():
+            self.stretches[positions] = knots
+        return knots
 
     def _stretch(self, values: np.ndarray, positions: Positions) -> np.ndarray:
         """Keep the first stretch, so that a colour means the same at every place and date."""
-        if self.of_shares:
-            return np.array([[0, 1]])
-        if positions not in self.stretches:
-            knots = colouring.stretch_knots(values)
-            if (knots[:, 0] == knots[:, 1]).any():  # as where under 2% of a map has changed
-                knots = colouring.stretch_knots(values, "full")
-            if not np.isfinite(values).any() or (knots[:, 0] == knots[:, 1]).all():
-                return knots
-            self.stretches[positions] = knots
-        return self.stretches[positions]
-
-
-def layers_of(rasters: Sequence[Raster], bands: Sequence[str | int] | None) -> list[Shown]:
-    """List the layers of images, class maps and maps, each under a name of its own."""
-    layers: dict[str, Shown] = {}
-    for number, raster in enumerate(map(with_yx, rasters), 1):
-        if not same_crs(Grid.of(raster).crs, Grid.of(rasters[0]).crs):
-            raise InputError(
-                f"{source_of(raster, f'Raster {number}')} is in another CRS than the first. "
-                "Explore it alone, or bring it onto the first with fd.stack or fd.aggregate."
-            )
-        for layer in _layers(raster, bands):
-            name = f"{layer.name} ({number})" if layer.name in layers else layer.name
-            layers[name] = replace(layer, name=name)
-    if not layers:
-        raise InputError("There is no layer of numbers on y and x to explore.")
-    return list(layers.values())
-
-
-def _is_image(raster: Raster) -> bool:
-    if isinstance(raster, xr.DataArray):
-        return bool({"band", "wavelength"} & set(raster.dims)) and Legend.of(raster) is None
-    named = Bands.named([str(name) for name in raster.data_vars]).recognised()
-    return named.find("red") is not None
-
-
-def _layers(raster: Raster, bands: Sequence[str | int] | None) -> list[Shown]:
-    grid = Grid.of(raster)
-    if _is_image(raster):
-        image = as_image(raster)
-        name = str(image["band"].item()) if image.sizes["band"] == 1 else "image"
-        return [Shown(name, image, grid, tuple(colouring.composite_bands(image, bands)))]
-    raster = raster.assign_coords(grid.coords())
-    variables = raster.data_vars.values() if isinstance(raster, xr.Dataset) else [raster]
-    layers = []
-    for data in sorted(variables, key=lambda data: data.name not in ANSWER_DIMS):
-        if not {"y", "x"} <= set(data.dims) or data.dtype.kind not in "biuf":
-            continue
-        if len(set(data.dims) - {"time", "y", "x"}) > 1:
-            raise InputError(f"'{data.name}' has the dimensions {data.dims}. Select a part of it.")
-        covers = data.sizes.get("cover", 0) if data.name in _SHARES else 0
-        layers.append(Shown(str(data.name or "values"), data, grid, tuple(range(covers))))
-    return layers
-
-
-def figure(value: float) -> str:
-    """Spell a number in three digits, or a large one in full."""
-    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def _swatches(colours: Mapping[str, str]) -> str:
-    rows = [
-        f'<div><span class="swatch" style="background: {colour}"></span>{html.escape(name)}</div>'
-        for name, colour in list(colours.items())[:_MOST_LEGEND_ROWS]
-    ]
-    if rest := len(colours) - len(rows):
-        rows.append(f"<div>and {rest} more</div>")
-    return "".join(rows)
-
-
-def _colour_bar(name: str, ramp: str, low: float, high: float) -> str:
-    stops = ", ".join(map(to_hex, colormaps[ramp](np.linspace(0, 1, 9))))
-    return (
-        f"<div>{html.escape(name)}</div>"
-        f'<div class="ramp" style="background: linear-gradient(to right, {stops})"></div>'
-        f'<div class="ends"><span>{figure(low)}</span><span>{figure(high)}</span></div>'
-    )
+        kept = self.stretches.get(positions)
+        return self.stretch_to(values, positions) if kept is None else kept

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections import OrderedDict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import dask.array as da
 import numpy as np
@@ -14,6 +14,7 @@ from fracdask.cube.grid import Grid
 from fracdask.engine.compute import compute, worker_count
 from fracdask.engine.windows import clip_window, spans
 from fracdask.raster.reprojection import window_over
+from fracdask.view.explorer.keys import Key
 from fracdask.view.explorer.layer_styles import Positions, Shown
 from fracdask.view.preview import coarse
 
@@ -31,6 +32,16 @@ class View:
     step: int
     bounds: tuple[float, float, float, float]
 
+    def paint(self, loaded: "Loaded") -> tuple[np.ndarray, Key]:
+        """Colour what is loaded. A first stretch is kept only if the view is complete."""
+        stretched = self.positions in self.layer.stretches
+        rgba, key = self.layer.paint(loaded.values, self.positions)
+        if loaded.goes_on and not stretched:
+            self.layer.stretches.pop(self.positions, None)
+        if self.date is not None:
+            key = replace(key, title=f"{key.title}, {self.layer.dates[self.date]}")
+        return rgba, key
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -40,6 +51,7 @@ class Loaded:
     grid: Grid
     done: int
     chunks: int
+    goes_on: bool
 
 
 class Loader:
@@ -82,7 +94,7 @@ class Loader:
                 self._chunks[data.name, *at] = block.copy()  # a strided view holds its whole base
                 place(*at)
             self._forget_oldest()
-            yield Loaded(values, grid, len(wanted) - len(missing), chunks)
+            yield Loaded(values, grid, len(wanted) - len(missing), chunks, bool(missing))
             if not missing:
                 return
 

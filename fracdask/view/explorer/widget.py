@@ -1,4 +1,4 @@
-"""The explorer's map and controls. Computing happens on threads, so the kernel stays free."""
+"""The explorer's map. Computing happens on threads, so the kernel stays free."""
 
 import base64
 import html
@@ -7,48 +7,32 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
 from typing import Any
 
 import ipyleaflet
 import ipywidgets as widgets
 import numpy as np
-from affine import Affine
+from IPython.display import display
 from PIL import Image
 
-from fracdask.cube.grid import Grid
 from fracdask.display import as_html
 from fracdask.errors import listing
 from fracdask.view.canvas import NO_DATA
+from fracdask.view.explorer.choices import Choices
 from fracdask.view.explorer.clicked_pixel import chart, pixel_text, read_pixel
-from fracdask.view.explorer.layer_styles import Shown, figure
+from fracdask.view.explorer.keys import figure
+from fracdask.view.explorer.layer_styles import Shown
+from fracdask.view.explorer.plane import Plane
+from fracdask.view.explorer.still import stand_in, still
 from fracdask.view.explorer.viewport import Loaded, Loader, View
 
 _SECONDS_A_PICTURE = 0.5
+_CLICK_PIXELS = 4  # a pointer that moves further while it is down has dragged the swipe
+_PANES = {"unused": {}, "beneath": {"zIndex": 300}, "top": {"zIndex": 350}}
 _STYLE = f"""<style>
 .fracdask .leaflet-container {{ background: {NO_DATA}; }}
-.fracdask .leaflet-image-layer {{ image-rendering: pixelated; }}
-.fracdask .widget-html-content {{ line-height: 1.5; overflow-wrap: anywhere; }}
-.fracdask .swatch {{ display: inline-block; width: 1em; height: 1em; margin-right: .5em;
-  vertical-align: -.15em; border: 1px solid #555; }}
-.fracdask .ramp {{ height: 1em; }}
-.fracdask .ends {{ display: flex; justify-content: space-between; }}
-.fracdask th {{ vertical-align: top; overflow-wrap: normal; }}
-</style>"""
-
-
-def _to_plane(grid: Grid) -> Affine:
-    """Map the grid's CRS onto Leaflet's flat plane, north up and in the ground's proportions.
-
-    The grid gets about one unit, since ipyleaflet clamps the bounds that it reports at 90.
-    """
-    left, bottom, right, top = grid.bounds
-    across = 1.0
-    if grid.crs is not None and grid.crs.is_geographic:
-        across = math.cos(grid.crs.axis_info[0].unit_conversion_factor * (bottom + top) / 2)
-    up = 1 if grid.crs or grid.transform.e < 0 else -1  # a bare array has its first row on top
-    size = max((right - left) * across, top - bottom)
-    centred = Affine.translation(-(left + right) / 2, -(bottom + top) / 2)
-    return Affine.scale(across / size, up / size) * centred
+{files(__package__).joinpath("explorer.css").read_text()}</style>"""
 
 
 class _Latest:
@@ -76,6 +60,40 @@ class _Latest:
         self._pool.submit(int).result()
 
 
+class _Picture:
+    """What one pane of the map shows, and its key."""
+
+    def __init__(self, pane: str, plane: Plane) -> None:
+        self.group, self.legend = ipyleaflet.LayerGroup(), widgets.HTML()
+        self._pane, self._plane, self._opacity = pane, plane, 1.0
+        self.view: View | None = None  # once it is complete
+
+    def show(self, view: View, loaded: Loaded) -> None:
+        rgba, key = view.paint(loaded)
+        upright = self._plane.upright(rgba, loaded.grid)
+        Image.fromarray(upright).save(png := io.BytesIO(), "png", compress_level=1)
+        url = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+        box = self._plane.box(loaded.grid)
+        overlay = ipyleaflet.ImageOverlay(url=url, bounds=box, pane=self._pane)
+        overlay.opacity = self._opacity
+        self._replace([overlay])
+        self.legend.value, self.view = key.html(), None if loaded.goes_on else view
+
+    def clear(self) -> None:
+        self._replace([])
+        self.legend.value, self.view = "", None
+
+    def fade(self, opacity: float) -> None:
+        self._opacity = opacity
+        for overlay in self.group.layers:
+            overlay.opacity = opacity
+
+    def _replace(self, overlays: list[ipyleaflet.Layer]) -> None:
+        old, self.group.layers = self.group.layers, overlays
+        for overlay in old:
+            overlay.close()  # or the kernel and the browser would keep every picture
+
+
 class Explorer(widgets.VBox):
     """The widget that `explore` returns.
 
@@ -83,78 +101,94 @@ class Explorer(widgets.VBox):
     ----------
     map : ipyleaflet.Map
         On a flat plane, not in longitude and latitude.
-    layer, part, date : ipywidgets.Widget
+    layer, part, date, over : ipywidgets.Widget
         The choices; set their ``label`` to change them from code.
+    opacity, swipe : ipywidgets.Widget
+        How a layer covers the one that it lies over; set their ``value``.
     """
 
     def __init__(self, layers: Sequence[Shown], height: int) -> None:
-        self._layers, self._loader = layers, Loader()
-        self._plane, self._place = _to_plane(layers[0].grid), (np.nan, np.nan)
-        self._picture, self._mark = ipyleaflet.LayerGroup(), ipyleaflet.LayerGroup()
-        self.map = self._make_map(height)
-        self.layer = widgets.Dropdown(options=[(layer.name, layer) for layer in layers])
-        self.part = widgets.Dropdown()
-        self.date = widgets.SelectionSlider(options=[("", 0)], continuous_update=False)
-        self.restretch = widgets.Button(description="Stretch to view")
-        self.legend, self.status = widgets.HTML(), widgets.HTML()
-        self.values = widgets.HTML("Click a pixel to see its values.")
+        self._layers, self._loader, self._height = layers, Loader(), height
+        self._choices = choices = Choices(layers, self._refresh)
+        self.layer, self.part, self.date, self.over = choices.children[:4]
+        self.opacity, self.swipe, self.restretch = choices.children[4:]
+        self._grid = self.layer.value.grid
+        self._plane = Plane(self._grid)
+        self._top, self._beneath = _Picture("top", self._plane), _Picture("beneath", self._plane)
+        self._rings = [
+            ipyleaflet.CircleMarker(radius=7, fill=False, color=colour, weight=weight, opacity=0)
+            for colour, weight in (("white", 5), ("black", 2))
+        ]
+        self._place: tuple[float, float] | None = None
+        self._pressed: Sequence[float] | None = None
+        self._opening_zoom = self._plane.zoom_to_fit(self._grid, height, 1.2 * height)
+        self._live = False
+        self.map = self._make_map()
+
+        self.legend, self.status = self._top.legend, widgets.HTML()
+        self.place, self.values = widgets.HTML("Click a pixel to see its values."), widgets.HTML()
         self.chart = widgets.Image(layout={"display": "none", "width": "100%", "margin": "0"})
-        self._drawing, self._reading = _Latest(self.status), _Latest(self.values)
-        for name in ("layer", "part", "date", "legend", "status", "values", "chart"):
+        self._drawing, self._reading = _Latest(self.status), _Latest(self.place)
+        for name in ("legend", "status", "place", "values", "chart"):
             getattr(self, name).add_class(f"fracdask-{name}")
-        for choice in (self.layer, self.part, self.date):
-            choice.style.description_width = "initial"
-        self.layer.description, self.date.description = "layer", "date"
+        parts = [self.legend, self._beneath.legend, self.place, self.chart, self.values]
+        side = widgets.VBox(parts).add_class("fracdask-side")
+        body = widgets.HBox([self.map, side]).add_class("fracdask-body")
+        style = widgets.HTML(_STYLE, layout={"display": "none"})
+        super().__init__([choices, body, self.status, style])
+        self.add_class("fracdask").add_class("mathjax_ignore")
 
-        choices = [self.layer, self.part, self.date, self.restretch, widgets.HTML(_STYLE)]
-        side = widgets.VBox(
-            [self.legend, self.chart, self.values],
-            layout={"flex": "0 0 330px", "max_height": f"{height}px", "padding": "0 0 0 12px"},
-        )
-        for child in side.children:
-            child.layout.flex = "none"
-        bar = widgets.HBox(choices, layout={"flex_flow": "row wrap"})
-        super().__init__([bar, widgets.HBox([self.map, side]), self.status])
-        self.add_class("fracdask")
-
-        self._choosing = False
-        self._offer_choices()
-        self.layer.observe(self._offer_choices, "value")
-        self.part.observe(self._refresh, "value")
-        self.date.observe(self._refresh, "value")
-        self.restretch.on_click(self._stretch_to_view)
-        self.map.observe(self._draw, ["bounds", "zoom"])
+        self._overlay()
+        for control in (self.opacity, self.swipe):
+            control.observe(self._overlay, "value")
+        self.restretch.on_click(lambda _: self._draw(restretch=True))
+        self.map.observe(self._on_view, ["bounds", "zoom"])
         self.map.on_interaction(self._on_mouse)
 
     def __repr__(self) -> str:
         return f"<Explorer of {listing(layer.name for layer in self._layers)}>"
 
+    def _ipython_display_(self) -> None:
+        """Show the widget, with a picture for whoever reads the notebook without its kernel."""
+        self._drawing.wait()  # the loader serves one thread at a time
+        layer = self.layer.value
+        zoom = self._plane.zoom_to_fit(layer.grid, self._height, 1.2 * self._height)
+        png = still(self._view(layer, zoom, layer.grid.bounds), self._loader, self._plane)
+        display(self._repr_mimebundle_() | {"image/png": png}, raw=True)
+        display(stand_in(png, self.model_id), raw=True)
+
     def inspect(self, x: float, y: float) -> None:
         """Show the values at a place in the raster's CRS, as a click there does."""
         self._place = x, y
-        layer, positions, date = self.layer.value, self.part.value, self._date
-        label = self.date.label
+        layer, positions = self.layer.value, self.part.value
+        dates = {shown: self._choices.date_of(shown) for shown in self._layers}
+        where = f"x = {x:.8g}, y = {y:.8g}"
 
         def job(replaced: Callable[[], bool]) -> None:
-            pixels = read_pixel(self._layers, x, y)
-            facts = {}
+            pixels, facts = read_pixel(self._layers, x, y), {}
             for shown, pixel in pixels.items():
-                if shown.dates and label not in shown.dates:
-                    continue
-                now = pixel.isel(time=shown.dates.index(label)) if shown.dates else pixel
+                name, date = shown.name, dates[shown]
+                if date is not None:
+                    name, pixel = f"{name}, {shown.dates[date]}", pixel.isel(time=date)
                 bands = positions if shown is layer else shown.together
-                facts[shown.name] = pixel_text(shown, now, bands if shown.dim == "band" else None)
-            png = chart(layer, pixels[layer], positions, date) if layer in pixels else b""
+                facts[name] = pixel_text(shown, pixel, bands if shown.dim == "band" else None)
+            png = chart(layer, pixels[layer], positions, dates[layer]) if layer in pixels else b""
+            if replaced():
+                return
             if png:
                 self.chart.value = png
             self.chart.layout.display = None if png else "none"
-            place = f"x = {x:.8g}, y = {y:.8g}" + (f", {label}" if label else "")
-            self.values.value = as_html([place, facts or "Outside the raster."])
+            self.values.value = as_html([facts or "Outside the raster."])
+            for answer in (self.chart, self.values):
+                answer.remove_class("fracdask-pending")
+            self.place.value = where
 
-        latitude, longitude = self._on_plane(x, y)
-        ring = {"location": (latitude, longitude), "radius": 7, "fill": False}
-        rings = (("white", 5), ("black", 2))
-        _replace(self._mark, [ipyleaflet.CircleMarker(**ring, color=c, weight=w) for c, w in rings])
+        self._reading.cancel()
+        for ring in self._rings:
+            ring.location, ring.opacity = self._plane.place(x, y), 1
+        for answer in (self.chart, self.values):
+            answer.add_class("fracdask-pending")
+        self.place.value = f"Reading {where}…"
         self._reading.start(job)
 
     def wait(self) -> None:
@@ -167,109 +201,105 @@ class Explorer(widgets.VBox):
         self._drawing.cancel()
         super().close()
 
-    @property
-    def _date(self) -> int | None:
-        return self.date.value if self.layer.value.dates else None
-
-    def _make_map(self, height: int) -> ipyleaflet.Map:
-        (south, west), (north, east) = self._box(self._layers[0].grid)
-        whole = math.floor(4 * math.log2(height / max(north - south, (east - west) / 1.2))) / 4
-        finest = min(self._pixel_size(layer) for layer in self._layers)
-        return ipyleaflet.Map(
-            layers=[self._picture, self._mark],
+    def _make_map(self) -> ipyleaflet.Map:
+        finest = max(self._plane.zoom_of(layer.grid) for layer in self._layers)
+        # The swipe clips the panes of these empty groups, whatever pictures come and go in them.
+        left, right = (ipyleaflet.LayerGroup(pane=pane) for pane in ("unused", "top"))
+        leaflet = ipyleaflet.Map(
+            layers=[self._top.group, self._beneath.group, *self._rings],
+            panes=_PANES,
             crs=ipyleaflet.projections.Simple,
             center=(0, 0),
-            zoom=whole,
-            min_zoom=whole - 2,
-            max_zoom=max(whole, math.log2(64 / finest)) // 1 + 1,
+            zoom=self._opening_zoom,
+            min_zoom=self._opening_zoom - 3,
+            max_zoom=max(self._opening_zoom + 1, finest + 6) // 1 + 1,
             zoom_snap=0.25,
             scroll_wheel_zoom=True,
+            double_click_zoom=False,  # quick clicks on neighbouring pixels are two clicks
             attribution_control=False,
-            default_style={"cursor": "crosshair"},
-            layout={"height": f"{height}px", "flex": "1 1 0", "min_width": "0"},
+            layout={"height": f"min({self._height}px, 90vw)", "flex": "1000 1 380px"},
         )
+        leaflet.layout.min_width = "0"
+        leaflet.add(ipyleaflet.SplitMapControl(left_layer=left, right_layer=right))
+        return leaflet
 
-    def _on_plane(self, x: float, y: float) -> tuple[float, float]:
-        across, up = self._plane * (x, y)
-        return float(up), float(across)
+    def _overlay(self, _: Any = None) -> None:
+        covering = self._choices.beneath is not None
+        self._top.fade(self.opacity.value if covering else 1)
+        mark = self.add_class if covering and self.swipe.value else self.remove_class
+        mark("fracdask-swiping")
 
-    def _box(self, grid: Grid) -> list[list[float]]:
-        corners = [self._on_plane(*grid.bounds[:2]), self._on_plane(*grid.bounds[2:])]
-        return np.sort(corners, axis=0).tolist()
+    def _refresh(self) -> None:
+        self._overlay()
+        self._draw()
+        if self._place is not None:
+            self.inspect(*self._place)
 
-    def _pixel_size(self, layer: Shown) -> float:
-        pixel = self._plane * layer.grid.transform
-        return math.sqrt(abs(pixel.determinant))
+    def _on_mouse(self, *, type: str, coordinates: Sequence[float], **_: Any) -> None:
+        if type == "mousedown":
+            self._pressed = coordinates
+        elif type == "click":
+            pressed, self._pressed = self._pressed or coordinates, None
+            if math.dist(pressed, coordinates) * 2**self.map.zoom <= _CLICK_PIXELS:
+                self.inspect(*self._plane.coordinates(*coordinates))
 
-    def _offer_choices(self, _: Any = None) -> None:
-        """Fill the choices of part and date for a layer, keeping those that it shares."""
-        layer, self._choosing = self.layer.value, True
-        dates = [(label, position) for position, label in enumerate(layer.dates)] or [("", 0)]
-        for choice, options, first in ((self.part, layer.choices(), 0), (self.date, dates, -1)):
-            labels, before = [label for label, _ in options], choice.label
-            choice.options = options
-            choice.index = labels.index(before if before in labels else labels[first])
-            choice.layout.display = None if len(options) > 1 else "none"
-        self.part.description = layer.dim or ""
-        self.restretch.layout.display = "none" if layer.legend or layer.of_shares else None
-        self._choosing = False
-        self._refresh()
-
-    def _refresh(self, _: Any = None) -> None:
-        if not self._choosing:
-            self._draw()
-            if np.isfinite(self._place).all():
-                self.inspect(*self._place)
-
-    def _stretch_to_view(self, _: Any) -> None:
-        self.layer.value.stretches.pop(self.part.value, None)
+    def _on_view(self, _: Any) -> None:
+        """Draw what a browser reports to be in view. Only then is the map's width known."""
+        if not self.map.bounds or min(size := np.diff(self.map.bounds, axis=0)[0]) <= 0:
+            return
+        if not self._live:
+            self._live = True
+            self.add_class("fracdask-live")
+            if self.map.zoom == self._opening_zoom:
+                self.map.zoom = self._plane.zoom_to_fit(self._grid, *size * 2**self.map.zoom)
         self._draw()
 
-    def _on_mouse(self, **event: Any) -> None:
-        if event["type"] == "click":
-            self.inspect(*~self._plane * tuple(event["coordinates"][::-1]))
+    def _view(self, layer: Shown, zoom: float, bounds: Any) -> View:
+        step = 2 ** max(0, round(self._plane.zoom_of(layer.grid) - zoom))
+        return View(
+            layer, self._choices.positions_of(layer), self._choices.date_of(layer), step, bounds
+        )
 
-    def _draw(self, _: Any = None) -> None:
-        if not self.map.bounds:  # no browser shows the map yet
+    def _draw(self, *, restretch: bool = False) -> None:
+        if not self._live:
             return
-        layer = self.layer.value
-        (left, bottom), (right, top) = (~self._plane * at[::-1] for at in self.map.bounds)
-        step = 2 ** max(0, round(-self.map.zoom - math.log2(self._pixel_size(layer))))
-        view = View(layer, self.part.value, self._date, step, (left, bottom, right, top))
-        self._drawing.start(lambda replaced: self._show(view, replaced))
+        bounds = tuple(value for at in self.map.bounds for value in self._plane.coordinates(*at))
+        top, beneath = (
+            layer and self._view(layer, self.map.zoom, bounds)
+            for layer in (self.layer.value, self._choices.beneath)
+        )
 
-    def _show(self, view: View, replaced: Callable[[], bool]) -> None:
-        self.status.value = "Computing…"
-        loaded, due, behind = None, time.monotonic() + _SECONDS_A_PICTURE, False
-        stretched = view.positions in view.layer.stretches
-        for loaded in self._loader.load(view):
+        def job(replaced: Callable[[], bool]) -> None:
+            self.status.value = "Computing…"
+            loaded = self._show(self._top, top, replaced, restretch)
+            if restretch or beneath != self._beneath.view or beneath is None:
+                self._show(self._beneath, beneath, replaced, restretch)
+            if not replaced():
+                self.status.value = _status(top, loaded)
+
+        self._drawing.start(job)
+
+    def _show(
+        self, picture: _Picture, view: View | None, replaced: Callable[[], bool], restretch: bool
+    ) -> Loaded | None:
+        """Load a view into a picture, which fills up while that takes long."""
+        if replaced():
+            return None
+        loaded, due = None, time.monotonic() + _SECONDS_A_PICTURE
+        for loaded in self._loader.load(view) if view else ():
             if replaced():
-                return
-            if not (behind := time.monotonic() < due):
-                self._paint(view, loaded)
-                if not stretched:  # a first stretch is taken from the whole view
-                    view.layer.stretches.pop(view.positions, None)
+                return None
+            if view and loaded.goes_on and time.monotonic() > due:
+                picture.show(view, loaded)
                 self.status.value = f"Computing… {loaded.done} of {loaded.chunks} chunks"
                 due = time.monotonic() + _SECONDS_A_PICTURE
-        if loaded is None:
-            _replace(self._picture, [])
-        elif behind or not stretched:
-            self._paint(view, loaded)
-        self.status.value = _status(view, loaded)
-
-    def _paint(self, view: View, loaded: Loaded) -> None:
-        rgba, self.legend.value = view.layer.paint(loaded.values, view.positions)
-        pixel = self._plane * loaded.grid.transform
-        upright = rgba[:: 1 if pixel.e < 0 else -1, :: 1 if pixel.a > 0 else -1]
-        Image.fromarray(upright).save(png := io.BytesIO(), "png", compress_level=1)
-        url = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
-        _replace(self._picture, [ipyleaflet.ImageOverlay(url=url, bounds=self._box(loaded.grid))])
-
-
-def _replace(group: ipyleaflet.LayerGroup, layers: list[ipyleaflet.Layer]) -> None:
-    old, group.layers = group.layers, layers
-    for layer in old:
-        layer.close()  # or the kernel and the browser would keep every picture
+        if view is None or loaded is None:
+            picture.clear()
+            return None
+        if restretch:
+            view.layer.stretch_to(loaded.values, view.positions)
+        picture.show(view, loaded)
+        return loaded
 
 
 def _status(view: View, loaded: Loaded | None) -> str:
