@@ -79,6 +79,24 @@ def test_gdal_reads_a_layer_with_its_place(store, name, nodata):
         np.testing.assert_array_equal(file.read().squeeze(), small_map()[name])
 
 
+def test_a_store_follows_geozarr_also_after_a_crop(tmp_path):
+    fd.write(small_map(), tmp_path / "whole.zarr")
+    cropped = xr.open_zarr(tmp_path / "whole.zarr").isel(x=slice(2, None))
+    fd.write(cropped, path := tmp_path / "crop.zarr", overviews=True)
+    nodes = {n: json.loads((path / n / "zarr.json").read_text()) for n in ("", "fraction", "label")}
+    for attrs in (node["attributes"] for node in nodes.values()):
+        assert (attrs["proj:code"], attrs["spatial:dimensions"]) == (UTM, ["y", "x"])
+        assert attrs["spatial:transform"] == [10, 0, 400_020, 0, -10, 5_800_000]
+        assert attrs["spatial:shape"] == [cropped.sizes["y"], cropped.sizes["x"]]
+        assert {"spatial", "proj"} <= {entry["name"] for entry in attrs["zarr_conventions"]}
+    full, half = nodes[""]["attributes"]["multiscales"]["layout"]
+    assert (full["asset"], half["derived_from"]) == ("fraction", "fraction")
+    reduced = json.loads((path / half["asset"] / "zarr.json").read_text())
+    assert reduced["shape"][1:] == half["spatial:shape"]
+    assert reduced["attributes"]["spatial:transform"] == [20, 0, 400_020, 0, -20, 5_800_000]
+    assert not any(":" in key for key in fd.open_store(path)["fraction"].attrs)
+
+
 def test_a_map_comes_back_as_written_and_lazily(store):
     with at_most_computes(0):
         opened = fd.open_store(store)

@@ -25,6 +25,7 @@ from fracdask.engine.shortcuts import Lineage, recall
 from fracdask.errors import InputError
 from fracdask.io.stores import overviews as reduced
 from fracdask.io.stores.arrays import DECLARED_CODEC, StoredArray, training_objects
+from fracdask.io.stores.geozarr import with_geozarr
 from fracdask.io.stores.packing import pack, packable
 from fracdask.io.stores.record import FORMAT_VERSION, OVERVIEW_GROUP, RECORD_GROUP, ROOT, Record
 
@@ -171,10 +172,10 @@ def _small_objects(dataset: xr.Dataset, factors: list[int]) -> dict[str, bytes]:
     store = MemoryStore(objects)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata")
-        _write_group(dataset, store, None)
+        _write_group(with_geozarr(dataset, factors), store, None)
         for factor in factors:
             dataset = reduced.halved(dataset)
-            _write_group(dataset, store, reduced.group_of(factor).rstrip("/"))
+            _write_group(with_geozarr(dataset), store, reduced.group_of(factor).rstrip("/"))
         zarr.consolidate_metadata(store)
     return {key: content.to_bytes() for key, content in objects.items()}
 

@@ -17,6 +17,7 @@ from fracdask.io.paths import PathLike
 from fracdask.io.remote import CLOUDS
 from fracdask.io.stores.arrays import StoredArray, damaged_error, read_training
 from fracdask.io.stores.backends import Folder, Place, is_url, place_of
+from fracdask.io.stores.geozarr import without_geozarr
 from fracdask.io.stores.layout import STAMP, UNNAMED
 from fracdask.io.stores.overviews import group_of
 from fracdask.io.stores.packing import unpack
@@ -130,7 +131,7 @@ def read_store(place: Place, overview: int) -> xr.Dataset | xr.DataArray:
                 data = data.astype(bool)
             variable = xr.Variable(variable.dims, data, variable.attrs)
         variables[name] = _as_written(name, variable, record)
-    attrs = {key: value for key, value in raw.attrs.items() if key not in STAMP}
+    attrs = {key: value for key, value in without_geozarr(raw.attrs).items() if key not in STAMP}
     dataset = xr.decode_cf(
         xr.Dataset(variables, attrs=attrs),
         mask_and_scale=False,
@@ -194,6 +195,7 @@ def _as_written(name: str, variable: xr.Variable, record: Record) -> xr.Variable
             variable.dims, variable.values.astype(object).astype(str), variable.attrs
         )
     variable = variable.drop_encoding()
+    variable.attrs = without_geozarr(variable.attrs)
     if name in record.packed:
         del variable.attrs["scale_factor"]
         variable.attrs["_FillValue"] = np.nan
