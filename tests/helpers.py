@@ -1,8 +1,12 @@
 """Small inputs, and ways to watch what is computed."""
 
 import contextlib
+import json
+import shutil
+import subprocess
 
 import dask
+import pytest
 import rasterio
 import xarray as xr
 from affine import Affine
@@ -53,6 +57,15 @@ def at_most_computes(allowed):
 
     with dask.config.set(scheduler=scheduler):
         yield
+
+
+def gdalinfo(path):
+    """Describe a raster as the system's own GDAL sees it, which must not complain."""
+    if shutil.which("gdalinfo") is None:
+        pytest.skip("gdalinfo is not installed")
+    done = subprocess.run(["gdalinfo", "-json", "-checksum", path], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)
 
 
 def run(*arguments):

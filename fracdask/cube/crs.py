@@ -16,6 +16,7 @@ from fracdask.errors import InputError
 # Interpolation spreads a native pixel over its neighbours; the excess absorbs rounding.
 _NATIVE_PIXELS = 2.01
 _FALSE_ORIGIN = {"false_easting", "false_northing"}
+_LONGITUDE_FIRST, _MODIS_RADIUS = "OGC:CRS84", 6371007.181
 CrsLike: TypeAlias = CRS | rasterio.crs.CRS | str | int | None
 
 Raster = xr.DataArray | xr.Dataset
@@ -37,12 +38,37 @@ def as_crs(crs: CrsLike) -> CRS | None:
 
 
 def crs_name(crs: CRS | None) -> str | None:
-    """Name a CRS by its code, or else by its name or its projection."""
+    """Name a CRS by its EPSG code, or else in words."""
     if crs is None:
         return None
-    projection, nameless = crs.coordinate_operation, crs.name.startswith(("unnamed", "unknown"))
-    name = projection.method_name if projection and nameless else crs.name
-    return ":".join(crs.to_authority() or ()) or name
+    code = _horizontal(crs).to_epsg() or (_horizontal(crs).equals(_LONGITUDE_FIRST) and 4326)
+    return f"EPSG:{code}" if code else crs_title(crs)
+
+
+def crs_title(crs: CRS) -> str:
+    """Name a CRS in words: as the EPSG register does, as it calls itself, or by its projection."""
+    crs = _horizontal(crs)
+    if code := crs.to_epsg():
+        return CRS.from_epsg(code).name
+    projection, radius = crs.coordinate_operation, crs.ellipsoid and crs.ellipsoid.semi_minor_metre
+    if projection and projection.method_name == "Sinusoidal" and radius == _MODIS_RADIUS:
+        return "MODIS sinusoidal"
+    if crs.name and not crs.name.lower().startswith(("unnamed", "unknown", "undefined")):
+        return crs.name.replace("_", " ")
+    if projection is None:
+        return "longitude and latitude" if crs.is_geographic else "local coordinates"
+    if crs.utm_zone:
+        return f"UTM zone {crs.utm_zone}"
+    origin = (
+        f"{p.name.lower()} {p.value:g}°" for p in projection.params if p.unit_name == "degree"
+    )
+    return ", ".join([projection.method_name, *origin])
+
+
+def _horizontal(crs: CRS) -> CRS:
+    """Leave aside a height, and a shift to WGS 84, which would give the whole its name."""
+    crs = crs.sub_crs_list[0] if crs.is_compound else crs
+    return (crs.source_crs or crs) if crs.is_bound else crs
 
 
 def same_crs(first: CRS | None, second: CRS | None) -> bool:

@@ -25,8 +25,8 @@ _SUFFIXES = {
 RASTER_FORMATS = ("geotiff", "raster", "virtual", "netcdf", "zarr")
 TABLE_FORMATS = ("text", "excel", "parquet")
 VECTOR_FORMATS = ("geopackage", "vectors")
-WRITTEN_TABLES = (".csv", ".parquet", ".gpkg")
-WRITTEN = (".zarr", ".tif", ".tiff", ".nc", *WRITTEN_TABLES)
+WRITTEN_TABLES = (".csv", ".xlsx", ".parquet", ".gpkg")
+WRITTEN = (".zarr", ".tif", ".tiff", ".nc", ".sli", *WRITTEN_TABLES)
 
 
 def suffixes_of(*formats: str) -> tuple[str, ...]:

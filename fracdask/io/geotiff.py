@@ -1,24 +1,24 @@
 """Writing Cloud Optimized GeoTIFF, and reading back what its tags keep."""
 
 import itertools
-from collections.abc import Sequence
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
-import rasterio.shutil
 import xarray as xr
-from rasterio.enums import Interleaving
 
 from fracdask.cube.bands import BAND_FACTS, Bands
 from fracdask.cube.legend import Legend, class_colours
 from fracdask.cube.maps import ANSWER_DIMS
 from fracdask.cube.provenance import PROVENANCE, PROVENANCE_TAG, Provenance
-from fracdask.engine.compute import worker_count
-from fracdask.errors import InputError
+from fracdask.errors import InputError, listing
+from fracdask.io.cog import Piece, write_cog
 from fracdask.io.formats import format_of
 from fracdask.io.gdal import GDAL_ERRORS, inspected
 from fracdask.io.imagery.cube_scenes import is_cube, lazy_cube
@@ -26,96 +26,129 @@ from fracdask.io.imagery.gdal_scenes import DATE_TAG, NAME_TAG
 from fracdask.io.paths import PathLike, locate, rasters_in, shown
 from fracdask.io.planes import Planes, chunk_batches, flat_layers
 from fracdask.io.staging import unwritten_error
+from fracdask.io.stores.packing import share_layers
 
+PERCENT = "%"
 _BAND_TAGS = ("wavelength", "fwhm", "native_resolution")
+_LAYER_TAG, _PART_TAG, _FACTS_TAG = "fracdask_layer", "fracdask_part", "fracdask_facts"
+# Rounded outwards, an interval still holds. The slack absorbs the error of float32.
+_OUTWARDS = {"lower": (np.floor, 1e-4), "upper": (np.ceil, -1e-4)}
 
 
-def write_geotiff(data: xr.Dataset, path: Path, layers: Sequence[str] | None = None) -> None:
+class BandRole(NamedTuple):
+    """What a band of a written map holds."""
+
+    layer: str
+    part: str  # its cover or target, or ""
+    unit: str | None
+    dtype: str  # the layer's own
+    attrs: dict[str, Any]
+
+
+def write_geotiff(
+    data: xr.Dataset, path: Path, layers: Sequence[str] | None = None, percent: bool = False
+) -> None:
     """Write ``layers``, by default the answer, as named bands with overviews."""
     answers = [name for name in ANSWER_DIMS if name in data]
     chosen = layers or answers[:1] or list(map(str, data.data_vars))
     flat = flat_layers(data, chosen) if {"y", "x"} <= set(data.dims) else []
     if not flat:
         raise InputError(f"{path.name}: only a raster can be a GeoTIFF. Write this as .csv.")
-    codes = len(flat) == 1 and flat[0].data.dtype.kind in "iu"
-    plain = path.with_suffix(".plain")  # the COG driver can only copy a finished raster
+    flat, shares = _distinctly_named(flat), percent_layers(data) if percent else []
+    dtype, fill = _percent_coding(flat, shares, data) if percent else _coding(flat)
+    grid, count = flat[0].grid, sum(len(part.names) for part in flat)
+    layout = {"interleave": "band", "photometric": "minisblack", "endianness": "little"}
     try:
-        with rasterio.Env(GDAL_CACHEMAX=128 * 2**20):
-            _write_plain(flat, codes, data, plain)
-            _verify(plain, path)
-            rasterio.shutil.copy(
-                plain,
-                path,
-                driver="COG",
-                compress="deflate",
-                level=1,
-                predictor="yes",
-                resampling="mode" if codes else "average",
-                bigtiff="if_safer",
-                num_threads=worker_count(),
-            )
-            _verify(path, path)
+        with rasterio.open(
+            path, "w", "GTiff", 1, 1, count, grid.crs, grid.transform, dtype, fill, **layout
+        ) as file:
+            _tag(file, data, flat)
+            _tag_roles(file, data, flat, shares)
+        rasterio.open(path).close()  # GDAL reports no failure on closing
     except (*GDAL_ERRORS, SystemError) as error:  # the last is a failure that GDAL gave no text
         raise unwritten_error(path, error.__cause__ or error) from None
-    plain.unlink()
-    if codes and flat[0].legend:
-        _write_categories(flat[0].legend, len(flat[0].names), path)
+    write_cog(path, grid.shape, count, fill, _pieces(flat, dtype, fill, shares))
+    if len(flat) == 1 and flat[0].legend and dtype.kind != "f":
+        _write_categories(flat[0].legend, count, path)
 
 
-def _verify(file: Path, output: Path) -> None:
-    """Check that every block at every level is in the file: GDAL reports no failure on closing."""
-    size = file.stat().st_size
-    with rasterio.open(file) as dataset:
-        levels = range(len(dataset.overviews(1)))
-    for options in ({}, *({"overview_level": level} for level in levels)):
-        with rasterio.open(file, **options) as dataset:
-            bands = dataset.indexes if dataset.interleaving == Interleaving.band else (1,)
-            sides = zip(dataset.shape, dataset.block_shapes[0], strict=True)
-            for band, row, column in itertools.product(
-                bands, *(range(-(-n // b)) for n, b in sides)
-            ):
-                start, length = (
-                    int(dataset.get_tag_item(f"BLOCK_{fact}_{column}_{row}", "TIFF", band) or 0)
-                    for fact in ("OFFSET", "SIZE")
-                )
-                if not (start and length and start + length <= size):
-                    raise unwritten_error(output, "some of its blocks did not reach the disk")
+def percent_layers(data: xr.Dataset) -> list[str]:
+    """Name the layers that can be written as percent."""
+    names = [*share_layers(data), *(["spread"] if {"fraction", "spread"} <= set(data) else [])]
+    return [name for name in names if data[name].dtype.kind == "f"]
 
 
-def _write_plain(flat: list[Planes], codes: bool, data: xr.Dataset, path: Path) -> None:
-    grid, legend = flat[0].grid, flat[0].legend if codes else None
-    names = [name for part in flat for name in part.names]
-    dtype = flat[0].data.dtype if codes else np.result_type("f4", *(p.data.dtype for p in flat))
-    with rasterio.open(
-        path,
-        "w",
-        "GTiff",
-        grid.shape[1],
-        grid.shape[0],
-        len(names),
-        grid.crs,
-        grid.transform,
-        dtype,
-        flat[0].fill if codes else np.nan,
-        tiled=True,
-        interleave="band",
-        bigtiff="if_safer",
-    ) as file:
-        file.descriptions = names
-        if legend and len(names) == 1 and dtype in ("u1", "u2"):
-            colours = class_colours(legend.covers)
-            rgb = {c: tuple(bytes.fromhex(colours[name][1:])) for c, name in legend.names.items()}
-            file.write_colormap(1, rgb)
-        _tag(file, data, flat)
-        for window, blocks in chunk_batches(flat):
-            if not codes:
-                blocks = [_with_nan(b, part) for b, part in zip(blocks, flat, strict=True)]
-            spans = tuple((span.start, span.stop) for span in window)
-            file.write(np.concatenate(blocks).astype(dtype, copy=False), window=spans)
+def _distinctly_named(flat: list[Planes]) -> list[Planes]:
+    """Put the layer's name before covers if one is called like another band, as 'shade' may be."""
+    first, *others = flat
+    if Counter(first.names) & Counter(name for part in others for name in part.names):
+        names = [f"{first.variable} {name}" for name in first.names]
+        dated = [(time, f"{first.variable} {name}") for time, name in first.dated]
+        first = replace(first, names=names, dated=dated)
+    return [first, *others]
+
+
+def _coding(flat: list[Planes]) -> tuple[np.dtype, Any]:
+    """Choose the one type and no-data value that all bands of a GeoTIFF share."""
+    if len(flat) == 1 and flat[0].data.dtype.kind in "iu":
+        return flat[0].data.dtype, flat[0].fill
+    return np.result_type("f4", *(part.data.dtype for part in flat)), np.nan
+
+
+def _percent_coding(flat: list[Planes], shares: list[str], data: xr.Dataset) -> tuple[Any, int]:
+    others = [part for part in flat if part.variable not in shares]
+    unfit = [part.variable for part in others if part.data.dtype not in ("u1", "?")]
+    if unfit or len(others) == len(flat):
+        raise InputError(
+            f"percent= (--percent) is for shares, not {listing(unfit or [flat[0].variable])}. "
+            "Choose other layers, or write them without it."
+        )
+    is_raw = Provenance.of(data).constraint != "full"  # it may be negative, or well over 100%
+    return (np.dtype("i2"), -32768) if is_raw else (np.dtype("u1"), 255)
+
+
+def _as_stored(
+    block: np.ndarray, layer: str, missing: Any, stored: np.dtype, fill: Any, percent: bool
+) -> np.ndarray:
+    """Bring a block to the file's type and no-data value."""
+    if not percent:
+        return np.where(block == missing, fill, block.astype(stored))
+    rounded, slack = _OUTWARDS.get(layer, (np.rint, 0))
+    whole = rounded(block * np.float32(100) + np.float32(slack))
+    limits = np.iinfo(stored)
+    if (beyond := (whole < limits.min) | (whole > limits.max) | (whole == fill)).any():
+        raise InputError(f"'{layer}' holds {block[beyond][0]:g}, which is no share for percent=.")
+    return np.where(np.isnan(whole), fill, whole).astype(stored)
+
+
+def _pieces(
+    flat: list[Planes], dtype: np.dtype, fill: Any, shares: list[str]
+) -> Iterator[list[Piece]]:
+    averaged = [part.data.dtype.kind == "f" for part in flat]
+    starts = list(itertools.accumulate((len(part.names) for part in flat[:-1]), initial=0))
+    stored = []
+    for part in flat:
+        data, name = part.data, part.variable
+        if data.dtype != dtype or (dtype.kind != "f" and part.fill != fill):
+            coding = name, part.fill, dtype, fill, name in shares
+            data = data.map_blocks(_as_stored, *coding, meta=np.empty((0, 0, 0), dtype))
+        stored.append(replace(part, data=data))
+    for batch in chunk_batches(stored):
+        yield [
+            Piece(block, band, window, average)
+            for window, blocks in batch
+            for block, band, average in zip(blocks, starts, averaged, strict=True)
+        ]
+        batch.clear()  # or it would outlive the computing of the next
 
 
 def _tag(file: rasterio.io.DatasetWriter, data: xr.Dataset, flat: list[Planes]) -> None:
     """Keep what validation and the matching of bands and dates need when the file is opened."""
+    file.descriptions = [name for part in flat for name in part.names]
+    if (legend := flat[0].legend) and file.dtypes in (("uint8",), ("uint16",)):
+        colours = class_colours(legend.covers)
+        rgb = {c: tuple(bytes.fromhex(colours[name][1:])) for c, name in legend.names.items()}
+        file.write_colormap(1, rgb)
     if PROVENANCE in data.coords:
         file.update_tags(**{PROVENANCE_TAG: data[PROVENANCE].attrs["record"]})
     if all(part.dated for part in flat):
@@ -131,6 +164,52 @@ def _tag(file: rasterio.io.DatasetWriter, data: xr.Dataset, flat: list[Planes]) 
                 file.update_tags(position + 1, **{tag: values[position]})
         if "wavelength" in data.coords:
             file.update_tags(wavelength_units="Nanometers")
+
+
+def _tag_roles(
+    file: rasterio.io.DatasetWriter, data: xr.Dataset, flat: list[Planes], shares: list[str]
+) -> None:
+    """Say which layer and cover each band of a map is, so that `band_roles` can tell."""
+    if "band" in data.dims:
+        return
+    planes = ((layer, part) for layer in flat for part in layer.parts)
+    for index, (layer, part) in enumerate(planes, 1):
+        given = data[layer.variable].attrs
+        attrs = {key: given[key] for key in ("long_name", "units", "level") if key in given}
+        if layer.legend and len(flat) > 1:  # a lone layer's legend is in its attribute table
+            attrs |= layer.legend.attrs()
+        elif layer.data.dtype.kind in "iu" and layer.fill is not None:
+            attrs["_FillValue"] = int(layer.fill)
+        facts = json.dumps({"dtype": layer.data.dtype.name, "attrs": attrs}, default=str)
+        file.update_tags(index, **{_LAYER_TAG: layer.variable, _PART_TAG: part, _FACTS_TAG: facts})
+        if layer.variable in shares:
+            file.set_band_unit(index, PERCENT)
+
+
+def band_roles(source: PathLike | Sequence[PathLike]) -> list[BandRole]:
+    """Say what each band of a date holds in a map that fracdask wrote, or in its tiles.
+
+    Other files have no roles, nor have several that may each hold one cover.
+    """
+    first, *others = rasters_in(source)
+    roles = _roles_in(locate(first))
+    if others and (len(roles) == 1 or _roles_in(locate(others[-1])) != roles):
+        return []
+    return roles
+
+
+def _roles_in(path: str) -> list[BandRole]:
+    if format_of(path) != "geotiff":
+        return []
+    with inspected(path) as file:
+        tags, units = [file.tags(index) for index in file.indexes], file.units
+    if not all(_LAYER_TAG in band and _FACTS_TAG in band for band in tags):
+        return []
+    return [
+        BandRole(band[_LAYER_TAG], band.get(_PART_TAG, ""), unit, **json.loads(band[_FACTS_TAG]))
+        for band, unit in zip(tags, units, strict=True)
+        if band.get(DATE_TAG) == tags[0].get(DATE_TAG)
+    ]
 
 
 def file_provenance(source: PathLike | Sequence[PathLike]) -> Provenance | None:
@@ -153,13 +232,10 @@ def with_file_provenance(data: Any, source: PathLike | Sequence[PathLike]) -> An
     return data if record is None else replace(record, answer=None).attach(data)
 
 
-def _with_nan(block: np.ndarray, part: Planes) -> np.ndarray:
-    return block if block.dtype.kind == "f" else np.where(block == part.fill, np.nan, block)
-
-
 def _write_categories(legend: Legend, bands: int, path: Path) -> None:
     """Name the classes in the side file where GDAL and QGIS look; a TIFF has no place for them."""
-    root = ElementTree.Element("PAMDataset")
+    side = Path(f"{path}.aux.xml")  # where GDAL has put a CRS that a TIFF cannot hold
+    root = ElementTree.parse(side).getroot() if side.exists() else ElementTree.Element("PAMDataset")
     for number in range(1, bands + 1):
         band = ElementTree.SubElement(root, "PAMRasterBand", band=str(number))
         table = ElementTree.SubElement(band, "GDALRasterAttributeTable", tableType="thematic")
@@ -171,4 +247,4 @@ def _write_categories(legend: Legend, bands: int, path: Path) -> None:
             row = ElementTree.SubElement(table, "Row", index=str(index))
             for value in entry:
                 ElementTree.SubElement(row, "F").text = str(value)
-    ElementTree.ElementTree(root).write(f"{path}.aux.xml", encoding="utf-8")
+    ElementTree.ElementTree(root).write(side, encoding="utf-8")

@@ -15,15 +15,17 @@ from fracdask.cube.decoding import COMMON_FILLS
 from fracdask.cube.fractions import SUM_TOLERANCE, unit_of_shares
 from fracdask.cube.grid import Grid, source_of, with_yx
 from fracdask.cube.images import as_image, band_layers
-from fracdask.cube.maps import COVERAGE, as_map, fraction_layer, make_map
+from fracdask.cube.maps import ANSWER_DIMS, COVERAGE, answer_of, as_map, fraction_layer, make_map
 from fracdask.cube.provenance import Provenance
 from fracdask.cube.scale import MIXED_SCALES
 from fracdask.engine.chunks import ChunkSpec
-from fracdask.errors import InputError, notify
-from fracdask.io.geotiff import file_provenance, with_file_provenance
+from fracdask.errors import InputError, listing, notify
+from fracdask.io.geotiff import PERCENT, BandRole, band_roles, file_provenance, with_file_provenance
 from fracdask.io.imagery.open_image import open_image
 from fracdask.io.paths import unrolled
-from fracdask.options import checked
+from fracdask.options import checked, listed
+
+_NUMBERS = ("fraction", "quantity")
 
 
 @checked
@@ -61,24 +63,78 @@ def open_fractions(
     Returns
     -------
     xarray.Dataset
-        A lazy map of ``fraction`` and ``coverage``, as from `aggregate`.
+        A lazy map of ``fraction`` and ``coverage``, as from `aggregate`. A GeoTIFF that fracdask
+        wrote also gives its other layers, such as ``lower``, ``upper`` and ``applicable``.
     """
     source = unrolled(source)
-    image = open_answers(source, names=names, scale=scale, crs=crs, chunks=chunks)
-    image = without_codes(image, nodata)
+    image = without_codes(
+        open_answers(source, names=names, scale=scale, crs=crs, chunks=chunks), nodata
+    )
+    if complete is None and any(r.layer == "fraction" and not r.unit for r in band_roles(source)):
+        complete = False  # they are as they were computed
     if (file_provenance(source) or Provenance()).constraint == "full":
         result = as_fraction_map(image, complete, min_coverage, scale is None)
     else:  # a raw solution of `unmix`, which need not be shares
         result = as_map(image.rename(band="cover").drop_vars(BAND_FACTS, errors="ignore"))
-    return with_file_provenance(result, source)
+    return with_file_layers(result, source, crs=crs, chunks=chunks)
 
 
-def open_answers(source: Any, **options: Any) -> xr.DataArray:
-    """Open fractions or quantities as an image, in which 0 in every band is an answer."""
-    image = open_image(source, **options)
+def open_answers(source: Any, *, names: Any = None, **options: Any) -> xr.DataArray:
+    """Open fractions or quantities as an image, in which 0 in every band is an answer.
+
+    Of a map that fracdask wrote with further layers, it has only the answer and any coverage.
+    """
+    roles = band_roles(source)
+    answer = next((role.layer for role in roles if role.layer in _NUMBERS), None)
+    if answer is not None:
+        image = _every_band(source, roles, options)
+        kept = [i for i, role in enumerate(roles) if role.layer == answer]
+        own = [roles[i].part or answer for i in kept]
+        if names is not None and len(names := listed(names)) != len(own):
+            raise InputError(f"{source_of(image)} holds {listing(own)}. Give as many names=.")
+        coverage = [i for i, role in enumerate(roles) if role.layer == "coverage"]
+        coverage = coverage if answer == "fraction" else []
+        image = image.isel(band=kept + coverage)
+        image = image.assign_coords(band=[*(names or own), *["coverage"] * len(coverage)])
+        if roles[kept[0]].unit == PERCENT and options.get("scale") is None:
+            return image.copy(data=image.data / np.float32(100)).assign_attrs(scale=0.01)
+        return image
+    image = open_image(source, names=names, **options)
     if image.attrs["zero_is_fill"]:
-        return open_image(source, nodata=COMMON_FILLS, **options)
+        return open_image(source, names=names, nodata=COMMON_FILLS, **options)
     return image
+
+
+def with_file_layers(map: xr.Dataset, source: Any, **options: Any) -> xr.Dataset:
+    """Give a map the record of its file, and the layers that fracdask wrote beside its answer."""
+    roles, layers = band_roles(source), {}
+    answer = answer_of(map)
+    dim, parts = ANSWER_DIMS[answer], [role.part for role in roles if role.layer == answer]
+    others = dict.fromkeys(role.layer for role in roles if role.layer not in map)
+    if parts and others:
+        image = _every_band(source, roles, options)
+        held = map[dim].values.tolist()  # some of the file's own, or new names for them all
+        held = held if set(held) <= set(parts) else parts
+        for name in others:
+            bands = {role.part: i for i, role in enumerate(roles) if role.layer == name}
+            role = roles[next(iter(bands.values()))]
+            if list(bands) == [""]:
+                layers[name] = _as_written(image.variable.isel(band=bands[""]), role)
+            elif set(held) <= set(bands):
+                values = image.isel(band=[bands[part] for part in held]).rename(band=dim)
+                layers[name] = _as_written(values.variable, role)
+    return with_file_provenance(map.assign(layers), source)
+
+
+def _every_band(source: Any, roles: list[BandRole], options: dict[str, Any]) -> xr.DataArray:
+    return open_image(source, bands=list(range(1, len(roles) + 1)), **options)
+
+
+def _as_written(values: xr.Variable, role: BandRole) -> xr.Variable:
+    data = values.data / np.float32(100) if role.unit == PERCENT else values.data
+    if np.dtype(role.dtype).kind != "f":
+        data = da.where(da.isnan(data), role.attrs.get("_FillValue", 0), data).astype(role.dtype)
+    return xr.Variable(values.dims, data, {**role.attrs, "grid_mapping": "spatial_ref"})
 
 
 def without_codes(raster: Raster, nodata: float | Iterable[float] | None) -> xr.DataArray:

@@ -32,6 +32,7 @@ class Planes:
     legend: Legend | None
     fill: Any
     dated: list[tuple[str, str]]  # each plane's date and its name without that; empty if undated
+    parts: list[str]  # each plane's cover, target or band; "" where the variable has none
 
 
 def _plane_labels(values: np.ndarray) -> list[str]:
@@ -69,19 +70,20 @@ def flat_layers(data: xr.Dataset, variables: Sequence[Any]) -> list[Planes]:
         spatial = flat[0].data.chunks[1:] if flat else array.chunks[-2:]
         array = array.rechunk((*array.shape[:-2], *spatial)).reshape(-1, *grid.shape)
         fill = np.nan if array.dtype.kind == "f" else next(iter(declared_nodata(layer)), None)
-        flat.append(Planes(name, array, names, grid, legend, fill, dated))
+        within = [" ".join(parts["time" in layer.dims :][::-1]) for parts in labels]
+        flat.append(Planes(name, array, names, grid, legend, fill, dated, within))
     return flat
 
 
-def chunk_batches(flat: Sequence[Planes]) -> Iterator[tuple[Window, list[np.ndarray]]]:
-    """Compute a few chunks at a time, and yield each one's window and blocks in order."""
+def chunk_batches(flat: Sequence[Planes]) -> Iterator[list[tuple[Window, list[np.ndarray]]]]:
+    """Compute a few chunks at a time, and yield their windows and blocks in order."""
     blocks = [
         array.to_delayed(optimize_graph=False)[0]
         for array in dask.optimize(*(p.data for p in flat))
     ]
-    places, size = list(windows(flat[0].data.chunks)), 4 * worker_count()
+    places, size = list(windows(flat[0].data.chunks)), 2 * worker_count()
     for start in range(0, len(places), size):
         batch = places[start : start + size]
         tasks = ([layer[index] for layer in blocks] for index, _ in batch)
         label = f"Writing {start + len(batch)}/{len(places)}"
-        yield from zip((window for _, window in batch), compute(*tasks, label=label), strict=True)
+        yield list(zip((window for _, window in batch), compute(*tasks, label=label), strict=True))

@@ -17,7 +17,7 @@ from fracdask.io.formats import format_of
 from fracdask.io.paths import PathLike
 from fracdask.io.stores.backends import PARTIAL, Folder, is_url
 from fracdask.io.stores.record import RECORD, RECORD_GROUP, exists_error, require_replaceable
-from fracdask.io.vectors import PIXEL_OUTLINES
+from fracdask.io.vectors import own_layers
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # What other programs put beside a file, and would apply to the one that replaces it.
@@ -54,7 +54,7 @@ def require_free(path: Path, overwrite: bool) -> None:
 
 
 def _other_layers(path: Path) -> list[str]:
-    """Name a GeoPackage's vectors, rasters and tables, but for those that `write` would make."""
+    """Name a GeoPackage's vectors, rasters and tables, but for its namesake and our own."""
     import sqlite3
 
     with contextlib.closing(sqlite3.connect(path)) as database:
@@ -64,7 +64,8 @@ def _other_layers(path: Path) -> list[str]:
             if error.sqlite_errorcode in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
                 raise busy_error(path) from None
             return []  # it is no GeoPackage, or one beyond use
-    return [name for name in names if name not in (path.stem, PIXEL_OUTLINES)]
+    others = [name for name in names if name != path.stem]
+    return sorted(set(others) - set(own_layers(str(path)))) if others else []
 
 
 def final_path(path: Path) -> Path:
@@ -84,7 +85,8 @@ def unwritten_error(path: Path, cause: object) -> InputError:
     )
 
 
-def _side_files(targets: list[Path]) -> list[Path]:
+def side_files(targets: list[Path]) -> list[Path]:
+    """Name the files that may lie beside some outputs, and that belong to them."""
     sides = (
         target.with_name(target.name + end)
         for target in targets
@@ -146,7 +148,7 @@ def _holds_chunks(path: Path) -> bool:
 
 def _move_into_place(work: Path, targets: list[Path], outdated: list[Path]) -> None:
     """Move all earlier outputs out before any new one in, so that they are never mixed."""
-    sides = _side_files(targets + outdated)
+    sides = side_files(targets + outdated)
     targets = targets + [side for side in sides if (work / "new" / side.name).exists()]
     outdated = outdated + [side for side in sides if side.exists() and side not in targets]
     built = [work / "new" / target.name for target in targets]
@@ -198,7 +200,7 @@ def staged_outputs(
     earlier outputs that nothing replaces, and that go when the others do.
     """
     if is_url(folder):
-        raise InputError(f"Only stores go to {folder}. Write other outputs to a local path.")
+        raise InputError(f"This output cannot go to {folder}. Write it to a local path.")
     folder = Path(folder).expanduser().absolute()
     if any(part.endswith(PARTIAL) for part in folder.parts):
         folder.mkdir(parents=True, exist_ok=True)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 VectorSource: TypeAlias = "PathLike | GeoDataFrame | GeoSeries | shapely.Geometry"
 PIXEL_OUTLINES = "pixel_outlines"  # the layer that only guides the eye, beside points to label
+OWN_LAYER = {"written_by": "fracdask"}  # the metadata of each layer that `write` makes
 
 
 @checked
@@ -115,6 +116,16 @@ def vector_layers(path: str) -> list[str]:
         return []
 
 
+def own_layers(path: str) -> list[str]:
+    """Name the layers of a GeoPackage that fracdask wrote."""
+    import pyogrio
+
+    def metadata(layer: str) -> dict[str, str]:
+        return pyogrio.read_info(vector_name(path), layer=layer)["layer_metadata"] or {}
+
+    return [name for name in vector_layers(path) if OWN_LAYER.items() <= metadata(name).items()]
+
+
 def _read(path: str, layer: str | None, encoding: str | None) -> GeoDataFrame:
     import geopandas
     import pyogrio
@@ -127,7 +138,7 @@ def _read(path: str, layer: str | None, encoding: str | None) -> GeoDataFrame:
     parquet = format_of(path) == "parquet"
     layers = [] if parquet else vector_layers(path)
     if layer is None and len(layers) > 1:
-        layers = [name for name in layers if name != PIXEL_OUTLINES]
+        layers = [name for name in layers if name != PIXEL_OUTLINES or name not in own_layers(path)]
     if layer is not None:
         require_choice(f"layer of {path}", layer, layers)
     elif len(layers) > 1:

@@ -25,10 +25,13 @@ from fracdask.io.fingerprints import Inputs
 from fracdask.io.formats import WRITTEN, WRITTEN_TABLES, format_of
 from fracdask.io.geotiff import write_geotiff
 from fracdask.io.paths import PathLike
-from fracdask.io.staging import final_path, staged_output
+from fracdask.io.spectra.envi_writer import library_files, write_envi_library
+from fracdask.io.staging import final_path
+from fracdask.io.stores.backends import is_url
 from fracdask.io.stores.store_reader import open_store
 from fracdask.io.stores.store_writer import write_store
 from fracdask.io.tables.table_writer import write_table
+from fracdask.io.uploads import staged_anywhere
 from fracdask.options import checked
 
 
@@ -41,6 +44,7 @@ def write(
     layers: Sequence[str] | None = None,
     compact: bool = False,
     overviews: bool = False,
+    percent: bool = False,
     storage_options: Mapping[str, Any] | None = None,
     training_locations: bool = False,
 ) -> None:
@@ -51,9 +55,9 @@ def write(
     data : xarray.Dataset, xarray.DataArray or pandas.DataFrame
         A map, an image, samples, a library or a table.
     path : path
-        Its ending chooses the format: ``.zarr`` (also on ``s3://``, ``gs://`` and ``az://``),
-        ``.tif`` (a Cloud Optimized GeoTIFF), ``.nc``, ``.csv``, ``.parquet`` or ``.gpkg``. A raster
-        becomes a table with one row a valid pixel.
+        Its ending chooses the format: ``.zarr``, ``.tif`` (a Cloud Optimized GeoTIFF), ``.nc``,
+        ``.csv``, ``.xlsx``, ``.parquet``, ``.gpkg`` or ``.sli``. A raster becomes a table with one
+        row a valid pixel. It may start with ``s3://``, ``gs://`` or ``az://``.
     overwrite : bool, default False
         Replace an earlier result, once the new one is complete. An input of ``data`` is never
         replaced, nor is a GeoPackage that has other layers.
@@ -61,6 +65,8 @@ def write(
         The variables to write. By default all, but for a GeoTIFF only the answer.
     compact, overviews : bool, default False
         For Zarr: keep fractions as scaled integers, and add coarser copies for viewing.
+    percent : bool, default False
+        For a GeoTIFF: keep shares as whole percent, in bytes.
     storage_options : mapping, optional
         Keywords of obstore's ``S3Store``, ``GCSStore`` or ``AzureStore``, in place of variables in
         the environment.
@@ -70,18 +76,24 @@ def write(
     """
     target, layers = Path(path), [layers] if isinstance(layers, str) else layers
     require_choice("kind of output", suffix := target.suffix.lower(), WRITTEN)
-    store_options: dict[str, Any] = {
-        "compact": compact,
-        "overviews": overviews,
-        "storage_options": storage_options,
-    }
+    if percent and format_of(path) != "geotiff":
+        raise InputError(f"{path}: only a .tif takes the option percent. A store takes compact.")
     if suffix == ".zarr":
         data = data if isinstance(data, xr.DataArray) else _as_dataset(data, layers, suffix)
-        write_store(data, path, overwrite=overwrite, **store_options)
+        write_store(
+            data,
+            path,
+            overwrite=overwrite,
+            compact=compact,
+            overviews=overviews,
+            storage_options=storage_options,
+        )
         return
-    if (given := [name for name, value in store_options.items() if value]) or "://" in str(path):
-        what = f"the option {given[0]}" if given else "remote storage"
-        raise InputError(f"{path}: only a .zarr store takes {what}.")
+    if compact or overviews:
+        option = "compact" if compact else "overviews"
+        raise InputError(f"{path}: only a .zarr store takes the option {option}.")
+    if storage_options and not is_url(path):
+        raise InputError(f"{path} is on disk, and storage_options are for a bucket.")
     record = Provenance.find(data)
     if record is not None and isinstance(data, Raster) and {"y", "x"} <= set(data.dims):
         record = replace(record, footprints=footprints_in(data))  # an export may lack `coverage`
@@ -94,12 +106,16 @@ def write(
         record = _for_export(record, data, suffix, training_locations)
         data = record.attach(data, with_locations=True)
     inputs = Inputs(data)
-    inputs.require_spared(final_path(target))
-    with staged_output(path, overwrite) as scratch:
+    inputs.require_spared(str(path) if is_url(path) else final_path(target))
+    folder = str(path).rpartition("/")[0] if is_url(path) else target.parent
+    names = library_files(target) if suffix == ".sli" else [target.name]
+    with staged_anywhere(folder, names, overwrite, storage_options=storage_options) as out:
+        scratch = out / target.name
         if format_of(path) == "geotiff":
-            write_geotiff(data, scratch, layers)
+            write_geotiff(data, scratch, layers, percent)
         else:
-            (write_netcdf if suffix == ".nc" else write_table)(data, scratch)
+            writers = {".nc": write_netcdf, ".sli": write_envi_library}
+            writers.get(suffix, write_table)(data, scratch)
         inputs.require_unchanged()
 
 

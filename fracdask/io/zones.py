@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import rasterio.features
 import shapely
 import xarray as xr
+from affine import Affine
 from pyproj import CRS
 
 from fracdask.cube.class_maps import as_class_map, class_positions
@@ -18,6 +22,8 @@ from fracdask.cube.legend import legend_of
 from fracdask.cube.longitudes import shifts_of
 from fracdask.cube.maps import answer_in, as_map
 from fracdask.cube.samples import has_coordinates
+from fracdask.engine.blocks import reduce_blocks
+from fracdask.engine.windows import Window
 from fracdask.errors import InputError, OptionError, listing, notify
 from fracdask.io.open_classes import open_classes
 from fracdask.io.tables.table_reader import column_key, find_column
@@ -78,6 +84,10 @@ class PolygonZones:
     def crs(self) -> CRS | None:
         """That of the polygons."""
         return self.geometries.crs
+
+    def outlines(self) -> GeoSeries:
+        """Return each zone's polygons."""
+        return self.geometries
 
     def holding(self, samples: xr.Dataset, crs: CRS | None = None) -> np.ndarray:
         """Tell for each (sample, zone) whether the one lies in the other; ``crs`` stands in."""
@@ -153,6 +163,19 @@ class RasterZones:
         """That of the class map."""
         return crs_of(self.class_map)
 
+    def outlines(self) -> GeoSeries:
+        """Trace each zone's pixels."""
+        from geopandas import GeoSeries
+
+        pieces = defaultdict(list)
+        traced = reduce_blocks(_traced, [class_positions(self.class_map)], label="Tracing zones")
+        for polygon, position in itertools.chain.from_iterable(traced):
+            pieces[position].append(polygon)
+        joined = (shapely.union_all(pieces[i]).simplify(0) for i in range(len(self.names)))
+        outlines = GeoSeries([shapely.multipolygons(shapely.get_parts(zone)) for zone in joined])
+        placing = Grid.of(self.class_map).transform.to_shapely()
+        return outlines.affine_transform(placing).set_crs(self.crs)
+
     def holding(self, samples: xr.Dataset) -> np.ndarray:
         """Tell for each (sample, zone) whether the one lies in the other."""
         _require_coordinates(samples)
@@ -164,6 +187,13 @@ class RasterZones:
     def beyond(self, grid: Grid, on_map: np.ndarray) -> np.ndarray:
         """Return 0 for each zone: a raster of zones counts only where the map is."""
         return np.zeros(len(self.names))
+
+
+def _traced(positions: np.ndarray, window: Window) -> list[tuple[shapely.Polygon, int]]:
+    """Outline the patches of a block in whole pixels, so that those of two blocks meet exactly."""
+    corner = Affine.translation(window[1].start, window[0].start)
+    patches = rasterio.features.shapes(positions, transform=corner)
+    return [(shapely.geometry.shape(outline), int(position)) for outline, position in patches]
 
 
 Zones = PolygonZones | RasterZones

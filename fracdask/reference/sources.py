@@ -23,13 +23,19 @@ from fracdask.engine.pixels import Layer
 from fracdask.errors import InputError, OptionError, listing, require_choice
 from fracdask.io import gdal
 from fracdask.io.formats import TABLE_FORMATS, format_of
-from fracdask.io.geotiff import file_provenance, with_file_provenance
+from fracdask.io.geotiff import band_roles, file_provenance
 from fracdask.io.imagery.cube_scenes import is_cube, lazy_cube
 from fracdask.io.imagery.gdal_scenes import dated_bands
 from fracdask.io.imagery.open_image import open_image
 from fracdask.io.legends import find_legend
 from fracdask.io.open_classes import open_classes
-from fracdask.io.open_fractions import as_fraction_map, open_answers, open_fractions, without_codes
+from fracdask.io.open_fractions import (
+    as_fraction_map,
+    open_answers,
+    open_fractions,
+    with_file_layers,
+    without_codes,
+)
 from fracdask.io.paths import PathLike, locate, rasters_in
 from fracdask.io.tables.open_samples import Columns
 from fracdask.io.tables.table_reader import column_key, read_table
@@ -202,13 +208,16 @@ def _open_file(
     if record.constraint != "full":
         return with_answer(open_fractions(path, crs=crs), fraction, quantity, options)
     written = record.answer
+    if classes is None and not quantity and any(r.layer == "fraction" for r in band_roles(path)):
+        result = open_fractions(path, crs=crs, **options.only("nodata", "min_coverage"))
+        return with_answer(result, fraction, quantity, options)
     may_be_numbers = classes is None and written != "label"
     if fraction or quantity or (may_be_numbers and (written or _holds_fractions(path))):
         image = open_answers(path, crs=crs)
         if written == "quantity" and not fraction:
             quantity = quantity or image["band"].values.tolist()
         result = with_answer(image, fraction, quantity, options)
-        return with_file_provenance(result, path)
+        return with_file_layers(result, path, crs=crs)
     class_map = open_classes(path, classes=classes, nodata=nodata, crs=crs)
     legend = legend_of(class_map)
     unnamed = [code for code, name in legend.names.items() if name == str(code) and code <= 100]

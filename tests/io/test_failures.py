@@ -129,7 +129,7 @@ def overwrite(path):
 
 @pytest.mark.parametrize(
     ("name", "room"),
-    [("a.tif", 50_000), ("a.tif", 2_300_000), ("a.nc", 3_000), ("a.nc", 500_000)]
+    [("a.tif", 50_000), ("a.tif", 600), ("a.nc", 3_000), ("a.nc", 500_000)]
     + [(f"a.{suffix}", 110_000) for suffix in ("csv", "parquet", "gpkg")],
 )
 def test_a_full_disk_keeps_the_earlier_file(tmp_path, name, room):

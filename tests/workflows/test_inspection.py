@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import geopandas
 import numpy as np
@@ -71,3 +73,58 @@ def test_vectors_and_tables(tmp_path):
 )
 def test_real_files(data, name, kind):
     assert info(data / name)["kind"] == kind
+
+
+@pytest.mark.parametrize(
+    ("crs", "code", "words"),
+    [
+        (UTM, UTM, "WGS 84 / UTM zone 33N"),
+        ("OGC:CRS84", "EPSG:4326", "WGS 84 (CRS84)"),
+        ("EPSG:25833+7837", "EPSG:25833", "ETRS89 / UTM zone 33N"),
+        ("+proj=sinu +R=6371007.181", "MODIS sinusoidal", None),
+        ("+proj=utm +zone=12 +a=6378000 +rf=298 +towgs84=1,2,3", "UTM zone 12N", None),
+        (
+            "+proj=laea +lat_0=51 +lon_0=9 +ellps=GRS80 +towgs84=0,0,0",
+            "Lambert Azimuthal Equal Area, latitude of natural origin 51°, "
+            "longitude of natural origin 9°",
+            None,
+        ),
+    ],
+)
+def test_a_crs_is_named_as_people_know_it(crs, code, words):
+    facts = fd.info(geopandas.GeoDataFrame(geometry=[shapely.Point(1, 2)], crs=crs))
+    assert (facts["crs"], facts.get("crs_name")) == (code, words)
+
+
+def test_what_another_reader_opens_is_not_called_damaged(city, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plots = geopandas.GeoDataFrame({"cover": ["tree"]}, geometry=[shapely.Point(1, 2)], crs=4326)
+    plots.to_file("plots.json", driver="GeoJSON")
+    plots.to_file("shapes", driver="ESRI Shapefile")
+    shutil.make_archive("shapes", "zip", "shapes")
+    Path("table.txt").write_text("plot\ttree\na\t0.5\nb\t1\n")
+    Path("spectra").mkdir()
+    Path("spectra/oak.spectrum.txt").write_text(
+        "Name: oak\nX Units: Wavelength (micrometers)\nY Units: Reflectance (percent)\n\n"
+        "0.4 5\n0.5 8\n0.6 6\n"
+    )
+    fd.write(fd.open_library("spectra"), "library.sli")
+    shutil.copy("library.sli", "library.esl")
+    image = fd.open_image(city / "image.tif")
+    fractions = fd.aggregate(fd.open_classes(city / "reference.tif"), like=image).compute()
+    fd.write(fractions, "map.tif", layers=["fraction", "coverage"])
+    fd.write(fd.sample(image, fractions), "samples.nc")
+    fd.write(fd.open_classes(city / "reference.tif")[:20, :20], "classes.nc")
+    fd.write(fractions, "map.nc")
+    kinds = {
+        "vectors": ["plots.json", "shapes", "shapes.zip"],
+        "table": ["table.txt"],
+        "library": ["spectra", "spectra/oak.spectrum.txt", "library.esl", "library.hdr"],
+        "samples": ["samples.nc"],
+        "map": ["map.tif", "map.nc", "classes.nc"],
+    }
+    for kind, names in kinds.items():
+        assert {name: fd.info(name)["kind"] for name in names} == dict.fromkeys(names, kind)
+    Path("cut.tif").write_bytes(Path("map.tif").read_bytes()[:-500])
+    with pytest.raises(fd.InputError, match="cut.tif.*truncated"):
+        fd.info("cut.tif")

@@ -13,7 +13,8 @@ from fracdask.io.tables.table_reader import column_key, read_table
 
 _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 _DATA_SUFFIXES = (*suffixes_of("library"), ".dat", "")
-_NAMES = "spectra names"
+SPECTRA_NAMES = "spectra names"
+WRITTEN_HERE = "Written by fracdask"
 
 
 def _beside(path: Path, *suffixes: str) -> Path | None:
@@ -28,7 +29,7 @@ def envi_files(path: Path, encoding: str) -> tuple[Path, Path] | None:
     suffix = path.suffix.lower()
     header = path if suffix == ".hdr" else _beside(path, ".hdr")
     data = _beside(path, *_DATA_SUFFIXES) if suffix in (".hdr", ".csv", ".json") else path
-    if suffix == ".csv" and header and data and _side_table(path, encoding) is not None:
+    if suffix == ".csv" and header and data and side_table(path, encoding) is not None:
         return header, data
     if suffix in (tables := suffixes_of(*TABLE_FORMATS, *VECTOR_FORMATS)):
         return None
@@ -40,7 +41,7 @@ def envi_files(path: Path, encoding: str) -> tuple[Path, Path] | None:
     return header, data
 
 
-def _side_table(path: Path, encoding: str) -> pd.DataFrame | None:
+def side_table(path: Path, encoding: str) -> pd.DataFrame | None:
     """Read a table of classes; None where the file is a second copy of the spectra."""
     table = read_table(path, encoding=encoding)
     return None if names_bands(table) else table
@@ -78,7 +79,9 @@ def read_envi_library(header_path: Path, data_path: Path, encoding: str) -> Spec
         ) from None
     lengths = {str(key): (len(items), values.shape[1]) for key, items in lists.items()}
     lengths |= {
-        key: (len(items), len(values)) for key, items in header.items() if key.endswith(_NAMES)
+        key: (len(items), len(values))
+        for key, items in header.items()
+        if key.endswith(SPECTRA_NAMES)
     }
     for key, (found, needed) in lengths.items():
         if found != needed:
@@ -88,9 +91,11 @@ def read_envi_library(header_path: Path, data_path: Path, encoding: str) -> Spec
             )
     unit = header.get("wavelength units", [""])[0]
     bands = numbered_bands(values.shape[1], lists.get("wavelength"), lists.get("fwhm"), unit)
-    columns = {key: items for key, items in header.items() if key.endswith(_NAMES)}
+    if header.get("description") == [WRITTEN_HERE] and len(header["band names"]) == len(bands):
+        bands = bands.renamed(header["band names"])  # other programs put anything there
+    columns = {key: items for key, items in header.items() if key.endswith(SPECTRA_NAMES)}
     fields = pd.DataFrame(columns, index=range(len(values)))
-    if (side := _beside(data_path, ".csv")) and (table := _side_table(side, encoding)) is not None:
+    if (side := _beside(data_path, ".csv")) and (table := side_table(side, encoding)) is not None:
         fields = _joined(fields, table, side)
     return Spectra(
         values, bands, fields, 1 / divisor, lists["bbl"] != 0 if "bbl" in lists else None
@@ -115,13 +120,12 @@ def _values(header: dict[str, list[str]], path: Path) -> np.ndarray:
 def _joined(fields: pd.DataFrame, table: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Add a side table's columns by the spectra's names, or by row where names cannot tell."""
     key = name_column(table)
-    if key is not None and _NAMES in fields:
+    if key is not None and SPECTRA_NAMES in fields:
         # ENVI has no way to write a comma in a name, so writers put something else there.
         wanted, listed_names = (
-            [re.sub(r"[\s,;_-]+", " ", str(name)).casefold() for name in names]
-            for names in (fields[_NAMES], table[key])
+            [re.sub(r"[\s,;{}_-]+", " ", str(name)).casefold() for name in names]
+            for names in (fields[SPECTRA_NAMES], table[key])
         )
-        table = table.drop(columns=key)
         if wanted != listed_names:
             if unclear := [name for name in wanted if listed_names.count(name) != 1]:
                 raise InputError(
@@ -129,9 +133,12 @@ def _joined(fields: pd.DataFrame, table: pd.DataFrame, path: Path) -> pd.DataFra
                     f"has none or several for {listing(unclear)}. Correct its column '{key}'."
                 )
             table = table.iloc[[listed_names.index(name) for name in wanted]]
+        spelled, table = table[key].astype(str).to_numpy(), table.drop(columns=key)
+        quoted = [bool(re.search("[,{}]", name)) for name in spelled]
+        fields = fields.assign(**{SPECTRA_NAMES: fields[SPECTRA_NAMES].mask(quoted, spelled)})
     if len(table) != len(fields):
         raise InputError(
             f"{path} has {len(table)} rows for the {len(fields)} spectra of the library beside it. "
-            f"Give it a column '{_NAMES}', or one row per spectrum."
+            f"Give it a column '{SPECTRA_NAMES}', or one row per spectrum."
         )
     return pd.concat([fields, table.reset_index(drop=True)], axis=1)

@@ -68,6 +68,10 @@ class Folder:
                     sizes[prefix + name] = os.lstat(f"{folder}/{name}").st_size
         return sizes
 
+    def names(self) -> set[str]:
+        """List the files and folders at the top."""
+        return {path.name for path in self.path.iterdir()}
+
     def delete(self, keys: Iterable[str]) -> None:
         """Remove objects, and the folders that this empties."""
         files = [self.path / key for key in keys]
@@ -156,6 +160,13 @@ class Bucket:
             pages = store.list(self.prefix, chunk_size=1000)
             return {item["path"][start:]: item["size"] for page in pages for item in page}
 
+    def names(self) -> set[str]:
+        """List the objects and prefixes at the top."""
+        with self.client() as store:
+            found = store.list_with_delimiter(self.prefix)
+        paths = [*found["common_prefixes"], *(item["path"] for item in found["objects"])]
+        return {path.rpartition("/")[2] for path in paths}
+
     def delete(self, keys: Iterable[str]) -> None:
         """Remove objects."""
         if paths := [f"{self.prefix}/{key}" for key in keys]:
@@ -185,7 +196,8 @@ def place_of(
     found = re.fullmatch(r"(\w+)://?([^/]+)/+(.*[^/])/*", str(path))
     if not found or found[1] not in CLOUDS:
         raise InputError(
-            f"{shown(str(path))} cannot hold a store. Give a local path or s3://bucket/name.zarr, "
+            f"{shown(str(path))} cannot hold a store or an output. Give a local path or "
+            "s3://bucket/name.zarr, "
             "or the same with gs:// or az://."
         )
     return Bucket(found[2], found[3], json.dumps(dict(options or {})), found[1], writing)

@@ -16,10 +16,10 @@ from fracdask.io.stores.backends import Bucket
 from fracdask.io.stores.record import RECORD, ROOT, clear, require_replaceable
 
 _RENEWALS = 10  # in each term of a lease
-_COPIES_AT_ONCE = 16
+COPIES_AT_ONCE = 16
 
 
-class _Lease:
+class Lease:
     """A lock that lapses when its holder stops renewing it. It compares no clocks."""
 
     def __init__(self, target: Bucket) -> None:
@@ -101,7 +101,7 @@ def _swap(built: Bucket, target: Bucket) -> None:
     """Replace a store. In between it has no root, and only chunks of the job in its record."""
     clear(target)
     built.copy(RECORD, target)
-    with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+    with ThreadPoolExecutor(COPIES_AT_ONCE) as pool:
         list(pool.map(lambda key: built.copy(key, target), built.sizes().keys() - {RECORD, ROOT}))
     built.copy(ROOT, target)
     clear(built)
@@ -114,7 +114,7 @@ def staged_bucket(target: Bucket, overwrite: bool) -> Iterator[tuple[Bucket, Cal
 
     A new store is built in place. One that replaces another is built beside it, then copied.
     """
-    lease, beside = _Lease(target), target.partial() / "new"
+    lease, beside = Lease(target), target.partial() / "new"
     with lease.held():
         require_replaceable(target, overwrite)
         place = beside if target.get(ROOT) or beside.get(RECORD) else target

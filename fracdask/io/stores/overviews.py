@@ -25,17 +25,24 @@ def group_of(factor: int) -> str:
     return "" if factor == 1 else f"{OVERVIEW_GROUP}/{factor}/"
 
 
-def _halve_block(block: np.ndarray, fill: Any, average: bool) -> np.ndarray:
+def _sums_of_four(block: np.ndarray) -> np.ndarray:
+    if any(odd := [side % 2 for side in block.shape[-2:]]):
+        block = np.pad(block, [(0, 0)] * (block.ndim - 2) + [(0, extra) for extra in odd])
+    rows = block[..., ::2, :] + block[..., 1::2, :]
+    return rows[..., ::2] + rows[..., 1::2]
+
+
+def halve_block(block: np.ndarray, fill: Any, average: bool) -> np.ndarray:
+    """Reduce each 2 × 2 pixels to the mean of those that are not ``fill``, or to the first."""
     if not average:
         return block[..., ::2, ::2]
-    total = np.zeros(block[..., ::2, ::2].shape, np.result_type(block.dtype, np.float32))
-    count = np.zeros(total.shape, np.uint8)
-    for row, column in np.ndindex(2, 2):
-        corner = block[..., row::2, column::2]
-        valid = (corner == corner) & (corner != fill)
-        part = (..., slice(corner.shape[-2]), slice(corner.shape[-1]))
-        total[part] += np.where(valid, corner, 0)
-        count[part] += valid
+    if block.dtype.kind == "f" and np.isnan(fill) and not any(n % 2 for n in block.shape[-2:]):
+        total = _sums_of_four(block)
+        if not np.isnan(total).any():  # as in most blocks, which then need no counts
+            return total / 4
+    valid = (block == block) & (block != fill)
+    total = _sums_of_four(np.where(valid, block, 0).astype(np.result_type(block.dtype, np.float32)))
+    count = _sums_of_four(valid.view(np.uint8))
     mean = total / np.maximum(count, 1)
     mean = mean if block.dtype.kind == "f" else np.rint(mean)
     return np.where(count > 0, mean, fill).astype(block.dtype)
@@ -47,7 +54,7 @@ def halve(data: da.Array, attrs: dict[str, Any]) -> da.Array:
     data = data.rechunk({data.ndim - 2: 2 * rows, data.ndim - 1: 2 * columns})
     halves = (tuple(-(-size // 2) for size in sizes) for sizes in data.chunks[-2:])
     return data.map_blocks(
-        _halve_block,
+        halve_block,
         fill=attrs.get("_FillValue", np.nan),
         average=data.dtype.kind == "f" or {"scale_factor", "_FillValue"} <= attrs.keys(),
         chunks=(*data.chunks[:-2], *halves),

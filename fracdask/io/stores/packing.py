@@ -1,6 +1,6 @@
 """Compact storage: shares as 16-bit integers, in steps of a hundredth of a percent."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import dask.array as da
@@ -12,13 +12,18 @@ from fracdask.errors import InputError
 _STEPS = 10_000
 _NO_DATA = np.iinfo(np.int16).min
 _SHARES = ("fraction", "coverage", "shade", "probability", "agreement")
-_BOUNDS = ("lower", "upper")
+_OF_FRACTIONS = ("lower", "upper")
+
+
+def share_layers(layers: Container[Any]) -> list[str]:
+    """Name the layers that hold shares."""
+    shares = _SHARES + _OF_FRACTIONS if "fraction" in layers else _SHARES
+    return [name for name in shares if name in layers]
 
 
 def packable(layers: Mapping[Any, xr.Variable]) -> list[str]:
     """Name the lazy layers that hold shares."""
-    shares = _SHARES + _BOUNDS if "fraction" in layers else _SHARES
-    names = [name for name in shares if name in layers]
+    names = share_layers(layers)
     return [name for name in names if layers[name].chunks and layers[name].dtype.kind == "f"]
 
 

@@ -87,7 +87,7 @@ def _read_sheet(content: bytes, sheet: str | int | None, source: str) -> tuple[p
     with pd.ExcelFile(io.BytesIO(content), engine="openpyxl") as book:
 
         def cells_of(name: str | int) -> pd.DataFrame:
-            cells = book.parse(name, header=None, dtype=object, keep_default_na=False)
+            cells = pd.read_excel(book, name, header=None, dtype=object, keep_default_na=False)
             return _stripped(cells.set_axis(cells.index + 1))
 
         names = book.sheet_names
@@ -127,6 +127,8 @@ def _read_text(
     Returns the header, the rows under it by their number in the file, and the decimal marks.
     """
     delimiter, rows = _first_rows(text)
+    width = max(map(len, rows), default=0)
+    rows = [row + [""] * (width - len(row)) for row in rows]
     top = _stripped(pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=object))
     header = _header(top, source)
     marks = DecimalMarks(decimal, point_is_usual=delimiter != ";")

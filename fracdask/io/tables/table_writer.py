@@ -1,7 +1,9 @@
-"""Writing tables: CSV, Parquet and GeoPackage."""
+"""Writing tables: CSV, Excel, GeoParquet and GeoPackage."""
 
 from __future__ import annotations
 
+import itertools
+import json
 import shutil
 import tempfile
 from collections import Counter
@@ -24,7 +26,9 @@ from fracdask.errors import InputError, listing
 from fracdask.io.planes import chunk_batches, flat_layers
 from fracdask.io.staging import unwritten_error
 from fracdask.io.tables.table_reader import PROVENANCE_COLUMN
-from fracdask.io.vectors import PIXEL_OUTLINES, has_geometry, vector_name
+from fracdask.io.tables.workbooks import write_workbook
+from fracdask.io.tables.zone_outlines import with_outlines
+from fracdask.io.vectors import OWN_LAYER, PIXEL_OUTLINES, has_geometry, vector_name
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -36,11 +40,15 @@ def write_table(data: Any, path: Path) -> None:
     """Write a table, samples, a library or the valid pixels of a raster, as ``path`` names."""
     crs = None if isinstance(data, pd.DataFrame) else crs_of(data)
     parts = (_checked(part) for part in _parts(data))
+    if path.suffix.lower() in (".parquet", ".gpkg"):
+        parts = (with_outlines(part) for part in parts)
     match path.suffix.lower():
         case ".csv":
             with path.open("w", encoding="utf-8", newline="") as stream:
                 for number, part in enumerate(parts):
                     _defused(part).to_csv(stream, index=False, header=number == 0)
+        case ".xlsx":
+            write_workbook(parts, path)
         case ".parquet":
             _write_parquet(parts, path, crs)
         case _:
@@ -61,17 +69,17 @@ def _write_layer(parts: Iterable[pd.DataFrame], file: Path, path: Path, crs: CRS
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    rows = 0
+    rows, ours = 0, {"driver": "GPKG", "layer_metadata": OWN_LAYER}
     try:
         for number, part in enumerate(parts):
             frame = _located(part.drop(columns="crs", errors="ignore") if crs else part, crs, path)
             if PIXEL_OUTLINES in frame.select_dtypes("geometry"):
                 outlines = frame.pop(PIXEL_OUTLINES).drop_duplicates().to_frame()
                 pyogrio.write_dataframe(
-                    outlines.set_geometry(PIXEL_OUTLINES), file, PIXEL_OUTLINES, "GPKG"
+                    outlines.set_geometry(PIXEL_OUTLINES), file, PIXEL_OUTLINES, **ours
                 )
             pyogrio.write_dataframe(
-                _for_geopackage(frame), file, path.stem, "GPKG", append=number > 0
+                _for_geopackage(frame), file, path.stem, append=number > 0, **ours
             )
             rows += len(frame)
         written = pyogrio.read_info(file, layer=path.stem)["features"]
@@ -87,9 +95,9 @@ def _parts(data: Any) -> Iterator[pd.DataFrame]:
         yield data.reset_index() if named else data
     elif {"y", "x"} <= set(data.dims):
         footprints = Provenance.of(data).footprints
-        yield from (_with_record(rows, data) if footprints else rows for rows in _pixel_rows(data))
+        yield from (with_record(rows, data) if footprints else rows for rows in _pixel_rows(data))
     else:
-        yield _with_record(sample_rows(data.compute()).assign(**_placing(data)), data)
+        yield with_record(sample_rows(data.compute()).assign(**_placing(data)), data)
 
 
 def _placing(data: xr.Dataset) -> dict[str, Any]:
@@ -103,7 +111,7 @@ def _placing(data: xr.Dataset) -> dict[str, Any]:
     return columns
 
 
-def _with_record(table: pd.DataFrame, data: xr.Dataset) -> pd.DataFrame:
+def with_record(table: pd.DataFrame, data: xr.Dataset) -> pd.DataFrame:
     """Add a column with the provenance of samples or a library, if a later step needs it."""
     record = replace(Provenance.of(data), labelled_pixels=None)
     if record == Provenance():
@@ -152,7 +160,7 @@ def sample_rows(data: xr.Dataset) -> pd.DataFrame:
 def _pixel_rows(data: xr.Dataset) -> Iterator[pd.DataFrame]:
     """One row per pixel that holds any data, chunk by chunk."""
     flat = flat_layers(data, list(data.data_vars))
-    for (rows, columns), blocks in chunk_batches(flat):
+    for (rows, columns), blocks in itertools.chain.from_iterable(chunk_batches(flat)):
         values: dict[str, Any] = {}
         for part, block in zip(flat, blocks, strict=True):
             taken = {*_RESERVED, *data.data_vars, *values} - {part.variable}
@@ -197,13 +205,33 @@ def _write_parquet(parts: Iterable[pd.DataFrame], path: Path, crs: CRS | None) -
     if has_geometry(first):
         first.to_parquet(path, index=False)
         return
-    if crs is not None:
-        first.attrs["crs"] = crs.to_wkt()
-    table = pyarrow.Table.from_pandas(first, preserve_index=False)
-    with pyarrow.parquet.ParquetWriter(path, table.schema, compression="zstd") as writer:
-        writer.write_table(table)
-        for part in rest:
-            writer.write_table(pyarrow.Table.from_pandas(part, table.schema, preserve_index=False))
+    schema = written = pyarrow.Table.from_pandas(first, preserve_index=False).schema
+    if placed := crs is not None and {"x", "y"} <= set(first.columns):
+        written = _with_points(written, crs)
+    with pyarrow.parquet.ParquetWriter(path, written, compression="zstd") as writer:
+        for part in itertools.chain([first], rest):
+            table = pyarrow.Table.from_pandas(part, schema, preserve_index=False)
+            writer.write_table(table.append_column("geometry", _points(part)) if placed else table)
+
+
+def _with_points(schema: Any, crs: Any) -> Any:
+    """Add a column of points to a schema, and declare it as GeoParquet does."""
+    import pyarrow
+
+    column = {"encoding": "WKB", "geometry_types": ["Point"], "crs": crs.to_json_dict()}
+    geo = {"version": "1.0.0", "primary_column": "geometry", "columns": {"geometry": column}}
+    schema = schema.append(pyarrow.field("geometry", pyarrow.binary()))
+    return schema.with_metadata({**schema.metadata, b"geo": json.dumps(geo)})
+
+
+def _points(table: pd.DataFrame) -> Any:
+    """Spell the columns x and y as well-known binary, without an object for each of millions."""
+    import pyarrow
+
+    points = np.ones(len(table), [("little", "u1"), ("kind", "<u4"), ("x", "<f8"), ("y", "<f8")])
+    points["x"], points["y"] = table["x"], table["y"]
+    buffers, kind = [None, pyarrow.py_buffer(points.tobytes())], pyarrow.binary(points.itemsize)
+    return pyarrow.Array.from_buffers(kind, len(points), buffers).cast(pyarrow.binary())
 
 
 def _for_geopackage(frame: GeoDataFrame) -> Any:
@@ -227,6 +255,6 @@ def _located(table: pd.DataFrame, crs: CRS | None, path: Path) -> Any:
     if isinstance(table, geopandas.GeoDataFrame):
         return table
     if not {"x", "y"} <= set(table.columns):
-        raise InputError(f"{path.name}: these rows have no places. Write them as .csv or .parquet.")
+        raise InputError(f"{path.name}: these rows have no places. Write them as .csv or .xlsx.")
     points = geopandas.points_from_xy(table["x"], table["y"], crs=crs)
     return geopandas.GeoDataFrame(table.drop(columns=["x", "y"]), geometry=points)

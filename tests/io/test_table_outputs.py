@@ -1,0 +1,110 @@
+"""Tables as workbooks, GeoParquet and polygons, and libraries as ENVI files."""
+
+import zipfile
+
+import geopandas
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import shapely
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fracdask as fd
+from fracdask.cube.bands import Bands
+from fracdask.cube.libraries import make_library
+from fracdask.io.tables import workbooks
+from fracdask.io.tables.table_reader import read_table
+from tests.helpers import UTM, cube
+from tests.io.test_geotiffs import qualified_map
+
+POINTS = geopandas.GeoDataFrame({"n": [1]}, geometry=[shapely.Point(1, 2)], crs=UTM)
+
+
+def test_a_workbook_keeps_text_numbers_and_dates(tmp_path):
+    texts = ["=1+1", "+a", "@c", "#N/A", "007", "Grünland"]
+    table = pd.DataFrame({"=name": texts, "share": np.float32([0.1, np.nan, 1, 0, 0.5, 0.25])})
+    table = table.assign(time=pd.Timestamp("2020-06-01"), n=pd.array([1, None, 3, 4, 5, 6]))
+    fd.write(table, path := tmp_path / "table.xlsx")
+    rows = list(openpyxl.load_workbook(path).active.iter_rows())
+    assert [(row[0].value, row[0].data_type) for row in rows] == [
+        (text, "s") for text in ("=name", *texts)
+    ]
+    assert [cell.value for cell in rows[1][1:]] == [0.1, pd.Timestamp("2020-06-01"), 1]
+    assert rows[2][1].value is None and rows[2][3].value is None
+    assert b"<f>" not in zipfile.ZipFile(path).read("xl/worksheets/sheet1.xml")
+    assert read_table(path)["=name"].tolist()[:3] == texts[:3]
+
+
+def test_what_a_sheet_cannot_hold_is_refused(tmp_path, monkeypatch):
+    with pytest.raises(fd.InputError, match="too long for a cell"):
+        fd.write(pd.DataFrame({"a": ["x" * 40_000]}), tmp_path / "a.xlsx")
+    monkeypatch.setattr(workbooks, "_MOST_ROWS", 50)
+    with pytest.raises(fd.InputError, match="at most 50 rows"):
+        fd.write(qualified_map().chunk(y=2), tmp_path / "a.xlsx")
+    assert not any(tmp_path.iterdir())
+
+
+def test_pixels_are_geoparquet(tmp_path):
+    result = qualified_map()
+    fd.write(result.chunk(y=3, x=3), tmp_path / "map.parquet")  # its first chunk is empty
+    pixels = geopandas.read_parquet(tmp_path / "map.parquet")
+    assert len(pixels) == 7 * 9 - 9 and pixels.crs == UTM
+    x, y = xr.DataArray(pixels.geometry.x), xr.DataArray(pixels.geometry.y)
+    assert_array_equal(pixels["tree"], result["fraction"].sel(cover="tree", x=x, y=y))
+
+
+@pytest.mark.parametrize("ending", ["xlsx", "parquet"])
+def test_samples_come_back(tmp_path, ending):
+    image = cube(np.random.default_rng(0).random((2, 7, 9), "f4"), names=["red", "nir"])
+    samples = fd.sample(image, qualified_map(), time=2020)
+    fd.write(samples, path := tmp_path / f"samples.{ending}")
+    back = fd.open_samples(path, fraction=["tree", "bare soil"])
+    assert back.rio.crs == UTM
+    for name in ("features", "fraction", "x", "y", "time", "band", "resolution"):
+        assert_array_equal(back[name].astype(samples[name].dtype), samples[name])
+
+
+def test_only_our_own_layers_go_with_an_overwritten_geopackage(tmp_path):
+    outlined = POINTS.assign(pixel_outlines=POINTS.buffer(1))
+    for _ in range(2):
+        fd.write(outlined, path := tmp_path / "points.gpkg", overwrite=True)
+    assert fd.open_vectors(path)["n"].tolist() == [1]
+    POINTS.to_file(path, layer="pixel_outlines")  # the user's own, in place of ours
+    with pytest.raises(fd.InputError, match="also holds the layers pixel_outlines"):
+        fd.write(outlined, path, overwrite=True)
+    with pytest.raises(fd.InputError, match="Name one"):
+        fd.open_vectors(path)
+
+
+def library(bands):
+    names, covers = ["oak, old {2}", "=roof", "Grünland 1"], ["tree", "roof, red", "tree"]
+    spectra = np.random.default_rng(0).random((3, 3))
+    spectra[1, 1] = np.nan
+    return make_library(spectra, bands, covers, names, {"height": [12.5, 3, 0.25]})
+
+
+@pytest.mark.parametrize(
+    "facts", [{}, {"wavelength": [450.123456, 800, 2200], "fwhm": [10, 20, 30.5]}]
+)
+def test_a_library_comes_back_from_envi_files(tmp_path, facts):
+    written = library(Bands.named(["first", "second", "third"], **facts))
+    for _ in range(2):
+        fd.write(written, tmp_path / "urban.sli", overwrite=True)
+    assert {path.name for path in tmp_path.iterdir()} == {"urban.sli", "urban.hdr", "urban.csv"}
+    xr.testing.assert_equal(fd.open_library(tmp_path / "urban.sli"), written)
+    envi = pytest.importorskip("spectral.io.envi")
+    other = envi.open(str(tmp_path / "urban.hdr"), str(tmp_path / "urban.sli"))
+    assert_allclose(other.spectra, written)
+    assert other.bands.centers == facts.get("wavelength") and len(other.names) == 3
+
+
+def test_a_library_never_replaces_a_table_of_its_name(tmp_path):
+    written = library(Bands.named(["a", "b", "c"], wavelength=[450, 800, 2200]))
+    fd.write(written, tmp_path / "urban.csv")
+    with pytest.raises(fd.InputError, match="needs the name .*urban.csv"):
+        fd.write(written, tmp_path / "urban.sli", overwrite=True)
+    with pytest.raises(fd.InputError, match="only a library"):
+        fd.write(qualified_map(), tmp_path / "map.sli")
+    assert [path.name for path in tmp_path.iterdir()] == ["urban.csv"]
