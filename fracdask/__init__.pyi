@@ -47,6 +47,7 @@ from .raster.filters import mean_filter as mean_filter
 from .raster.hardening import harden as harden
 from .raster.stacking import stack as stack
 from .reference.aggregation import aggregate as aggregate
+from .reference.cover_groups import group_covers as group_covers
 from .reference.sampling import reference_samples as reference_samples
 from .reference.sampling import sample as sample
 from .scoring.error_matrix import ErrorMatrix as ErrorMatrix
@@ -64,7 +65,6 @@ from .series.years import by_year as by_year
 from .unmixing.components import mnf as mnf
 from .unmixing.components import pca as pca
 from .unmixing.curation import class_means as class_means
-from .unmixing.curation import group_covers as group_covers
 from .unmixing.curation import prune as prune
 from .unmixing.extraction import endmembers as endmembers
 from .unmixing.linear import unmix as unmix

@@ -84,9 +84,9 @@ def area_change(
         places used, and ``basis`` is as in `trend`. A "mapped" row has no interval, and a
         "calibrated" one no gain or loss.
     """
-    answer, zones = MapValues.of(map, model), placed_zones(zones, zone_field)
+    answer, zones = MapValues.of(map, model, options.get("merge")), placed_zones(zones, zone_field)
     steps, _ = two_steps(answer, start, end), normal_quantile(level)
-    if samples is None and (given := without_none({**options, "design": design})):
+    if samples is None and (given := without_none({**options, "merge": None, "design": design})):
         raise OptionError(f"area_change takes {listing(given)} only with samples= (--samples).")
     labels = answer.kind == "label"
     mapped = mapped_areas((change_strata if labels else gains_and_losses)(answer, steps), zones)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 
@@ -15,6 +17,7 @@ from fracdask.accuracy.sampling_design import is_designed, weighted
 from fracdask.cube.crs import Raster
 from fracdask.cube.dates import dates_of
 from fracdask.cube.samples import OUTLINE
+from fracdask.engine.chunks import as_dask
 from fracdask.errors import OptionError, listing, notify
 from fracdask.io.paths import PathLike
 from fracdask.io.tables.area_tables import NO_SKILL_BASIS
@@ -68,27 +71,28 @@ def area(
     model : Model or path, optional
         As in `assess`.
     **options
-        How to read the samples, as in `assess`.
+        How to read the samples, as in `assess`. ``merge`` also groups the map's covers.
 
     Returns
     -------
     pandas.DataFrame
         For each ``time``, ``zone`` and ``cover`` its ``km2``, beside the ``mapped_km2`` and
         ``missing_km2`` of that ground, and its ``percent`` of the mapped ground. A dated map adds
-        ``common_km2``, over the pixels that are valid at every time.
+        ``common_km2``, over the pixels that are valid at every time. A map of `mesma` adds the
+        ``fallback_km2`` that had no valid model, and each cover's ``modelled_km2`` on the rest.
         A probability sample adds ``lower``, ``upper``, ``standard_error``,
         ``uncorrected_km2`` and the ``n`` samples used; for fractions ``label_worth``, and for
         labels the accuracies of `ErrorMatrix.areas`. ``basis`` says whether a row is "corrected"
         or as "mapped", and columns ``response_…`` hold what calibrates its `trend`.
     """
-    answer = MapValues.of(map, model)
+    answer = MapValues.of(map, model, options.get("merge"))
     answer = answer.normalized() if normalize else answer
     answer.require_area()
-    given = without_none({**options, "design": design, "model": model})
+    given = without_none({**options, "merge": None, "design": design, "model": model})
     if samples is None and given:
         raise OptionError(f"area takes {listing(given)} only with samples= (--samples).")
     zones = placed_zones(zones, zone_field)
-    table = mapped_areas(answer, zones)
+    table = (_with_fallback if "fallback" in answer.map else mapped_areas)(answer, zones)
     ground = table.pop("common_ground_km2").groupby("zone").first().to_numpy()
     if samples is not None:
         table = corrected(table, answer, zones, samples, design, level, seed, options)
@@ -97,6 +101,24 @@ def area(
     if answer.times is not None and answer.kind == "fraction" and "lower" not in table:
         table = table.join(_response_columns(table.index, answer, zones, ground))
     return _labelled(table, answer, zones)
+
+
+def _with_fallback(answer: MapValues, zones: Zones | None) -> pd.DataFrame:
+    """Tabulate a map of `mesma`, and in the same pass its ground with and without a model."""
+    if answer.kind != "fraction":
+        return mapped_areas(answer, zones)
+    flag = answer.map["fallback"].broadcast_like(answer.map["fraction"].isel(cover=0, drop=True))
+    flag = as_dask(flag.transpose(..., "y", "x").data == 1).reshape(-1, 1, *answer.grid.shape)
+    layers = [answer.data, answer.data * ~flag, flag.astype(np.float32)]
+    count, data = len(answer.names), da.concatenate(layers, axis=1).rechunk({1: -1})
+    names = [*answer.names, *(f"<modelled {name}>" for name in answer.names), "<fallback>"]
+    whole = mapped_areas(replace(answer, names=names, data=data), zones)
+    km2 = whole["km2"].to_numpy().reshape(-1, len(names))
+    table = whole[whole.index.isin(answer.names, level="cover")]
+    table = table.set_axis(table.index.remove_unused_levels())
+    return table.assign(
+        modelled_km2=km2[:, count:-1].ravel(), fallback_km2=km2[:, -1].repeat(count)
+    )
 
 
 def _basis(table: pd.DataFrame, answer: MapValues) -> np.ndarray:

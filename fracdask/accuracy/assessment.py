@@ -31,6 +31,7 @@ from fracdask.models.model import Model
 from fracdask.options import with_options_of
 from fracdask.raster.pixel_values import pixels_of, values_at
 from fracdask.reference.aggregation import aggregate_map
+from fracdask.reference.cover_groups import new_names, regrouped
 from fracdask.reference.sources import Reference, ReferenceOptions, named_sources, open_sources
 
 
@@ -73,7 +74,7 @@ def assess(
         Against a raster it has the lazy map ``difference``. Labels with ``probability`` get
         ``auc`` and ``roc``.
     """
-    answer = MapValues.of(map, model)
+    answer = MapValues.of(map, model, options.get("merge"))
     paired = Pairs.of(answer, reference, field=field, **options)
     designed = is_designed(paired, design)
     pairs = weighted(paired, answer, design) if designed else paired
@@ -197,6 +198,8 @@ def _on_the_map(
     """
     if "label" in cells or not Grid.of(cells).matches(answer.grid):
         cells = aggregate_map(cells, answer.as_image(), options)
+    if options.merge:
+        cells = regrouped(cells, new_names(options.merge))
     layer = cells[answer_of(cells)]
     names, data = layer[layer.dims[0]].values.tolist(), layer.data.rechunk({0: -1})
     if answer.kind == "label":

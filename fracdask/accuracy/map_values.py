@@ -23,6 +23,7 @@ from fracdask.errors import InputError, notify
 from fracdask.io.paths import PathLike
 from fracdask.io.stores.store_reader import is_store, open_store
 from fracdask.models.model import Model, open_model
+from fracdask.reference.cover_groups import Groups, merged
 from fracdask.reference.sources import open_map
 
 
@@ -52,13 +53,22 @@ class MapValues:
     record: Provenance | None
 
     @classmethod
-    def of(cls, map: Raster | PathLike, model: Model | PathLike | None = None) -> MapValues:
+    def of(
+        cls,
+        map: Raster | PathLike,
+        model: Model | PathLike | None = None,
+        merge: Groups | None = None,
+    ) -> MapValues:
         """Take a map, its answer alone, a class map, or the path of one.
 
-        A ``model`` supplies the training locations of a map that lacks them.
+        A ``model`` supplies the training locations of a map that lacks them, and ``merge`` groups
+        its covers.
         """
         given = open_map(map) if isinstance(map, str | os.PathLike) else map
         normal, record = as_map(given), _with_locations(given, model)
+        if merge:
+            (normal,) = merged([normal if record is None else record.attach(normal)], merge)
+            record = Provenance.find(normal)
         layer, dim = normal[kind := answer_of(normal)], ANSWER_DIMS[kind]
         if dim is None:
             names, data = legend_of(layer).covers, class_positions(layer)[..., None, :, :]

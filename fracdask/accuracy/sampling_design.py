@@ -16,13 +16,15 @@ from fracdask.accuracy.change_maps import change_strata, two_steps
 from fracdask.accuracy.map_values import MapValues
 from fracdask.accuracy.mapped_areas import PixelAreas, mapped_areas
 from fracdask.accuracy.pairs import Pairs
+from fracdask.accuracy.training_design import training_pixels
 from fracdask.cube.crs import Raster
 from fracdask.cube.dates import When, dates_of
 from fracdask.cube.fractions import largest_cover
+from fracdask.cube.grid import Grid
 from fracdask.cube.provenance import Provenance
 from fracdask.engine.blocks import compute_blocks, reduce_blocks
 from fracdask.engine.windows import Window, spans, windows
-from fracdask.errors import InputError, listing, notify, require_choice
+from fracdask.errors import InputError, OptionError, listing, notify, require_choice
 from fracdask.io.paths import PathLike
 from fracdask.io.zones import Zones
 from fracdask.options import checked, listed
@@ -78,12 +80,13 @@ def draw(
     map: Raster | PathLike,
     n: int,
     *,
+    purpose: str = "assess",
     change: Sequence[When] | None = None,
     points: int | None = None,
     allocation: str | Mapping[str, int] = "balanced",
     seed: int = 0,
 ) -> GeoDataFrame:
-    """Draw a stratified random sample of pixels, to be labelled and passed to `area` or `assess`.
+    """Draw pixels to label: a stratified random sample for `area` or `assess`, or some to train on.
 
     Parameters
     ----------
@@ -92,6 +95,10 @@ def draw(
         fraction. Of a dated map the last step counts.
     n : int
         The number of pixels.
+    purpose : {"assess", "train"}
+        "train" also takes an image. It spreads the pixels over the image's kinds of spectra, or
+        over the map's mixed and unsure values, and over the ground; it passes over those that
+        trained the map. They are no probability sample, and have no ``stratum`` or ``weight``.
     change : (start, end), optional
         Two years or dates of the map, for `area_change`. The strata are then its from-to pairs; or
         each fraction's gain and loss of 0.1 or more, a doubtful band from 0.05, and the rest.
@@ -121,6 +128,21 @@ def draw(
             f"points is the number along a pixel's side, such as 5, and gives {MOST_DRAWN:,} in "
             f"all at most; not {points} for {n} pixels."
         )
+    require_choice("purpose", purpose, ("assess", "train"))
+    if purpose == "assess":
+        table, grid = _stratified(map, n, change, allocation, seed)
+    elif change is None and allocation == "balanced":
+        table, grid = training_pixels(map, n, seed)
+    else:
+        raise OptionError("change= and allocation= are for strata, which purpose='train' lacks.")
+    if points is not None:
+        return point_grid(table, grid, points)
+    return gpd.GeoDataFrame(table, geometry=gpd.points_from_xy(table.x, table.y), crs=grid.crs)
+
+
+def _stratified(
+    map: Raster | PathLike, n: int, change: Sequence[When] | None, allocation: Any, seed: int
+) -> tuple[pd.DataFrame, Grid]:
     answer, random = MapValues.of(map), np.random.default_rng(seed)
     if change is not None and len(listed(change)) != 2:
         raise InputError(f"change is a start and an end, as in (2015, 2020), not {change}.")
@@ -146,9 +168,7 @@ def draw(
     if steps is not None:
         dates = pd.DataFrame({"time": dates_of(answer.map)[steps].strftime("%Y-%m-%d")})
         table = table.merge(dates, how="cross")
-    if points is not None:
-        return point_grid(table, grid, points)
-    return gpd.GeoDataFrame(table, geometry=gpd.points_from_xy(table.x, table.y), crs=grid.crs)
+    return table, grid
 
 
 def _last_strata(answer: MapValues) -> tuple[list[str], da.Array]:

@@ -153,9 +153,28 @@ def _metres_or_column(text: str) -> float | str:
     return float(text) if text.replace(".", "", 1).removeprefix("-").isdecimal() else text
 
 
+def _groups(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
+    groups: dict[str, list[str]] = {}
+    for entry in given:
+        name, _equals, parts = entry.partition("=")
+        if not name.strip() or not all(covers := [part.strip() for part in parts.split("+")]):
+            raise click.BadParameter(f"'{entry}' is not NAME=A+B, as in vegetation=tree+grass.")
+        groups.setdefault(name.strip(), []).extend(covers)
+    return groups or None
+
+
+MERGE: dict[str, Any] = {
+    "multiple": True,
+    "metavar": "NAME=A+B",
+    "callback": _groups,
+    "help": "Join covers into one. May be repeated.",
+}
+merge_option = click.option("--merge", **MERGE)
+
 AREA_OPTIONS: dict[str, dict[str, Any]] = {
     "field": {"metavar": "COLUMN", "help": "The column of vectors or a table with the reference."},
     "classes": {"type": Classes(), "help": "The cover of each class code."},
+    "merge": MERGE,
     "background": {
         "metavar": "NAME",
         "help": "The cover of the ground between footprints, or 'unlabelled'.",
@@ -227,14 +246,16 @@ def samples_argument(command: Command) -> Command:
     """Add SAMPLES and the options that name a table's columns, and pass the samples on opened."""
 
     @functools.wraps(command)
-    def wrapper(samples: str, columns: dict[str, Any], **given: Any) -> Any:
+    def wrapper(samples: str, columns: dict[str, Any], merge: Any, **given: Any) -> Any:
         if Path(samples).suffix.lower() != ".zarr":
-            return command(samples=fd.open_samples(samples, **columns), **given)
-        if columns:
+            opened = fd.open_samples(samples, **columns)
+        elif columns:
             raise click.UsageError(f"--{next(iter(columns))} is for tables; a store needs none.")
-        return command(samples=fd.open_store(samples), **given)
+        else:
+            opened = fd.open_store(samples)
+        return command(samples=fd.group_covers(opened, merge) if merge else opened, **given)
 
-    return click.argument("samples")(_table_bundle(wrapper))
+    return click.argument("samples")(_table_bundle(merge_option(wrapper)))
 
 
 class Setting(click.ParamType):
@@ -345,6 +366,8 @@ def map_argument(command: Command) -> Command:
     def wrapper(map: str, map_classes: Any, map_nodata: float | None, **given: Any) -> Any:
         from fracdask.reference.sources import open_map
 
+        if given.get("purpose") == "train" and map_classes is None and map_nodata is None:
+            return command(map=map, **given)  # it may be an image
         return command(map=open_map(map, classes=map_classes, nodata=map_nodata), **given)
 
     return wrapper

@@ -25,6 +25,7 @@ COVERAGE = Layer("coverage", attrs={"long_name": "labelled share of the cell", "
 
 
 APPLICABLE = Legend({0: "not applicable", 1: "applicable"}, (255,))
+FALLBACK = Legend({0: "valid model", 1: "fallback"}, (255,))
 
 
 def fraction_layer(covers: Sequence[str], **attrs: Any) -> Layer:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import dask.array as da
 import numpy as np
@@ -24,7 +24,7 @@ from fracdask.cube.maps import (
     fraction_layer,
     make_map,
 )
-from fracdask.cube.provenance import Provenance, amended
+from fracdask.cube.provenance import Provenance
 from fracdask.engine.chunks import as_dask, plan_chunks
 from fracdask.engine.pixels import Layer
 from fracdask.engine.shortcuts import remember
@@ -32,13 +32,16 @@ from fracdask.engine.windows import is_empty
 from fracdask.errors import InputError, listing
 from fracdask.io.tables.open_samples import Columns
 from fracdask.io.vectors import VectorSource, open_area, open_vectors
-from fracdask.options import among, checked
+from fracdask.options import among, checked, listed
 from fracdask.raster.class_mosaics import mosaic
 from fracdask.raster.polygons import Polygons
+from fracdask.reference.burning import burnt_areas, placed_on
 from fracdask.reference.cell_sums import shared_window
+from fracdask.reference.columns import COVER, covers_of
+from fracdask.reference.cover_groups import Groups, merged
 from fracdask.reference.polygon_shares import polygon_fractions
 from fracdask.reference.raster_shares import SLIVER, class_shares, mean_values
-from fracdask.reference.seams import footprint, mosaics_of, summed_areas
+from fracdask.reference.seams import added, footprint, mosaics_of, summed_areas
 from fracdask.reference.sources import Reference, ReferenceOptions, open_sources
 
 if TYPE_CHECKING:
@@ -53,6 +56,7 @@ def aggregate(
     factor: int | None = None,
     field: str | None = None,
     classes: Classes = None,
+    merge: Groups | None = None,
     min_coverage: float = 1.0,
     background: str | None = None,
     within: VectorSource | None = None,
@@ -70,7 +74,8 @@ def aggregate(
     reference : class map, map or vectors
         A class map as from `open_classes`, a list of its tiles, or a map of fractions or
         quantities to average, on any grid. Or polygons and lines: a GeoDataFrame or path, a list
-        of them, or a mapping from a cover to its footprints.
+        of them, or a mapping from a cover to its footprints. Given with a class map, they are
+        burnt into it.
     like : xarray.DataArray or xarray.Dataset, optional
         A raster whose grid the result takes.
     factor : int, optional
@@ -79,6 +84,8 @@ def aggregate(
         The column of vectors that holds the cover, as text or a code.
     classes : mapping, optional
         The cover of each code, or of each value of ``field``.
+    merge : mapping, optional
+        Coarser covers, as in `group_covers`.
     min_coverage : float, default 1.0
         Cells with a smaller labelled share are NaN.
     background : str, optional
@@ -108,13 +115,28 @@ def aggregate(
     options = among(ReferenceOptions, locals())
     sources = open_sources(reference, replace(options, min_coverage=0))
     options.require_applicable(sources)
+    return merged([_aggregated(sources, like, factor, options)], merge)[0]
+
+
+def _aggregated(
+    sources: list[Any], like: Raster | None, factor: int | None, options: ReferenceOptions
+) -> xr.Dataset:
     rasters = [source for source in sources if isinstance(source, xr.Dataset)]
+    frames = [open_vectors(source) for source in sources if not isinstance(source, xr.Dataset)]
     if not rasters:
         if like is None:
             raise InputError("Vectors have no pixels to merge. Give like= (--like), not factor=.")
-        return aggregate_vectors([open_vectors(source) for source in sources], like, options)
-    if len(rasters) < len(sources):
-        raise InputError("Rasters and vectors cannot be aggregated together. Give one kind.")
+        return aggregate_vectors(frames, like, options)
+    if frames:
+        if any("label" not in raster or "time" in raster.dims for raster in rasters):
+            raise InputError("Polygons are burnt only into class maps of one time. Give one kind.")
+        tiles = [raster["label"] for raster in rasters]
+        if like is None:
+            grid = _target(as_map(mosaic(tiles)), None, factor)
+            empty = da.empty(grid.shape, chunks=_output_chunks(grid, None, len(frames) + 8))
+            like = xr.DataArray(empty, grid.coords(), ("y", "x"), attrs={"source": "the grid"})
+        frames = [with_covers(frame, options) for frame in frames]
+        return aggregate_burnt(tiles, frames, like, options)
     if len(rasters) > 1 and any("label" not in raster for raster in rasters):
         raise InputError("Only class maps are joined here. Open fractions with fd.open_fractions.")
     if like is not None and len(rasters) > 1 and not any("time" in r.dims for r in rasters):
@@ -182,34 +204,48 @@ def aggregate_tiles(
     if (background := options.background_cover) is not None:
         ground = summed_areas([footprint(one) for one in maps], partly).sum("cover").clip(max=1)
         rest = (ground - areas.sum("cover")).clip(min=0)
-        covers = list(dict.fromkeys([*areas["cover"].values, background]))
-        areas = areas.reindex(cover=covers, fill_value=0)
-        areas = areas + rest.where(areas["cover"] == background, 0)
-    values = areas.transpose("cover", "y", "x").data.astype(np.float32).rechunk({0: -1})
-    total = values.sum(axis=0)
-    enough = (total > 0) & (total >= options.min_coverage - SLIVER)
-    arrays = [values / da.where(enough, total, np.float32(np.nan)), da.minimum(total, 1)]
-    layers = [fraction_layer(areas["cover"].values.tolist()), COVERAGE]
-    result = make_map(grid, layers, arrays, source=listing(map(source_of, maps)))
+        areas = added(areas, rest.expand_dims(cover=[background]))
+    result = _as_fractions(areas, grid, options.min_coverage, listing(map(source_of, maps)))
     undeclared = options.background is None
     record = replace(Provenance.of(maps[0]), threshold=None, undeclared_background=undeclared)
     return record.attach(result)
 
 
-def burnt_in(below: xr.Dataset, above: xr.Dataset) -> xr.Dataset:
-    """Lay the fractions of polygons over those of a class map on the same grid.
+def aggregate_burnt(
+    tiles: Sequence[xr.DataArray],
+    frames: Sequence[GeoDataFrame],
+    like: Raster,
+    options: ReferenceOptions,
+) -> xr.Dataset:
+    """Do the work of `aggregate` for class maps, under features that `with_covers` has named."""
+    partly, maps = replace(options, min_coverage=0), mosaics_of(tiles)
+    above = aggregate_vectors(frames, like, replace(partly, background=None, classes=None))
+    polygons = [placed_on(class_map, frames, options.width) for class_map in maps]
+    areas = burnt_areas(maps, polygons, above, lambda some: aggregate_tiles(some, like, partly))
+    source = listing([*map(source_of, maps), source_of(above)])
+    result = _as_fractions(areas, Grid.of(like), options.min_coverage, source)
+    if options.group is None:  # as for polygons alone, only a pixel that one fills belongs to it
+        above["group"] = above["group"].where(above["coverage"].variable > 1 - SLIVER, -1)
+    sign = _lone_cover(source, result, options)
+    record = replace(Provenance.of(maps[0]), threshold=None, footprints=sign)
+    return record.attach(result.assign(group=above["group"].variable))
 
-    In a pixel that polygons cover in part, the class map's covers give way in proportion.
-    """
-    covers = list(dict.fromkeys([*below["cover"].values.tolist(), *above["cover"].values.tolist()]))
-    lower, upper = (
-        layer["fraction"].reindex(cover=covers, fill_value=0).variable for layer in (below, above)
-    )
-    taken = above["coverage"].variable
-    burnt = below.reindex(cover=covers).assign(
-        fraction=lower * (1 - taken) + upper.fillna(0) * taken
-    )
-    return amended(burnt, footprints=None) if len(covers) > 1 else burnt
+
+def with_covers(frame: GeoDataFrame, options: ReferenceOptions) -> GeoDataFrame:
+    """Name each feature's cover."""
+    field = next(iter(listed(options.label or options.field)), None)
+    footprints = options.background_cover is not None
+    return frame.assign(**{COVER: covers_of(frame, field, options.classes, footprints)})
+
+
+def _as_fractions(areas: xr.DataArray, grid: Grid, min_coverage: float, source: str) -> xr.Dataset:
+    """Make a map of each cover's share of the whole of each cell."""
+    values = areas.transpose("cover", "y", "x").data.astype(np.float32).rechunk({0: -1})
+    total = values.sum(axis=0)
+    enough = (total > 0) & (total >= min_coverage - SLIVER)
+    arrays = [values / da.where(enough, total, np.float32(np.nan)), da.minimum(total, 1)]
+    layers = [fraction_layer(areas["cover"].values.tolist()), COVERAGE]
+    return make_map(grid, layers, arrays, source=source)
 
 
 def _lone_cover(source: str, fractions: xr.Dataset, options: ReferenceOptions) -> str | None:

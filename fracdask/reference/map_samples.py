@@ -22,10 +22,6 @@ from fracdask.reference.sources import UNLABELLED, ReferenceOptions
 from fracdask.reference.thinning import draw_cells
 
 
-class NoWholePixelError(InputError):
-    """The reference labels no pixel in full."""
-
-
 def sample_map(
     image: xr.DataArray, reference: xr.Dataset, time: When | None, options: ReferenceOptions
 ) -> xr.Dataset:
@@ -42,9 +38,9 @@ def sample_map(
     def candidates(wanted: int) -> tuple[int, xr.Dataset]:
         drawn = draw_cells(arrays, legend.nodata if legend else (), wanted, options.seed)
         if not drawn.total and sign:
-            raise NoWholePixelError(*footprints_error(sign).args)
+            raise footprints_error(sign)
         if not drawn.total:
-            raise NoWholePixelError(
+            raise InputError(
                 f"{source} labels no pixel of {source_of(image, 'the image')} in full. Check "
                 "that the two overlap, or lower min_coverage (--min-coverage)."
             )

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,30 +19,32 @@ from fracdask.cube.images import as_image, blank_like
 from fracdask.cube.longitudes import nearest_to, shifts_of
 from fracdask.cube.maps import answer_of, as_map
 from fracdask.cube.probe import drop_empty_bands
-from fracdask.cube.provenance import Provenance, amended
+from fracdask.cube.provenance import Provenance
 from fracdask.cube.time_steps import steps_of
-from fracdask.errors import InputError, collected_notices, listing, notify
+from fracdask.errors import InputError, listing, notify
 from fracdask.io.tables.table_reader import find_column
 from fracdask.io.vectors import open_area, open_vectors
 from fracdask.options import listed, with_options_of
 from fracdask.raster.masking import blank_outside, polygon_cover
 from fracdask.reference.aggregation import (
+    aggregate_burnt,
     aggregate_map,
     aggregate_tiles,
     aggregate_vectors,
-    burnt_in,
+    with_covers,
 )
+from fracdask.reference.burning import placed_on
 from fracdask.reference.columns import (
     COVER,
     choose_answer,
-    covers_of,
     name_of,
     rows_as_samples,
     time_columns,
 )
+from fracdask.reference.cover_groups import merged
 from fracdask.reference.geometries import as_areas, require_placeable, split_dissolved
 from fracdask.reference.joining import as_fractions, as_labels, joined
-from fracdask.reference.map_samples import NoWholePixelError, sample_map, steps_in_use
+from fracdask.reference.map_samples import sample_map, steps_in_use
 from fracdask.reference.plot_samples import are_plots, as_plots
 from fracdask.reference.point_grids import pooled_by_pixel, with_pixel_keys
 from fracdask.reference.point_samples import at_points, sample_points
@@ -81,6 +82,8 @@ def reference_samples(image: Raster, reference: Reference, **options: Any) -> xr
         For a raster, ``fraction`` or ``quantity`` chooses among its bands, or names them all.
     classes, nodata, crs : optional
         Of the reference, as in `open_classes`.
+    merge : mapping, optional
+        Coarser covers, as in `group_covers`. Labels are the largest of those.
     x, y : str, optional
         The columns of a table that hold the location.
     time : year, date, str or sequence, optional
@@ -143,6 +146,7 @@ class _Router:
     image: xr.DataArray
     options: ReferenceOptions
     labels: bool
+    burnt: set[Any] = field(default_factory=set)  # the times whose polygons are in a class map
 
     def sample(self, reference: Reference) -> xr.Dataset:
         if holds_always(self.options.time):
@@ -167,16 +171,15 @@ class _Router:
                     areas[step_time].append(frame)
             else:
                 apart.append((source, time))
-        apart += [(one, time) for time, maps in lone_covers.items() for one in _merged(maps)]
+        apart += [(one, time) for time, maps in lone_covers.items() for one in _as_one_map(maps)]
         parts = [self._sample_one(source, time, areas) for source, time in apart]
-        for time, frames in areas.items():
-            with contextlib.ExitStack() as stack:
-                # Polygons that were burnt into a class map have counted, among its other covers.
-                if burnt := "a class map" in map(kind_of, sources):
-                    stack.enter_context(contextlib.suppress(NoWholePixelError))
-                    stack.enter_context(collected_notices(shown=False))
-                part = self._sample_covers(frames, time)
-                parts.append(amended(part, footprints=None) if burnt else part)
+        parts += [self._sample_covers(f, t) for t, f in areas.items() if t not in self.burnt]
+        of_classes = [isinstance(s, list) or kind_of(s) == "a class map" for s, _ in apart]
+        of_classes += [True] * (len(parts) - len(apart))
+        parts = [
+            as_labels(part) if self.labels and classes and "fraction" in part else part
+            for part, classes in zip(merged(parts, options.merge), of_classes, strict=True)
+        ]
         if options.answer == "label":
             parts = [as_labels(part) if "fraction" in part else part for part in parts]
         elif "fraction" in {options.answer, *map(answer_of, parts)}:
@@ -199,10 +202,10 @@ class _Router:
     def _sample_one(self, source: Any, time: Any, areas: Mapping[Any, list]) -> xr.Dataset:
         if isinstance(source, list):  # tiles are joined, or the pixels on their seams would be lost
             if len(maps := mosaics_of(source[::-1])) > 1:
-                fractions = aggregate_tiles(maps, self.image, self.options)
-                fractions = self._with_areas(fractions, time, areas)
-                samples = sample_map(self.image, fractions, time, self.options)
-                return as_labels(samples) if self.labels else samples
+                fractions = self._with_areas(maps, time, areas)
+                if fractions is None:
+                    fractions = aggregate_tiles(maps, self.image, self.options)
+                return sample_map(self.image, fractions, time, self.options)
             source = as_map(maps[0])
         if kind_of(source) == "samples":
             return sample_points(self.image, source, time, self.options)
@@ -217,6 +220,8 @@ class _Router:
         if reference.sizes.get("time", 1) > 1:
             steps = steps_in_use(image, reference, time)
             parts = [self._sample_map(reference.isel(time=step), None, areas) for step in steps]
+            if any("fraction" in part for part in parts):  # polygons were burnt into some steps
+                parts = [as_fractions(part) if "label" in part else part for part in parts]
             return joined(parts, options.n, options.seed)
         reference = reference.isel(time=0, missing_dims="ignore")
         if time is None and "time" in reference.coords:
@@ -225,11 +230,11 @@ class _Router:
         require_comparable(cells, grid, source_of(reference), name)
         if "label" in reference:
             plain = options.background_cover is None and options.within is None
-            if self.labels and plain and cells.shares_pixels(grid):
-                return sample_map(image, reference, time, options)
-            fractions = self._with_areas(aggregate_map(reference, image, options), time, areas)
-            samples = sample_map(image, fractions, time, options)
-            return as_labels(samples) if self.labels else samples
+            if (burnt := self._with_areas([reference["label"]], time, areas)) is not None:
+                return sample_map(image, burnt, time, options)
+            if not (self.labels and plain and cells.shares_pixels(grid)):
+                reference = aggregate_map(reference, image, options)
+            return sample_map(image, reference, time, options)
         if not cells.shares_pixels(grid):
             _require_fine_enough(reference, image)
             reference = aggregate_map(reference, image, replace(options, within=None))
@@ -240,24 +245,24 @@ class _Router:
         return sample_map(image, reference, time, options)
 
     def _with_areas(
-        self, fractions: xr.Dataset, time: Any, areas: Mapping[Any, list]
-    ) -> xr.Dataset:
-        """Burn the polygons of the same time step into the fractions of a class map."""
-        frames = [
-            f
-            for when, group in areas.items()
-            if self._step(when) == self._step(time)
-            for f in group
-        ]
-        if not frames or self.options.background_cover is not None:  # a background covers all
-            return fractions
-        above = aggregate_vectors(frames, self.image, replace(self.options, min_coverage=0))
-        return burnt_in(fractions, above)
+        self, class_maps: list[xr.DataArray], time: Any, areas: Mapping[Any, list]
+    ) -> xr.Dataset | None:
+        """Aggregate class maps with the polygons of their time step burnt in, if any lie there."""
+        times = [when for when in areas if self._step(when) == self._step(time)]
+        frames = [frame for when in times for frame in areas[when]]
+        if not frames:
+            return None
+        for frame in frames:
+            require_placeable(frame, Grid.of(self.image), source_of(self.image))
+        if not any(placed_on(one, frames, self.options.width).features.size for one in class_maps):
+            return None
+        self.burnt.update(times)
+        return aggregate_burnt(class_maps, frames, self.image, self.options)
 
-    def _step(self, time: When | None) -> int:
-        if time is None or self.image.sizes.get("time", 1) == 1:
+    def _step(self, time: When | None) -> int | None:
+        if self.image.sizes.get("time", 1) == 1:
             return 0
-        return int(steps_of([as_time(time)], self.image)[0])
+        return None if time is None else int(steps_of([as_time(time)], self.image)[0])
 
     def _sample_rows(self, table: Any, time: Any, options: ReferenceOptions) -> xr.Dataset:
         """Sample a table, points, or polygons and lines that each have an answer of their own."""
@@ -308,15 +313,14 @@ class _Router:
     def _by_time(self, frame: GeoDataFrame, time: Any) -> list[tuple[Any, Any]]:
         """Name each feature's cover, and split the features by the time step that they show."""
         options = self.options
-        field = next(iter(listed(options.label or options.field)), None)
-        footprints = options.background_cover is not None
-        unnamed = field is not None and not (options.label or options.classes or COVER in frame)
-        if unnamed and frame[find_column(frame, field, name_of(frame))].dtype.kind in "iuf":
+        column = next(iter(listed(options.label or options.field)), None)
+        unnamed = column is not None and not (options.label or options.classes or COVER in frame)
+        if unnamed and frame[find_column(frame, column, name_of(frame))].dtype.kind in "iuf":
             notify(
-                f"{name_of(frame)}: '{field}' is taken as class codes. If it is percent cover or "
+                f"{name_of(frame)}: '{column}' is taken as class codes. If it is percent cover or "
                 "a quantity, name it with fraction= or quantity= (--fraction, --quantity)."
             )
-        frame = frame.assign(**{COVER: covers_of(frame, field, options.classes, footprints)})
+        frame = with_covers(frame, options)
         columns = time_columns(frame, time, "time" in self.image.dims)
         if not columns:
             return [(None if time is None else as_time(time), frame)]
@@ -338,10 +342,7 @@ class _Router:
             return self._sample_rows(self._as_one(frames), time, options)
         if options.background_cover is not None and options.within is None:
             options = replace(options, within=self._surveyed(frames))
-        samples = sample_map(
-            self.image, aggregate_vectors(frames, self.image, options), time, options
-        )
-        return as_labels(samples) if self.labels else samples
+        return sample_map(self.image, aggregate_vectors(frames, self.image, options), time, options)
 
     def _as_one(self, frames: list[GeoDataFrame]) -> Any:
         parts = []
@@ -396,12 +397,12 @@ def _times(time: Any, count: int) -> list[Any]:
     return times
 
 
-def _merged(maps: list[xr.Dataset]) -> list[xr.Dataset]:
+def _as_one_map(maps: list[xr.Dataset]) -> list[xr.Dataset]:
     """Make one map of fraction rasters that each hold another cover of the same pixels."""
     covers = [layer["cover"].item() for layer in maps]
     same = all(Grid.of(layer).matches(Grid.of(maps[0])) for layer in maps)
     if len(maps) == 1 or len(set(covers)) < len(covers) or not same:
         return maps
     layer = xr.concat([layer["fraction"] for layer in maps], "cover", join="override")
-    merged = layer.to_dataset().assign_attrs(source=listing(map(source_of, maps)))
-    return [Provenance().attach(merged)]
+    whole = layer.to_dataset().assign_attrs(source=listing(map(source_of, maps)))
+    return [Provenance().attach(whole)]

@@ -51,15 +51,23 @@ def summed_areas(
     for i, class_map in enumerate(class_maps):
         for earlier in class_maps[:i]:
             class_map = _without(class_map, earlier)
-        cells = aggregate(class_map)
-        areas = (cells["fraction"] * cells["coverage"]).fillna(0)
+        areas = areas_of(aggregate(class_map))
         if total is not None:
-            covers = list(dict.fromkeys([*total["cover"].values, *areas["cover"].values]))
-            total, areas = (a.reindex(cover=covers, fill_value=0) for a in (total, areas))
-            areas = total + areas.where(total.sum("cover") < 1 - 1e-6, 0)
+            areas = added(total, areas.where(total.sum("cover") < 1 - 1e-6, 0))
         total = areas
     assert total is not None
     return total
+
+
+def areas_of(cells: xr.Dataset) -> xr.DataArray:
+    """Return each cover's share of the whole of each cell, labelled or not."""
+    return (cells["fraction"] * cells["coverage"]).fillna(0)
+
+
+def added(first: xr.DataArray, second: xr.DataArray) -> xr.DataArray:
+    """Add shares of the same cells, whichever covers each has."""
+    covers = list(dict.fromkeys([*first["cover"].values, *second["cover"].values]))
+    return first.reindex(cover=covers, fill_value=0) + second.reindex(cover=covers, fill_value=0)
 
 
 def _without(class_map: xr.DataArray, earlier: xr.DataArray) -> xr.DataArray:

@@ -42,6 +42,7 @@ from fracdask.io.tables.table_reader import column_key, read_table
 from fracdask.io.vectors import VectorSource, has_geometry, is_raster, open_vectors
 from fracdask.options import listed
 from fracdask.reference.columns import COVER
+from fracdask.reference.cover_groups import Groups, new_names
 from fracdask.reference.geometries import POINTS, dimensions
 
 Source: TypeAlias = "Raster | pd.DataFrame | VectorSource"
@@ -58,7 +59,7 @@ _APPLICABLE = {
     "points": _OF_ROWS,
     "polygons or lines": _OF_ROWS | {"background", "width", "precedence", "min_coverage"},
 }
-_FOR_ALL = {"answer", "time", "within", "n", "seed"}
+_FOR_ALL = {"answer", "merge", "time", "within", "n", "seed"}
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class ReferenceOptions:
     fraction: Columns = None
     quantity: Columns = None
     classes: Classes = None
+    merge: Groups | None = None
     nodata: float | Sequence[float] | None = None
     crs: CrsLike = None
     x: str | None = None
@@ -93,6 +95,7 @@ class ReferenceOptions:
             raise InputError(f"seed is a whole number from 0, not {self.seed}.")
         if not 0 <= self.min_coverage <= 1:
             raise InputError(f"min_coverage is a share from 0 to 1, not {self.min_coverage}.")
+        new_names(self.merge or {})
         object.__setattr__(self, "n", int(self.n))
 
     @property

@@ -1,13 +1,11 @@
-"""Making a library smaller or coarser: class means, grouped covers and pruning."""
-
-from collections.abc import Mapping, Sequence
+"""Making a library smaller: class means and pruning."""
 
 import numpy as np
 import xarray as xr
 
 from fracdask.cube.bands import Bands
 from fracdask.cube.grid import source_of
-from fracdask.cube.libraries import as_library, complete_bands, covers_of, fields_of, make_library
+from fracdask.cube.libraries import as_library, complete_bands, covers_of, make_library
 from fracdask.cube.provenance import with_provenance_of
 from fracdask.errors import InputError, listing, notify, require_choice
 from fracdask.options import checked
@@ -34,40 +32,6 @@ def class_means(library: xr.DataArray | xr.Dataset) -> xr.DataArray:
     means = [library.values[membership == place].mean(axis=0) for place in range(len(covers))]
     averaged = make_library(np.array(means), Bands.of(library), covers, covers, **library.attrs)
     return with_provenance_of(library, averaged)
-
-
-def group_covers(
-    library: xr.DataArray, groups: str | Mapping[str, str | Sequence[str]]
-) -> xr.DataArray:
-    """Put a library's covers into coarser classes, such as vegetation, impervious and soil.
-
-    Parameters
-    ----------
-    library : xarray.DataArray
-        As from `open_library`.
-    groups : mapping or str
-        ``{"roof": "impervious"}`` or ``{"impervious": ["roof", "pavement"]}``; covers that are not
-        named stay as they are. Or another of the library's class columns, by name.
-
-    Returns
-    -------
-    xarray.DataArray
-        The same spectra, with new covers.
-    """
-    library = as_library(library)
-    if isinstance(groups, str):
-        require_choice(f"column of {source_of(library)}:", groups, fields_of(library))
-        return library.assign_coords(cover=("spectrum", library[groups].values.astype(str)))
-    covers, renamed = covers_of(library)[0], dict[str, str]()
-    for key, value in groups.items():
-        for cover, group in [(key, value)] if isinstance(value, str) else [(v, key) for v in value]:
-            require_choice(f"cover of {source_of(library)}:", cover, covers)
-            if renamed.setdefault(cover, group) != group:
-                raise InputError(f"{cover} is in both {renamed[cover]} and {group}. Choose one.")
-    current = library["cover"].values.tolist()
-    return library.assign_coords(
-        cover=("spectrum", [renamed.get(cover, cover) for cover in current])
-    )
 
 
 @checked

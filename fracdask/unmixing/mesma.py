@@ -1,7 +1,7 @@
 """Multiple endmember spectral mixture analysis (MESMA)."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import xarray as xr
@@ -10,13 +10,13 @@ from fracdask.cube.bands import Bands
 from fracdask.cube.grid import source_of
 from fracdask.cube.legend import Legend
 from fracdask.cube.libraries import covers_of
-from fracdask.cube.maps import fraction_layer
+from fracdask.cube.maps import FALLBACK, fraction_layer
 from fracdask.cube.probe import probe
 from fracdask.cube.provenance import Provenance
 from fracdask.engine.compute import worker_count
 from fracdask.engine.pixels import Layer, map_pixels
 from fracdask.errors import InputError, notify
-from fracdask.kernels.unmixing import mixture_models
+from fracdask.kernels.unmixing import constrained_fits, mixture_models
 from fracdask.options import checked
 from fracdask.unmixing.linear import RMSE, SHADE, residual_layer, share_of_lit
 from fracdask.unmixing.matching import match_library, require_reflectance_library
@@ -24,6 +24,30 @@ from fracdask.unmixing.matching import match_library, require_reflectance_librar
 ABSENT, _NO_DATA = -1, -2  # codes of the layer ``endmember``
 _TRIALS_A_SECOND = 2e9  # of a model on a pixel, on one core
 _LONG_SECONDS = 600
+_LIT_RANGE = (0.01, 10.0)  # bounds the lit part of a fallback where the limits of shade are lifted
+
+
+class _BoundedFit(NamedTuple):
+    """Least squares with no negative fraction, and their sum between ``least`` and ``most``.
+
+    That is fully constrained unmixing with each spectrum twice, once at each of those brightnesses.
+    """
+
+    problem: constrained_fits.Problem
+    least: float
+    most: float
+
+    @classmethod
+    def of(cls, spectra: np.ndarray, rows: np.ndarray, limits: mixture_models.Limits) -> Self:
+        least, most = np.clip([1 - limits.max_shade, 1 - limits.min_shade], *_LIT_RANGE).tolist()
+        both, outputs = np.vstack([least * spectra, most * spectra]), [rows, rows + rows.max() + 1]
+        return cls(constrained_fits.prepare(both, np.hstack(outputs), True, True), least, most)
+
+    def solve(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (row, pixel) fractions, and the RMSE."""
+        shares, rmse = constrained_fits.solve(np.ascontiguousarray(pixels), self.problem)
+        dim, bright = np.split(shares, 2)
+        return self.least * dim + self.most * bright, rmse
 
 
 class _Selection(NamedTuple):
@@ -31,6 +55,7 @@ class _Selection(NamedTuple):
     order: np.ndarray  # the library's position of each spectrum of the search
     membership: np.ndarray
     spectra: np.ndarray | None  # there when residuals are wanted
+    fallback: _BoundedFit  # by spectrum when residuals are wanted, and else by cover
 
 
 @checked
@@ -67,9 +92,11 @@ def mesma(
     Returns
     -------
     xarray.Dataset
-        A lazy map: ``fraction`` of the lit part, ``shade`` and ``rmse``, all NaN where no model is
-        valid; and ``endmember``, for each cover the position in the library of the spectrum
-        chosen, or -1. Its attribute ``class_names`` names them.
+        A lazy map: ``fraction`` of the lit part, ``shade`` and ``rmse``; and ``endmember``, for
+        each cover the position in the library of the spectrum chosen, or -1. Its attribute
+        ``class_names`` names them. Where no model is valid, ``fallback`` is 1 and ``endmember``
+        -1: the pixel has the best mixture of all spectra with no negative fraction, and shade
+        within its limits.
     """
     given = (min_fraction, max_fraction, min_shade, max_shade, max_rmse, min_gain)
     limits = mixture_models.Limits(*map(float, given))
@@ -91,11 +118,15 @@ def mesma(
     order = np.argsort(membership, kind="stable")
     spectra = library.values[order]
     search = mixture_models.prepare(spectra, membership[order], sizes, limits)
-    job = _Selection(search, order, membership[order], spectra if residuals else None)
+    fallback = _BoundedFit.of(
+        spectra, np.arange(len(order)) if residuals else membership[order], limits
+    )
+    job = _Selection(search, order, membership[order], spectra if residuals else None, fallback)
     _announce_unmodelled(image, job, models)
     names = {ABSENT: "none", **dict(enumerate(library["spectrum"].values.tolist()))}
     attrs = {"long_name": "spectrum chosen", **Legend(names, (_NO_DATA,)).attrs()}
     layers = [fraction_layer(covers), SHADE, RMSE, Layer("endmember", "cover", covers, "i2", attrs)]
+    layers.append(FALLBACK.layer("fallback"))
     if residuals:
         layers.append(residual_layer(image))
     result = map_pixels(image, _mesma, job, layers).assign_attrs(models=models)
@@ -149,7 +180,8 @@ def _announce_unmodelled(image: xr.DataArray, job: _Selection, models: int) -> N
     if share := np.isnan(rmse).mean():
         notify(
             f"{source_of(image)}: {share:.1%} of {rmse.size} pixels tried have no valid MESMA "
-            "model; such pixels are NaN. For fewer, add spectra or levels, or loosen the limits."
+            "model. They get the best bounded mixture, and are flagged in 'fallback'. For fewer, "
+            "add spectra or levels, or loosen the limits."
         )
 
 
@@ -168,11 +200,14 @@ def _mesma(pixels: np.ndarray, job: _Selection) -> list[np.ndarray]:
         (used,) = np.nonzero(spectra >= 0)
         place = job.membership[spectra[used]], used
         fractions[place], endmembers[place] = np.maximum(shares[used], 0), job.order[spectra[used]]
-    weights[0, np.isnan(rmse)] = np.nan
-    results = [share_of_lit(fractions)[0], 1 - weights.sum(axis=0), rmse, endmembers]
+    lit, invalid = weights.sum(axis=0), np.isnan(rmse)
+    bounded, rmse[invalid] = job.fallback.solve(pixels[:, invalid])
+    lit[invalid], residuals = bounded.sum(axis=0), []
     if job.spectra is not None:
         columns = job.spectra.T.astype(np.float32)
-        results.append(
-            pixels - sum(columns[:, s] * w for s, w in zip(chosen, weights, strict=True))
-        )
-    return results
+        fitted = sum(columns[:, s] * w for s, w in zip(chosen, weights, strict=True))
+        fitted[:, invalid] = columns @ bounded
+        residuals = [pixels - fitted]
+        bounded = np.add.reduceat(bounded, np.unique(job.membership, return_index=True)[1])
+    fractions[:, invalid] = bounded
+    return [share_of_lit(fractions)[0], 1 - lit, rmse, endmembers, invalid, *residuals]

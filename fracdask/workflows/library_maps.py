@@ -21,6 +21,7 @@ from fracdask.models.model import Model
 from fracdask.models.output_layers import Applicability
 from fracdask.models.synthetic_unmixing import unmix_synthetic
 from fracdask.options import among
+from fracdask.reference.cover_groups import Groups, group_covers
 from fracdask.unmixing import curation
 from fracdask.unmixing.linear import unmix
 from fracdask.unmixing.mesma import mesma
@@ -44,6 +45,7 @@ def map_unmixing(
     method: str = "linear",
     unmixing: Mapping[str, Any] | None = None,
     library_reading: Mapping[str, Any] | None = None,
+    merge: Groups | None = None,
     prune: str | None = None,
     applicability: Applicability = "auto",
     zones: ZoneSource | None = None,
@@ -70,6 +72,8 @@ def map_unmixing(
         The options of that function.
     library_reading : mapping, optional
         Options of `open_library`.
+    merge : mapping, optional
+        Coarser covers for the library, as in `group_covers`.
     prune : {"means", "ies", "ear", "masa"}, optional
         Use only the `class_means`, or the spectra that this method of `prune` selects.
     applicability : bool, default "auto"
@@ -89,20 +93,25 @@ def map_unmixing(
         raise OptionError(f"applicability= is for method='synthetic'; '{method}' gives an rmse.")
 
     def make_job() -> Job:
-        spectra = chosen_spectra(library, library_reading, prune)
+        spectra = chosen_spectra(library, library_reading, prune, merge)
         return _UnmixingJob(image, spectra, method, settings, options)
 
     return run_job(make_job, folder)
 
 
 def chosen_spectra(
-    library: PathLike | Raster, reading: Mapping[str, Any] | None, prune: str | None
+    library: PathLike | Raster,
+    reading: Mapping[str, Any] | None,
+    prune: str | None,
+    merge: Groups | None = None,
 ) -> Raster:
-    """Open a library unless it is open, and prune it as `map_unmixing` describes."""
+    """Open a library unless it is open, and group and prune it as `map_unmixing` describes."""
     if not isinstance(library, Raster):
         library = open_library(library, **(reading or {}))
     elif reading:
         raise OptionError("library_reading= is for files. Pass those options to fd.open_library.")
+    if merge:
+        library = group_covers(library, merge)
     if prune is None:
         return library
     return curation.class_means(library) if prune == "means" else curation.prune(library, prune)

@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
+from scipy.optimize import LinearConstraint, minimize
 
 import fracdask as fd
 from benchmarks.bench_unmixing import package_models
@@ -79,7 +80,41 @@ def test_equals_brute_force(levels, limits):
         "residual": pixels - LIBRARY.values.T @ weights + blank,
     }
     for name, values in expected.items():
-        np.testing.assert_allclose(flat(result[name]), values, atol=1e-6, err_msg=name)
+        np.testing.assert_allclose(
+            flat(result[name])[..., modelled], values[..., modelled], atol=1e-6, err_msg=name
+        )
+    assert (flat(result["endmember"])[:, ~modelled] == -1).all()
+    np.testing.assert_array_equal(flat(result["fallback"]), ~modelled)
+
+
+@pytest.mark.parametrize("residuals", [False, True])
+def test_a_pixel_with_no_valid_model_gets_the_best_bounded_mixture(residuals):
+    pixels = np.hstack([flat(IMAGE)[:, :18], np.zeros((9, 1)), 1.5 * LIBRARY.values[[4]].T])
+    result = fd.mesma(image_of(pixels), LIBRARY, max_rmse=0.001, residuals=residuals).compute()
+    assert (result["fallback"] == 1).all()
+    member = np.array(COVERS) == np.array(list("abcd"))[:, None]
+    for place, pixel in enumerate(pixels.T):
+        best = minimize(
+            lambda w, pixel=pixel: 100 * np.sum((w @ LIBRARY.values - pixel) ** 2),
+            np.full(12, 0.05),
+            bounds=[(0, 1)] * 12,
+            constraints=LinearConstraint(np.ones(12), 0.2, 1),
+            tol=1e-12,
+        ).x
+        left = pixel - best @ LIBRARY.values
+        expected = {"fraction": member @ best / best.sum(), "shade": 1 - best.sum()}
+        expected |= {"rmse": np.sqrt(np.mean(left**2))} | ({"residual": left} if residuals else {})
+        for name, values in expected.items():
+            np.testing.assert_allclose(flat(result[name])[..., place], values, atol=1e-3)
+
+
+def test_area_reports_the_ground_without_a_model_apart():
+    result = fd.mesma(IMAGE, LIBRARY).compute()
+    table, flagged = fd.area(result), result["fallback"] == 1
+    valid = fd.area(result["fraction"].where(~flagged))
+    np.testing.assert_allclose(table["km2"], fd.area(result["fraction"])["km2"])
+    np.testing.assert_allclose(table["modelled_km2"], valid["km2"])
+    np.testing.assert_allclose(table["fallback_km2"], valid["missing_km2"])
 
 
 def test_picks_the_models_of_the_mesma_package_on_real_pixels(data):

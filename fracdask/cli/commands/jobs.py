@@ -191,6 +191,7 @@ _METHODS = {
 @click.option("--field", help="The library's column that names the cover.")
 @click.option("--library-scale", type=float, help="Multiplies the library's values.")
 @click.option("--library-decimal", type=click.Choice(".,"), help="Its table's decimal mark.")
+@options.merge_option
 @click.option(
     "--prune",
     type=click.Choice(["means", "ies", "ear", "masa"]),
@@ -228,6 +229,7 @@ def unmix_command(
     field: str | None,
     library_scale: float | None,
     library_decimal: str | None,
+    merge: Any,
     prune: str | None,
     method: str,
     settings: dict[str, Any],
@@ -256,7 +258,7 @@ def unmix_command(
     if _is_whole_job(files["images"], files["output"]):
         image, folder = files.pop("images"), files.pop("output")
         files |= {"zones": zones, "zone_field": zone_field, "title": title}
-        files |= {"library_reading": reading, "prune": prune}
+        files |= {"library_reading": reading, "merge": merge, "prune": prune}
         outcome = fd.map_unmixing(image, library, folder, method=method, unmixing=settings, **files)
         echo_outcome(outcome, as_json)
     elif zones or zone_field or title or as_json:
@@ -266,7 +268,7 @@ def unmix_command(
     else:
         from fracdask.workflows.library_maps import chosen_spectra
 
-        spectra = chosen_spectra(library, reading, prune)
+        spectra = chosen_spectra(library, reading, prune, merge)
         run_batch(functools.partial(getattr(fd, function), library=spectra, **settings), **files)
 
 

@@ -26,6 +26,7 @@ _sample_options = options.bundled(
     label={"metavar": "COLUMN", "help": "Take this column as classes."},
     fraction={"type": options.Listed(), "help": "Take these columns as fractions."},
     classes={"type": options.Classes(), "help": "The cover of each class code in the sample."},
+    merge=options.MERGE,
     time={"type": options.Listed(), "help": "Its time: a column, two for a period, or a year."},
     crs={"metavar": "CRS", "help": "The CRS of a sample that has none."},
 )
@@ -180,6 +181,14 @@ def change_command(
 @options.output_option("The points to write, as .gpkg, .csv or .parquet.")
 @click.option("-n", type=int, help="The number of pixels.  [default: by --standard-error]")
 @click.option(
+    "--purpose",
+    type=click.Choice(["assess", "train"]),
+    default="assess",
+    show_default=True,
+    help="With train, MAP may be an image, and the pixels are those that teach a model most.",
+)
+@options.merge_option
+@click.option(
     "--standard-error", default=0.02, show_default=True, help="The goal for overall accuracy."
 )
 @click.option(
@@ -198,14 +207,24 @@ def change_command(
 @options.seed_option
 @computing
 def draw_command(
-    map: Any, output: str, n: int | None, standard_error: float, overwrite: bool, **settings: Any
+    map: Any,
+    output: str,
+    n: int | None,
+    standard_error: float,
+    merge: Any,
+    overwrite: bool,
+    **settings: Any,
 ) -> None:
     """Draw a stratified random sample of a map's pixels, to label for 'area' and 'assess'.
 
     \b
     Example:
       fracdask draw out/fractions.zarr -n 500 -o points.gpkg
+      fracdask draw scene.tif --purpose train -n 100 -o to-label.gpkg
     """
+    if settings["purpose"] == "train" and (n is None or merge):
+        raise click.UsageError("--purpose train needs -n, and takes no --merge.")
+    map = fd.group_covers(map, merge) if merge else map
     n = fd.sample_size(map, standard_error=standard_error) if n is None else n
     fd.write(fd.draw(map, n, **settings), output, overwrite=overwrite)
 
@@ -269,12 +288,14 @@ def report_command(
     is_flag=True,
     help="Publish where the model was trained, in a .tif or .nc.",
 )
+@options.merge_option
 @computing
-def export_command(store: str, output: str, **settings: Any) -> None:
+def export_command(store: str, output: str, merge: Any, **settings: Any) -> None:
     """Copy a store to a file that other tools open.
 
     \b
     Example:
       fracdask export out/fractions.zarr -o fractions.tif
     """
-    fd.write(fd.open_store(store), output, **settings)
+    stored = fd.open_store(store)
+    fd.write(fd.group_covers(stored, merge) if merge else stored, output, **settings)
