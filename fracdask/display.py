@@ -2,6 +2,7 @@
 
 import html
 import json
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -36,6 +37,11 @@ class Displayed:
 
     def _repr_html_(self) -> str:
         return as_html(self._blocks())
+
+
+def wrapped(text: str) -> str:
+    """Break a paragraph into lines for a terminal."""
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
 
 
 def as_text(block: Block) -> str:

@@ -113,6 +113,7 @@ def area_change(
             f"{count} of {len(result)} changes of area are as mapped, with the map's errors and no "
             "interval. Label a sample from fd.draw(change=) on both dates."
         )
+    result.attrs = {"level": level, "period": [str(date) for date in dates_of(answer.map)[steps]]}
     return result if zones else result.drop(columns="zone")
 
 

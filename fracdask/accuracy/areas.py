@@ -100,7 +100,9 @@ def area(
     table["basis"] = _basis(table, answer)
     if answer.times is not None and answer.kind == "fraction" and "lower" not in table:
         table = table.join(_response_columns(table.index, answer, zones, ground))
-    return _labelled(table, answer, zones)
+    table = _labelled(table, answer, zones)
+    table.attrs["level"] = level
+    return table
 
 
 def _with_fallback(answer: MapValues, zones: Zones | None) -> pd.DataFrame:

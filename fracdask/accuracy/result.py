@@ -75,6 +75,11 @@ class Accuracy(Displayed):
         """Whether classes were scored, not fractions or quantities."""
         return self.predictions["observed"].ndim == 1
 
+    @property
+    def of_fractions(self) -> bool:
+        """Whether fractions of covers were scored."""
+        return "cover" in self.predictions["observed"].dims
+
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """The figures of each cover, target or class, averaged over repeats.
@@ -94,7 +99,7 @@ class Accuracy(Displayed):
     def _absent(self) -> list[str]:
         """The covers that no sample holds, unless an assessed map wrongly shows them."""
         observed = self.predictions["observed"]
-        if "cover" not in observed.dims:
+        if not self.of_fractions:
             return []
         held = observed.values.any(axis=0)
         if self.folds is None:

@@ -159,6 +159,7 @@ def area_trends(table: pd.DataFrame, method: str) -> pd.DataFrame:
             "probability sample, or a map of fractions that clearly follows the change of training "
             "places labelled in two years."
         )
+    result.attrs = {"level": 0.95}
     return result
 
 

@@ -15,13 +15,14 @@ from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from pyproj import CRS
 
-from fracdask.cube.crs import to_metres
 from fracdask.cube.grid import Grid
 from fracdask.errors import InputError
+from fracdask.view.ground_scale import GroundScale
 
 NO_DATA = "#e4e4e4"
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#555555"
 _UNITS = {"metre": "m", "meter": "m", "degree": "°"}
+_CHART_INCHES = 3.8
 _MOST_COLUMNS = 3
 _MOST_LEGEND_ROWS = 14
 
@@ -113,22 +114,13 @@ def frame_map(ax: Axes, crs: CRS | None) -> None:
 
 
 def _add_scale_bar(ax: Axes, crs: CRS) -> None:
-    (left, right), y = ax.get_xlim(), float(np.mean(ax.get_ylim()))
-    x, step = (left + right) / 2, (right - left) / 1000
-    centre, east, north = to_metres(np.array([x, x + step, x]), np.array([y, y, y + step]), crs)
-    across, up = (float(np.linalg.norm(point - centre)) / step for point in (east, north))
-    if not across > 0:
+    scale = GroundScale.of(*ax.get_xlim(), float(np.mean(ax.get_ylim())), crs)
+    if scale is None:
         return
-    if crs.is_geographic:
-        ax.set_aspect(up / across)
-    longest = 0.3 * (right - left) * across
-    power = 10 ** math.floor(math.log10(longest))
-    metres = max(digit * power for digit in (1, 2, 5) if digit * power <= longest)
-    label = f"{metres / 1000:g} km" if metres >= 1000 else f"{metres:g} m"
+    ax.set_aspect(scale.up / scale.across)
     bar = AnchoredSizeBar(
         ax.transData,
-        metres / across,
-        label,
+        *scale.bar(),
         "lower left",
         pad=0.3,
         borderpad=0.5,
@@ -167,17 +159,17 @@ def add_legend(
     )
 
 
-def on_axes(plot: Callable[..., Any], size: tuple[float, float], *arguments: Any) -> Figure:
-    """Draw a plot of one panel, ``size`` inches large."""
-    figure = Figure(size, layout="constrained")
-    plot(*arguments, ax=figure.add_subplot())
-    return figure
-
-
-def on_panels(plot: Callable[..., Any], *arguments: Any) -> Figure:
-    """Draw a plot that lays out its own panels."""
-    figure = Figure(layout="constrained")
-    plot(*arguments, ax=figure)
+def chart(plot: Callable[..., Any], height: float, *arguments: Any) -> Figure:
+    """Draw a plot of one panel as wide as a phone's screen, with its legend underneath."""
+    figure = Figure((_CHART_INCHES, height), layout="constrained")
+    plot(*arguments, ax=(ax := figure.add_subplot()))
+    if (legend := ax.get_legend()) is not None:
+        labels = [entry.get_text() for entry in legend.get_texts()]
+        columns = 2 if max(map(len, labels), default=0) <= 20 else 1
+        style = {"frameon": False, "fontsize": "small", "ncols": columns}
+        figure.legend(legend.legend_handles, labels, loc="outside lower center", **style)
+        figure.set_figheight(height + 0.2 * sum(1 + text.count("\n") for text in labels) / columns)
+        legend.remove()
     return figure
 
 

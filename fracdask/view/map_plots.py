@@ -17,6 +17,7 @@ from fracdask.errors import InputError, require_choice
 from fracdask.view import canvas, colouring
 from fracdask.view.canvas import text
 from fracdask.view.preview import preview
+from fracdask.view.shading import SHARES, Shading, meaning, measured
 
 
 def _variable(data: xr.Dataset | xr.DataArray, name: str) -> xr.DataArray:
@@ -98,12 +99,12 @@ def classes(
     return ax
 
 
-def _show_panels(layer: xr.DataArray, label: str, ax: Any, **style: Any) -> np.ndarray:
+def _show_panels(layer: xr.DataArray, label: str, ax: Any, shading: Shading) -> np.ndarray:
     parts = [layer] if layer.ndim == 2 else list(layer)
     size = canvas.map_size(Grid.of(layer), 4.8 if len(parts) == 1 else 3.2)
     axes = canvas.panels(ax, len(parts), size)
     for panel, part in zip(axes, parts, strict=True):
-        drawn = canvas.show_raster(panel, part, **style)
+        drawn = canvas.show_raster(panel, part, **shading._asdict())
         name = part[layer.dims[0]].item() if layer.ndim == 3 else layer.name
         panel.set_title(_dated(text(name), part), fontsize="medium")
         if panel.get_subplotspec() is not None:
@@ -137,7 +138,7 @@ def fractions(
     """
     chosen = None if covers is None else np.atleast_1d(covers).tolist()
     small = preview(_variable(map, "fraction"), cover=chosen, time=time)
-    return _show_panels(small, "cover fraction", ax, cmap="viridis", vmin=0, vmax=1)
+    return _show_panels(small, "cover fraction", ax, SHARES)
 
 
 def fractions_rgb(
@@ -203,13 +204,8 @@ def layer(
         (panel,) = axes = canvas.panels(ax, 1, canvas.map_size(Grid.of(small), 5))
         classes(small, ax=panel)
         return axes
-    small = small.where(small != small.attrs.get("_FillValue", np.nan))
-    low, high = colouring.stretch_knots(small.values.reshape(1, -1))[0]
-    style = {"cmap": "viridis", "vmin": low, "vmax": high}
-    if low < 0 < high:
-        style = {"cmap": "PuOr_r", "vmin": -max(-low, high), "vmax": max(-low, high)}
-    label = text(canvas.with_units(small.attrs.get("long_name", name), small), 40)
-    return _show_panels(small, label, ax, **style)
+    small = measured(small)
+    return _show_panels(small, text(meaning(small), 40), ax, Shading.of(small.values))
 
 
 def interval(map: xr.Dataset, *, time: When | None = None, ax: canvas.Panels = None) -> np.ndarray:
@@ -228,8 +224,8 @@ def interval(map: xr.Dataset, *, time: When | None = None, ax: canvas.Panels = N
     numpy.ndarray of matplotlib.axes.Axes
     """
     lower, upper = (preview(_variable(map, name), time=time) for name in ("lower", "upper"))
-    style = {"cmap": "magma_r", "vmin": 0, "vmax": float((upper - lower).max())}
-    return _show_panels(upper - lower, "width of the interval", ax, **style)
+    widths = upper - lower
+    return _show_panels(widths, "width of the interval", ax, Shading.of_widths(widths))
 
 
 def applicability(map: xr.Dataset, *, time: When | None = None, ax: Axes | None = None) -> Axes:

@@ -1,34 +1,42 @@
-"""The report: one self-contained HTML file that says what was done and how well."""
+"""The report: one self-contained HTML file that says what was found, how well, and how."""
+
+from __future__ import annotations
 
 import platform
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import metadata
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from fracdask.accuracy.result import Accuracy
-from fracdask.cube.crs import Raster, crs_name
+from fracdask.cube.crs import crs_name
 from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.images import as_image
 from fracdask.cube.maps import ANSWER_DIMS
+from fracdask.cube.probe import select_bands
+from fracdask.engine.compute import compute
 from fracdask.errors import listing
-from fracdask.io.paths import PathLike, describe_source
+from fracdask.io.paths import PathLike, describe_source, shown
 from fracdask.io.staging import staged_output
 from fracdask.models.model import Model
 from fracdask.models.prediction import predict
 from fracdask.options import checked
-from fracdask.view import accuracy_plots, canvas, map_plots
-from fracdask.view.canvas import on_axes, on_panels
+from fracdask.view import colouring, pictures
+from fracdask.view.findings import Findings
 from fracdask.view.page import Part, render
 from fracdask.view.preview import preview
+from fracdask.view.shading import Shading, meaning
+from fracdask.view.tables import Table, accuracy_tables
+from fracdask.view.units import date_text, percent
 
-_SIDE = 700
-_MOST_PANELS = 24
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _NOT_SHOWN = ("probability", "coverage", "group", "segment", "residual", "endmember", "shade")
 _DRAWN_APART = (*ANSWER_DIMS, "lower", "upper", "agreement", "rmse", "applicable")
 _LIBRARIES = ("fracdask", "numpy", "xarray", "dask", "numba", "scikit-learn", "rasterio", "zarr")
@@ -45,13 +53,15 @@ def report(
     model: Model | None = None,
     accuracy: Accuracy | None = None,
     areas: pd.DataFrame | None = None,
+    change: pd.DataFrame | None = None,
+    trends: pd.DataFrame | None = None,
     tables: Mapping[str, pd.DataFrame] | None = None,
     figures: Mapping[str, Figure] | None = None,
     settings: Mapping[str, Any] | None = None,
     notes: Sequence[str] = (),
     overwrite: bool = False,
 ) -> None:
-    """Write a report with a section for each part that is given.
+    """Write a report: the findings in sentences, then maps and tables of each part that is given.
 
     Parameters
     ----------
@@ -62,11 +72,11 @@ def report(
     image, map : xarray objects, optional
         What went in and what came out; of several dates, the last is drawn.
     model : Model, optional
-        With ``image``, shows where the model does not apply if the map has no such layer.
+        With ``image``, maps where the model does not apply if the map has no such layer.
     accuracy : Accuracy, optional
         From `validate` or `assess`.
-    areas : pandas.DataFrame, optional
-        From `area`.
+    areas, change, trends : pandas.DataFrame, optional
+        From `area`, `area_change`, and `trend` of areas.
     tables, figures : mapping, optional
         Further DataFrames and matplotlib figures, by heading.
     settings : mapping, optional
@@ -77,59 +87,97 @@ def report(
         Replace an existing file.
     """
     with staged_output(path, overwrite) as scratch:
-        image = None if image is None else as_image(image)
-        small_image = None if image is None else preview(image, _side(image))
-        small = _small_map(map)
-        applicable = small.get("applicable")
-        if applicable is None and model is not None and small_image is not None:
-            applicable = predict(small_image, model, applicability=True)["applicable"].compute()
-        sections = {
-            "What went in": [] if image is None else list(_inputs(image, small_image)),
-            "Maps": list(_maps(small)),
-            "Accuracy": [] if accuracy is None else list(_accuracy(accuracy)),
-            "Where the model does not apply": _applicability(applicable),
-            "Areas": [] if areas is None else [Part.of_table(areas, _area_caption(areas))],
+        layers = xr.Dataset() if map is None else map
+        if "applicable" not in layers and model is not None and image is not None:
+            marked = predict(image, model, applicability=True)[["applicable"]].compute()
+            layers = (
+                marked if map is None else layers.assign(applicable=marked["applicable"].variable)
+            )
+        findings = Findings(areas, change, trends, accuracy, not_applicable(layers))
+        added = {heading: [Part.of_figure(figure)] for heading, figure in (figures or {}).items()}
+        tabled = {
+            heading: [Part(table=Table.of(table))] for heading, table in (tables or {}).items()
         }
-        for heading, figure in (figures or {}).items():
-            sections.setdefault(heading, []).append(Part.of_figure(figure))
-        for heading, table in (tables or {}).items():
-            sections.setdefault(heading, []).append(Part.of_table(table))
-        sections["Notes"] = [Part(note) for note in notes]
-        sections["Methods"] = _methods(model, accuracy, settings or {})
-        scratch.write_text(render(title, summary, sections), encoding="utf-8")
+        page = Report(title, findings, image, layers, model, summary, added, tabled, notes)
+        given = {k: _setting_text(v) for k, v in (settings or {}).items() if v is not None}
+        page.write(scratch, [Part("These settings repeat it:"), Part(facts=given)] if given else [])
 
 
-def _side(image: xr.DataArray) -> int:
-    """Keep the preview of an image with many bands as small in memory as one with few."""
-    return min(_SIDE, int(np.sqrt(2e7 / image.sizes["band"])))
+def not_applicable(map: xr.Dataset) -> float | None:
+    """Count the share of all mapped pixels that a map marks as unlike its model's training."""
+    if "applicable" not in map:
+        return None
+    outside, inside = compute(*((map["applicable"].data == code).sum() for code in (0, 1)))
+    return float(outside / (outside + inside)) if outside + inside else None
 
 
-def _small_map(map: xr.Dataset | None) -> xr.Dataset:
-    if map is None:
-        return xr.Dataset()
+@dataclass(frozen=True, eq=False)
+class Report:
+    """All that a report shows. Further parts come after its maps or tables, under headings."""
+
+    title: str
+    findings: Findings
+    image: xr.DataArray | None
+    map: xr.Dataset
+    model: Model | None
+    summary: str = ""
+    after_maps: Mapping[str, Sequence[Part]] = field(default_factory=dict)
+    after_tables: Mapping[str, Sequence[Part]] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+    def write(self, file: Path, repeating: Iterable[Part]) -> None:
+        """Write the page, which ends with how to repeat the run."""
+        found, small = self.findings, _small_map(self.map)
+        image = None if self.image is None else as_image(self.image)
+        sections = {
+            "Maps": [*_maps(small, _date_of(self.map)), *_picture_of(image)],
+            "Where to trust the map": list(_doubts(small, found.not_applicable)),
+        }
+        for heading, parts in self.after_maps.items():
+            sections.setdefault(heading, []).extend(parts)
+        sections.setdefault("Areas", []).extend(_tabled(found.area_tables()))
+        sections.setdefault("Accuracy", []).extend(_accuracy(found.accuracy))
+        for heading, parts in self.after_tables.items():
+            sections.setdefault(heading, []).extend(parts)
+        sections["Notes"] = [Part(note) for note in self.notes]
+        sections["What went in"] = [] if image is None else [Part(facts=_facts_of(image))]
+        sections["Methods"] = [Part(_methods(self.model, found.accuracy)), *repeating]
+        file.write_text(render(self.title, self.summary, found.paragraphs(), sections), "utf-8")
+
+
+def _tabled(tables: Iterable[Table]) -> list[Part]:
+    return [Part(table=table) for table in tables]
+
+
+def _small_map(map: xr.Dataset) -> xr.Dataset:
+    if not map.data_vars:
+        return map
     map = map.assign_coords(Grid.of(map).coords())
-    shown = [name for name, layer in map.items() if name not in _NOT_SHOWN and "x" in layer.dims]
-    return xr.Dataset({name: preview(map[name], _SIDE, whole=True) for name in shown})
+    drawn = [name for name, layer in map.items() if name not in _NOT_SHOWN and "x" in layer.dims]
+    return xr.Dataset({name: preview(map[name], pictures.SIDE, whole=True) for name in drawn})
 
 
-def _drawn(plot: Callable[..., Any], data: Any, caption: str, *more: Any) -> Part:
-    """Draw a plot of one panel."""
-    height = canvas.map_size(Grid.of(data), 5)[1] + 0.7 if isinstance(data, Raster) else 4.8
-    return Part.of_figure(on_axes(plot, (7.6, height), data, *more), caption)
+def _date_of(raster: xr.Dataset | xr.DataArray) -> str:
+    """Return the words that date the last step of a raster, which is the one drawn."""
+    return f" in {date_text(raster['time'].to_series()).iloc[-1]}" if "time" in raster.dims else ""
 
 
-def _in_panels(plot: Callable[..., Any], data: Any, caption: str, *more: Any) -> Part:
-    """Draw a plot that lays out its own panels."""
-    return Part.of_figure(on_panels(plot, data, *more), caption)
+def _picture_of(image: xr.DataArray | None) -> Iterator[Part]:
+    if image is not None:
+        small = preview(select_bands(image, colouring.composite_bands(image, None)), pictures.SIDE)
+        names = listing(small["band"].values)
+        bands = f"{names} as red, green and blue" if len(small) == 3 else names
+        yield pictures.composite(small, f"The image{_date_of(image)}: {bands}.")
 
 
-def _inputs(image: xr.DataArray, small: Any) -> Iterator[Part]:
+def _facts_of(image: xr.DataArray) -> dict[str, str]:
     grid = Grid.of(image)
     facts = {
         "Image": source_of(image, "in memory"),
         "Size": f"{grid.shape[0]:,} rows × {grid.shape[1]:,} columns"
         + (f" of {grid.resolution:.4g} m" if grid.crs else ""),
         "CRS": crs_name(grid.crs) or "none",
+        "Bounds": "left {:.10g}, bottom {:.10g}, right {:.10g}, top {:.10g}".format(*grid.bounds),
         "Bands": f"{image.sizes['band']}: {listing(image['band'].values)}",
     }
     if "time" in image.dims:
@@ -137,75 +185,54 @@ def _inputs(image: xr.DataArray, small: Any) -> Iterator[Part]:
         facts["Dates"] = f"{image.sizes['time']}, from {first} to {last}"
     if applied := image.attrs.get("applied"):
         facts["On reading"] = "; ".join(applied)
-    yield Part(facts=facts)
-    yield _drawn(map_plots.composite, small, "The image. Grey is no data.")
+    return facts
 
 
-def _maps(small: xr.Dataset) -> Iterator[Part]:
+def _maps(small: xr.Dataset, date: str) -> Iterator[Part]:
     if "fraction" in small:
-        shown = small.isel(cover=slice(_MOST_PANELS))
         if small.sizes["cover"] > 1:
-            yield _drawn(map_plots.fractions_rgb, small, "Each cover's colour, mixed by its share.")
-        yield _in_panels(map_plots.fractions, shown, "The share of each cover in each pixel.")
+            caption = f"Each cover's colour, mixed by its share{date}. Light grey is no data."
+            yield pictures.blend(small["fraction"], caption)
+        yield pictures.shares(small["fraction"], f"The share of the cover in each pixel{date}.")
     if "label" in small:
-        yield _drawn(map_plots.classes, small, "The class of each pixel.")
+        yield pictures.classes(small["label"], f"The class of each pixel{date}.")
     if "quantity" in small:
-        yield _in_panels(map_plots.layer, small, "The predicted quantities.", "quantity")
-    if "lower" in small:
-        yield _in_panels(map_plots.interval, small, "Darker pixels are less certain.")
-    if "agreement" in small:
-        yield _drawn(map_plots.agreement, small, "Errors are likelier where the learners differ.")
-    if "rmse" in small:
-        yield _in_panels(map_plots.layer, small, "How badly the library fits each pixel.", "rmse")
+        for target in small["quantity"][: pictures.MOST_PANELS]:
+            yield pictures.shaded(target, f"The predicted {target['target'].item()}{date}.")
     for name, layer in small.items():
-        few_panels = layer[..., 0, 0].size <= _MOST_PANELS
-        if name not in _DRAWN_APART and layer.dtype.kind == "f" and few_panels:
-            yield _in_panels(map_plots.layer, small, layer.attrs.get("long_name", name), name)
+        if name not in _DRAWN_APART and layer.dtype.kind == "f" and layer.ndim <= 3:
+            yield pictures.shaded(layer, f"The {meaning(layer)}{date}.")
 
 
-def _accuracy(accuracy: Accuracy) -> Iterator[Part]:
-    yield Part.of_table(accuracy.main_metrics, " ".join([f"{accuracy.title}.", *accuracy.notes]))
-    if accuracy.optimism is not None:
-        caption = "Random folds put neighbours on both sides, and so flatter the model."
-        yield Part.of_table(accuracy.optimism, caption)
-    if accuracy.of_labels:
-        yield _drawn(accuracy_plots.error_matrix, accuracy, "The error matrix, in samples.")
-    elif len(accuracy.metrics) <= _MOST_PANELS:
-        caption = "Predictions for samples that the model had not seen, with the line of equality."
-        yield _in_panels(accuracy_plots.observed_predicted, accuracy, caption)
+def _doubts(small: xr.Dataset, outside: float | None) -> Iterator[Part]:
+    if outside is not None:
+        caption = (
+            f"Of all mapped pixels, {percent(outside)} are farther from every training sample "
+            "than validation tested. The stated accuracy does not hold for them."
+        )
+        yield pictures.classes(small["applicable"], caption)
+    if "lower" in small:
+        widths, caption = small["upper"] - small["lower"], "The width of each pixel's interval"
+        spell = "{:.0%}".format if "fraction" in small else "{:.3g}".format
+        caption = f"{caption}. Darker pixels are less certain."
+        yield pictures.shaded(widths, caption, Shading.of_widths(widths), spell)
+    if "agreement" in small:
+        yield pictures.classes(small["agreement"], "Errors are likelier where the learners differ.")
+    if "rmse" in small:
+        yield pictures.shaded(small["rmse"], "How badly the library fits each pixel (RMS error).")
+
+
+def _accuracy(accuracy: Accuracy | None) -> Iterator[Part]:
+    if accuracy is None:
+        return
+    yield from _tabled(accuracy_tables(accuracy))
+    if not accuracy.of_labels:
+        yield pictures.predictions(accuracy)
     if "fold" in accuracy.predictions and "x" in accuracy.predictions.coords:
-        caption = "Each fold is predicted by a model that was trained on the others."
-        yield _drawn(_folds_without_coordinates, accuracy, caption)
+        yield pictures.folds(accuracy)
 
 
-def _folds_without_coordinates(accuracy: Accuracy, ax: Axes) -> None:
-    """Show how the folds lie, but not where: a report is passed on, and plots may be secret."""
-    accuracy_plots.folds(accuracy, ax=ax).set(xticks=[], yticks=[], xlabel="", ylabel="")
-
-
-def _applicability(applicable: xr.DataArray | None) -> list[Part]:
-    if applicable is None:
-        return []
-    outside, inside = (int((applicable == code).sum()) for code in (0, 1))
-    caption = (
-        f"{outside / max(outside + inside, 1):.1%} of the pixels shown are farther from every "
-        "training sample than validation tested. The accuracy above does not hold for them."
-    )
-    return [_drawn(map_plots.applicability, applicable, caption)]
-
-
-def _area_caption(areas: pd.DataFrame) -> str:
-    if "lower" in areas and areas["lower"].notna().any():
-        return "Square kilometres, corrected by a probability sample, with 95% intervals."
-    return (
-        "Square kilometres of ground, as mapped. They carry the map's bias; "
-        "an interval needs a probability sample."
-    )
-
-
-def _methods(
-    model: Model | None, accuracy: Accuracy | None, settings: Mapping[str, Any]
-) -> list[Part]:
+def _methods(model: Model | None, accuracy: Accuracy | None) -> str:
     said = []
     if model is not None:
         said.append(
@@ -218,11 +245,7 @@ def _methods(
             f"{accuracy.folds} folds, and the figures pool the held-out predictions."
         )
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES)
-    said.append(f"The run used Python {platform.python_version()}, {versions}.")
-    given = {name: _setting_text(value) for name, value in settings.items() if value is not None}
-    if not given:
-        return [Part(" ".join(said))]
-    return [Part(" ".join([*said, "These settings repeat it:"])), Part(facts=given)]
+    return " ".join([*said, f"The run used Python {platform.python_version()}, {versions}."])
 
 
 def _setting_text(value: Any) -> str:
@@ -232,4 +255,4 @@ def _setting_text(value: Any) -> str:
         return ", ".join(_setting_text(item) for item in value)
     if hasattr(value, "attrs") or hasattr(value, "wkt"):  # never the coordinates of reference
         return str(getattr(value, "attrs", {}).get("source", "in memory"))
-    return describe_source(value) if hasattr(value, "extra_fields") else str(value)
+    return describe_source(value) if hasattr(value, "extra_fields") else shown(str(value))

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -24,8 +23,8 @@ from fracdask.view import canvas
 from fracdask.view.canvas import BLUE, GREY, ORANGE, text
 from fracdask.view.map_plots import classes
 from fracdask.view.preview import preview
-
-_MOST_PANELS = 6
+from fracdask.view.shading import SHARES, Shading, clear_steps, highest_threshold, some_years
+from fracdask.view.units import AreaUnit
 
 
 def _at(series: xr.DataArray, x: float, y: float, band: str | int) -> xr.DataArray:
@@ -114,13 +113,15 @@ def area_by_year(
     yearly = len(set(dates.year)) == dates.nunique()
     table = areas.assign(time=dates.year if yearly else dates).sort_values("time", kind="stable")
     ax, colours = canvas.axes(ax, (7.5, 4)), class_colours(known)
+    unit, sizes = AreaUnit.of(areas), ["km2", "lower", "upper", "uncorrected_km2"]
+    table = table.assign(**(table.filter(sizes) * unit.per_km2))
     keys = [key for key in ("cover", "zone") if key in areas.columns]
     for key, part in table[table["cover"].isin(chosen)].groupby(keys, sort=False):
         name = text(", ".join(map(str, key)), 26)
         colour = None if "zone" in keys else colours[key[0]]
         (line,) = ax.plot(part["time"], part["km2"], "o-", ms=4, c=colour, label=name)
         if "lower" in part and part["lower"].notna().any():
-            line.set_label(f"{name}, corrected (95%)")
+            line.set_label(f"{name}, corrected")
             style: dict[str, Any] = {"color": line.get_color(), "alpha": 0.2, "lw": 0}
             ax.fill_between(part["time"], part["lower"], part["upper"], **style)
             if "uncorrected_km2" in part:
@@ -129,7 +130,7 @@ def area_by_year(
     if yearly:
         ax.set_xlim(dates.year.min() - 0.6, dates.year.max() + 0.6)
         ax.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
-    ax.set(ylabel="area (km²)", ylim=(0, None))
+    ax.set(ylabel=f"area ({unit.name})", ylim=(0, None))
     canvas.add_legend(ax)
     return ax
 
@@ -152,12 +153,10 @@ def thresholds(map: xr.Dataset, *, time: When | None = None, ax: Axes | None = N
     if answer_of(map) != "fraction":
         raise InputError("This plot needs the store thresholds.zarr of fd.map_series.")
     small = preview(map.assign_coords(Grid.of(map).coords())["fraction"], time=time)
-    names, ax = small["cover"].values.tolist(), canvas.axes(ax)
-    highest = (np.arange(1, len(names) + 1)[:, None, None] * small.values.round()).max(axis=0)
-    colours = ["white", *colormaps["YlOrRd"](np.linspace(0.25, 0.95, len(names)))]
-    style = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(names) + 0.5}
+    (highest, colours), ax = highest_threshold(small), canvas.axes(ax)
+    style = {"cmap": ListedColormap([*colours.values()]), "vmin": -0.5, "vmax": len(colours) - 0.5}
     canvas.show_raster(ax, small, highest, **style)
-    canvas.add_legend(ax, dict(zip(["none", *names], colours, strict=True)))
+    canvas.add_legend(ax, colours)
     if "time" in small.coords:
         ax.set_title(str(small["time"].values)[:4], fontsize="medium")
     return ax
@@ -186,9 +185,7 @@ def yearly_maps(
     -------
     numpy.ndarray of matplotlib.axes.Axes
     """
-    layers, known = Layers.of(map), dates_of(map).year.unique().sort_values()
-    if years is None:
-        years = known[np.unique(np.linspace(0, len(known) - 1, _MOST_PANELS).round().astype(int))]
+    layers, years = Layers.of(map), some_years(map) if years is None else years
     axes = canvas.panels(
         ax, len(years), canvas.map_size(Grid.of(map), 2.9 if len(years) > 1 else 5)
     )
@@ -201,9 +198,9 @@ def yearly_maps(
         require_choice(layers.dim, cover := cover or layers.labels[0], layers.labels)
         layer = layers.series.isel(band=layers.labels.index(cover))
         smalls = [preview(layer, 500, time=year) for year in years]
-        low, high = (0, 1) if layers.answer == "fraction" else np.nanpercentile(smalls, (2, 98))
+        shading = SHARES if layers.answer == "fraction" else Shading.of(np.array(smalls))
         for panel, small in zip(axes, smalls, strict=True):
-            drawn = canvas.show_raster(panel, small, cmap="viridis", vmin=low, vmax=high)
+            drawn = canvas.show_raster(panel, small, **shading._asdict())
         axes[0].figure.colorbar(drawn, ax=list(axes), label=text(cover), shrink=0.7, aspect=25)
     for panel, year in zip(axes, years, strict=True):
         panel.set_title(str(year), fontsize="medium")
@@ -227,14 +224,8 @@ def breaks(steps: xr.Dataset, *, ax: canvas.Panels = None) -> np.ndarray:
     """
     if not {"size", "year", "significant"} <= set(getattr(steps, "data_vars", ())):
         raise InputError("This plot needs the result of fd.breaks.")
-    first = {dim: 0 for dim in steps["size"].dims if dim not in ("y", "x")}
-    stride = -(-max(Grid.of(steps).shape) // 500)  # dates must not be averaged
-    thinned = steps.isel(first | dict.fromkeys("yx", slice(None, None, stride)))
-    size, year, significant = compute(*(thinned[name] for name in ("size", "year", "significant")))
-    most = float(np.nan_to_num(abs(size).quantile(0.995))) or 1
-    axes = canvas.panels(ax, 2, canvas.map_size(Grid.of(steps), 4))
-    year = year.where((significant == 1) | (abs(size) >= most / 2))
-    names = text(", ".join(str(size[dim].item()) for dim in first), 30)
+    size, year, most, name = clear_steps(steps)
+    axes, names = canvas.panels(ax, 2, canvas.map_size(Grid.of(steps), 4)), text(name, 30)
     for panel, layer, label, style in (
         (axes[0], size, f"step of {names}", {"cmap": "PuOr_r", "vmin": -most, "vmax": most}),
         (axes[1], year, f"its year, if significant or over {most / 2:.2g}", {"cmap": "viridis"}),

@@ -27,7 +27,6 @@ from fracdask.workflows.pipeline import (
     Job,
     JobOptions,
     opened,
-    reference_settings,
     run_job,
 )
 from fracdask.workflows.simulation import simulate_city, write_city
@@ -129,7 +128,7 @@ class _FractionJob(Job):
         options: JobOptions,
     ) -> None:
         super().__init__(opened(source, options.reading), options)
-        self.source, self.reference, self.referencing = source, reference, referencing
+        self.reference, self.referencing = reference, referencing
         self.of_scenes = features_of_scenes(self.image, reference, referencing)
 
     def outputs(self) -> list[str]:
@@ -146,9 +145,6 @@ class _FractionJob(Job):
                 "'train' and 'predict'."
             )
         return samples
-
-    def settings(self) -> dict[str, Any]:
-        return {"image": self.source, **reference_settings(self.reference, self.referencing)}
 
 
 class _LabelJob(_FractionJob):

@@ -146,7 +146,3 @@ class _UnmixingJob(Job):
             return super().measure(mapped, samples)
         notify("The areas are of the raw solution made into shares, as normalize=True makes them.")
         return area(mapped, normalize=True, **self.options.zoning)
-
-    def settings(self) -> dict[str, Any]:
-        inputs = {"image": self.image, "library": self.library}
-        return {**inputs, "method": self.method, **self.unmixing}

@@ -31,13 +31,16 @@ from fracdask.objects.outlines import object_polygons
 from fracdask.objects.painting import paint
 from fracdask.objects.segment_ids import single_date
 from fracdask.objects.segmentation import segmentation_settings
-from fracdask.options import among, with_options_of, without_none
+from fracdask.options import among, with_options_of
 from fracdask.raster.stacking import require_shared_ground
 from fracdask.reference.sampling import reference_samples
 from fracdask.reference.sources import Reference, ReferenceOptions
 from fracdask.unmixing.spectral_resampling import resample_spectra
 from fracdask.view import object_plots
-from fracdask.view.canvas import on_axes
+from fracdask.view.canvas import chart
+from fracdask.view.page import Part
+from fracdask.view.report import Report
+from fracdask.view.tables import Table
 from fracdask.workflows.job_files import recorded
 from fracdask.workflows.outcome import Outcome
 from fracdask.workflows.pipeline import (
@@ -45,7 +48,6 @@ from fracdask.workflows.pipeline import (
     Job,
     JobOptions,
     opened,
-    reference_settings,
     run_job,
 )
 from fracdask.workflows.segments import segment_at_best_scale
@@ -188,31 +190,37 @@ class _ObjectJob(Job):
         write(self.comparison.pairs, out / "mcnemar.csv")
         return outcome
 
-    def settings(self) -> dict[str, Any]:
-        inputs = {"image": self.image, "height": self.height}
-        inputs |= reference_settings(self.reference, self.referencing)
-        return inputs | {"segmentation": self.segmentation | segmentation_settings(self.segments)}
+    def choices(self) -> dict[str, str]:
+        settings = segmentation_settings(self.segments)
+        return {"Segments": ", ".join(f"{name} {value}" for name, value in settings.items())}
 
-    def report_parts(self, outcome: Outcome, mapped: xr.Dataset, out: Path) -> dict[str, Any]:
-        figures = {"Segments": on_axes(object_plots.segments, (7.6, 7), self.segments, self.image)}
+    def extend_report(self, report: Report, outcome: Outcome, out: Path) -> Report:
+        segments = [Part.of_figure(chart(object_plots.segments, 3.9, self.segments, self.image))]
         if self.choice is not None:
-            figures["The choice of scale"] = on_axes(object_plots.scales, (7.6, 4), self.choice)
-        figures["Experiments"] = on_axes(object_plots.experiments, (7.6, 4.6), self.comparison)
+            segments.append(
+                Part.of_figure(chart(object_plots.scales, 2.8, self.choice), "The choice of scale.")
+            )
         pairs = self.comparison.pairs
-        number = pairs["second"].map({name: i for i, name in enumerate(self.comparison.results, 1)})
-        z = pairs.set_index(["first", number.rename(None)])["z"].unstack().rename_axis("experiment")
-        tables = {
-            "Experiments": outcome.experiments,
-            "McNemar's z (above 1.96, the row is the better)": z.round(1),
-            "The vote's errors by agreement": outcome.agreement,
-        }
+        z = pairs.assign(second="Against " + pairs["second"].str.partition(".")[0]).pivot_table(
+            "z", "first", "second", sort=False
+        )
+        caption = (
+            "McNemar's z of each experiment against the later ones. Above 1.96, it is the better."
+        )
+        experiments = [
+            Part.of_figure(chart(object_plots.experiments, 4.2, self.comparison)),
+            *(Part(table=table) for table in outcome.experiment_tables()),
+            Part(table=Table.of(z.round(1).rename_axis("Experiment"), caption)),
+        ]
         counts = self.objects.sizes["sample"], self.samples.sizes["sample"]
-        return {
-            "summary": "{:,} objects, {:,} with a label.".format(*counts),
-            "model": None,  # it takes objects, not the pixels of the image
-            "figures": figures,
-            "tables": without_none(tables),
-        }
+        return replace(
+            report,
+            summary="The image was cut into {:,} objects, of which {:,} have a label.".format(
+                *counts
+            ),
+            after_maps={"Segments": segments},
+            after_tables={"Experiments": experiments},
+        )
 
 
 def study_features(

@@ -1,6 +1,7 @@
 """What every whole job returns."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,9 @@ from fracdask.accuracy.result import Accuracy
 from fracdask.display import Displayed, Parts, records
 from fracdask.models.predictors import AGREEMENT
 from fracdask.objects.scales import ScaleChoice
+from fracdask.options import without_none
+from fracdask.view.findings import Findings
+from fracdask.view.tables import Table, scores
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +45,8 @@ class Outcome(Displayed):
         For objects: all experiments, with McNemar's tests in ``.pairs``.
     choice : ScaleChoice or None
         For objects: how the scale was chosen, unless it was given.
+    not_applicable : float or None
+        The share of the mapped pixels that are unlike the model's training.
     """
 
     folder: Path
@@ -54,6 +60,14 @@ class Outcome(Displayed):
     choice: ScaleChoice | None = None
     change: pd.DataFrame | None = None
     gains: pd.DataFrame | None = None
+    not_applicable: float | None = None
+
+    @property
+    def findings(self) -> Findings:
+        """The figures in sentences and worded tables, as they are printed."""
+        figures = self.areas, self.change, self.trends, self.accuracy, self.not_applicable
+        unchecked = "With no reference to check the map against, its error is unknown."
+        return Findings(*figures, self.caveat or (unchecked if self.accuracy is None else ""))
 
     @property
     def gains_by_year(self) -> pd.DataFrame | None:
@@ -86,9 +100,10 @@ class Outcome(Displayed):
 
     def figures(self) -> dict[str, Any]:
         """Return the content of ``accuracy.json``."""
+        figures: dict[str, Any] = without_none({"not_applicable": self.not_applicable})
         if self.accuracy is None:
-            return {}
-        figures = self.accuracy.to_dict() | ({"caveat": self.caveat} if self.caveat else {})
+            return figures
+        figures |= self.accuracy.to_dict() | ({"caveat": self.caveat} if self.caveat else {})
         if self.features is not None:
             figures["by_year"] = records(self.accuracy.by("year").reset_index())
             figures["features"] = self.features.to_dict()["results"]
@@ -110,25 +125,12 @@ class Outcome(Displayed):
         }
         return self.figures() | tables | {"caveat": self.caveat or None, "folder": str(self.folder)}
 
+    def experiment_tables(self) -> Iterator[Table]:
+        """Word the `experiments` and the `agreement`, where the job has them."""
+        if self.accuracy is not None and (experiments := self.experiments) is not None:
+            yield scores(experiments, self.accuracy, "Each experiment, on the same folds.")
+        if self.accuracy is not None and (agreement := self.agreement) is not None:
+            yield scores(agreement, self.accuracy, "The vote's errors, by how its learners agree.")
+
     def _parts(self) -> Parts:
-        corrected = self.areas is not None and "lower" in self.areas
-        adjusted = self.gains is not None and self.gains["pixels"].any()
-        tables = {
-            "Experiments": self.experiments,
-            "The vote's errors": self.agreement,
-            "Feature sets": self.features and self.features.table,
-            "Gains and offsets": self.gains_by_year if adjusted else None,
-            "Trends, km² a year": _indexed(self.trends),
-            "Change from the first year to the last": _indexed(self.change),
-            "Areas" if corrected else "Areas as mapped": _indexed(self.areas)
-            if self.trends is None
-            else None,
-        }
-        shown = (part for pair in tables.items() if pair[1] is not None for part in pair)
-        return [self.accuracy, self.caveat or None, *shown, f"See {self.folder / 'report.html'}"]
-
-
-def _indexed(table: pd.DataFrame | None) -> pd.DataFrame | None:
-    if table is None or table.empty:
-        return None
-    return table.set_index([key for key in ("zone", "time", "cover", "from", "to") if key in table])
+        return [self.findings, *self.experiment_tables(), f"See {self.folder / 'report.html'}"]

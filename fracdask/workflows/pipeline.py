@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -30,10 +30,10 @@ from fracdask.models.prediction import predict
 from fracdask.models.pure_pixels import CAVEAT
 from fracdask.models.training import train
 from fracdask.options import listed, require_options
-from fracdask.reference.sources import Reference
 from fracdask.scoring.folds import KINDS
-from fracdask.view.report import report
-from fracdask.workflows.job_files import JOB_FILE, running_job_file
+from fracdask.view.page import Part
+from fracdask.view.report import Report, not_applicable
+from fracdask.workflows.job_files import JOB_FILE, JobFile, running_job_file
 from fracdask.workflows.outcome import Outcome
 
 ImageSource: TypeAlias = PathLike | Sequence[PathLike] | Raster
@@ -135,13 +135,13 @@ class Job:
         """Write the job's further outputs, and add its further figures."""
         return outcome
 
-    def settings(self) -> dict[str, Any]:
-        """Name the job's own inputs and options, for the report."""
+    def choices(self) -> dict[str, str]:
+        """Name what the job settled from the data, for the report."""
         return {}
 
-    def report_parts(self, outcome: Outcome, mapped: xr.Dataset, out: Path) -> dict[str, Any]:
-        """Return the keywords of `report` that differ from the usual ones."""
-        return {}
+    def extend_report(self, report: Report, outcome: Outcome, out: Path) -> Report:
+        """Add the job's own figures and tables."""
+        return report
 
 
 def run_job(make_job: Callable[[], Job], folder: PathLike) -> Outcome:
@@ -157,6 +157,7 @@ def run_job(make_job: Callable[[], Job], folder: PathLike) -> Outcome:
             mapped = stored(job.predict(model, out), out / job.store, **(options.writing or {}))
             caveat = CAVEAT if model is not None and model.on_mixtures else ""
             outcome = Outcome(Path(folder), accuracy, job.measure(mapped, samples), caveat)
+            outcome = replace(outcome, not_applicable=not_applicable(mapped))
             outcome = job.extend(outcome, mapped, samples, out)
             if model is not None:
                 model.save(out / "model.npz")
@@ -165,34 +166,24 @@ def run_job(make_job: Callable[[], Job], folder: PathLike) -> Outcome:
             figures = {**outcome.figures(), "job": job.command, "outputs": sorted(outputs)}
             (out / _FIGURES).write_text(json.dumps(figures, indent=2))
             (out / JOB_FILE).write_text(job_file.text, encoding="utf-8")
-            parts = {
-                "title": options.title or job.title,
-                "summary": caveat,
-                "image": job.image,
-                "map": mapped,
-                "model": model,
-                "accuracy": accuracy,
-                "areas": None if outcome.areas is None or outcome.areas.empty else outcome.areas,
-                "settings": {**job.settings(), **_shared_settings(options, model)},
-                "notes": [note for note in notes if note != caveat],
-            }
-            report(out / "report.html", **parts | job.report_parts(outcome, mapped, out))
+            said = [note for note in notes if note != caveat]
+            report = Report(
+                options.title or job.title, outcome.findings, job.image, mapped, model, notes=said
+            )
+            report = job.extend_report(report, outcome, out)
+            report.write(out / "report.html", _how_to_repeat(job, job_file))
     return outcome
 
 
-def _shared_settings(options: JobOptions, model: Model | None) -> dict[str, Any]:
-    settings = dict(options.reading or {})
-    if model is not None:
-        settings |= {"learner": model.learner, "folds": options.folds, "k": options.k}
-        settings |= {**(options.learning or {}), "seed": options.seed}
-    layers = {name: value for name, value in options.outputs.items() if value not in ("auto", ())}
-    return settings | layers | options.zoning
-
-
-def reference_settings(reference: Reference, referencing: Mapping[str, Any]) -> dict[str, Any]:
-    """Name a job's reference and the options that it was read with, for the report."""
-    named = {f"reference {name}": value for name, value in referencing.items()}
-    return {"reference": reference, **named}
+def _how_to_repeat(job: Job, job_file: JobFile) -> Iterator[Part]:
+    if choices := job.choices():
+        yield Part(facts=choices)
+    if command := job_file.command:
+        yield Part("This command does the same job:", code=command)
+    caption = (
+        f"These settings are in {JOB_FILE}, and 'fracdask run {JOB_FILE} -o again' repeats them:"
+    )
+    yield Part(caption, code=job_file.text)
 
 
 def _outdated(command: str, outputs: Sequence[str], folder: Path) -> list[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,15 +15,19 @@ from fracdask.errors import InputError, require_choice
 from fracdask.io.stores.store_reader import open_store
 from fracdask.io.writing import stored, write
 from fracdask.models.model import Model
-from fracdask.options import without_none
 from fracdask.series.breaks import breaks
 from fracdask.series.change import change
 from fracdask.series.monotone import never_shrink
 from fracdask.series.normalization import normalized
 from fracdask.series.trends import trend
 from fracdask.series.years import YearStart
-from fracdask.view import map_plots, series_plots
-from fracdask.view.canvas import on_axes, on_panels
+from fracdask.view import pictures, series_plots
+from fracdask.view.canvas import chart
+from fracdask.view.findings import THRESHOLD
+from fracdask.view.page import Part
+from fracdask.view.preview import preview
+from fracdask.view.report import Report
+from fracdask.view.tables import Table
 from fracdask.workflows.outcome import Outcome
 from fracdask.workflows.pipeline import STORES, Job, JobOptions
 from fracdask.workflows.yearly_features import Derivation
@@ -32,9 +35,8 @@ from fracdask.workflows.yearly_features import Derivation
 
 @dataclass(frozen=True)
 class Study:
-    """The options that every series job has, and its ``inputs`` as the report names them."""
+    """The options that every series job has."""
 
-    inputs: dict[str, Any]
     cover: str | None
     never_shrink: bool
     normalization: bool
@@ -138,36 +140,36 @@ class SeriesJob(Job):
         """Add what rests on reference."""
         return outcome
 
-    def settings(self) -> dict[str, Any]:
+    def choices(self) -> dict[str, str]:
         smoother = self.derivation.smoothing.get("method", "whittaker")
         return {
-            **self.study.inputs,
-            "smoothing": "none" if self.yearly.smoothed is None else smoother,
-            "features": next(iter(self.yearly.sets)),
-            **self.derivation.recipe,
-            "years begin": f"{dates_of(self.image)[0]:%d %B}",
+            "Smoothing": "none" if self.yearly.smoothed is None else smoother,
+            "Features": next(iter(self.yearly.sets)),
+            "Years begin": f"{dates_of(self.image)[0]:%d %B}",
         }
 
-    def report_parts(self, outcome: Outcome, mapped: xr.Dataset, out: Path) -> dict[str, Any]:
-        figures = {"Maps by year": on_panels(series_plots.yearly_maps, mapped, self.cover)}
-        if outcome.areas is not None:
-            figures["Area by year"] = on_axes(series_plots.area_by_year, (8.5, 4), outcome.areas)
+    def extend_report(self, report: Report, outcome: Outcome, out: Path) -> Report:
+        years = [pictures.by_year(report.map, self.cover)]
+        if outcome.areas is not None and "zone" not in outcome.areas:
+            covers = outcome.areas[~outcome.areas["cover"].str.endswith(THRESHOLD)]
+            band = ", with its 95% interval" if "lower" in covers else ", as mapped"
+            drawn = chart(series_plots.area_by_year, 2.6, covers)
+            years.append(Part.of_figure(drawn, f"The area of each cover{band}."))
         if "trend.zarr" in self.outputs():
-            figures["Theil–Sen trend as mapped, a year"] = on_panels(
-                map_plots.layer, self._of_cover(out / "trend.zarr"), "slope"
-            )
+            slopes = preview(self._of_cover(out / "trend.zarr")["slope"], pictures.SIDE, whole=True)
+            caption = "The change in a year of each pixel, as mapped (Theil–Sen)."
+            years.append(pictures.shaded(slopes, caption, spell=self._spell))
         if "breaks.zarr" in self.outputs():
-            figures["The largest lasting step"] = on_panels(
-                series_plots.breaks, self._of_cover(out / "breaks.zarr")
-            )
-        tables = {
-            "Trends of area, km² a year": outcome.trends,
-            "Change of area from the first year to the last, km²": outcome.change,
-            "Gains and offsets that make the years comparable": outcome.gains_by_year,
-        }
-        # The yearly maps show the answer, which is drawn again only beside layers that qualify it.
-        qualified = mapped if len(mapped.data_vars) > 1 else None
-        return {"map": qualified, "figures": figures, "tables": without_none(tables)}
+            years.extend(pictures.steps(self._of_cover(out / "breaks.zarr"), self._spell))
+        after_tables = {}
+        if (gains := outcome.gains_by_year) is not None:
+            caption = "Each year's values were multiplied and shifted so, to match the others."
+            gains = gains.rename_axis(["Year", "Basis", "Stable pixels"])
+            after_tables["Comparable years"] = [Part(table=Table.of(gains, caption))]
+        return replace(report, after_maps={"Through the years": years}, after_tables=after_tables)
+
+    def _spell(self, change: float) -> str:
+        return f"{100 * change:+.2g} points" if self.answer == "fraction" else f"{change:+.3g}"
 
     def _of_cover(self, store: Path) -> xr.Dataset:
         layers = open_store(store)

@@ -23,7 +23,6 @@ from fracdask.workflows.pipeline import (
     Job,
     JobOptions,
     opened,
-    reference_settings,
     run_job,
 )
 from fracdask.workflows.yearly_features import Derivation
@@ -146,10 +145,7 @@ def map_series(
         extras = {name: opened(source) for name, source in (extra or {}).items()}
         smoother = dict(smoothing or {}) | ({} if method == "whittaker" else {"method": method})
         derivation = Derivation(features, recipe or {}, smoother, start, index, extras, water)
-        taught = (
-            {"library": library} if unreferenced else reference_settings(reference, referencing)
-        )
-        study = Study({"series": series, **taught}, cover, never_shrink, normalization)
+        study = Study(cover, never_shrink, normalization)
         if library is not None:
             spectra_reading = {**_of_library(referencing, design), **(library_reading or {})}
             spectra = chosen_spectra(library, spectra_reading, None)

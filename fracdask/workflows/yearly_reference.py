@@ -36,8 +36,12 @@ from fracdask.raster.hardening import harden
 from fracdask.reference.sampling import holds_always, reference_samples, sample
 from fracdask.reference.sources import Reference
 from fracdask.series.trends import trend
-from fracdask.view import series_plots
-from fracdask.view.canvas import on_axes
+from fracdask.view import pictures, series_plots
+from fracdask.view.canvas import chart
+from fracdask.view.findings import THRESHOLD
+from fracdask.view.page import Part
+from fracdask.view.report import Report
+from fracdask.view.tables import comparison_table, scores
 from fracdask.workflows.outcome import Outcome
 from fracdask.workflows.yearly_job import SeriesJob
 
@@ -150,13 +154,14 @@ class ReferenceJob(SeriesJob):
             trends = pd.concat([outcome.trends, trend(areas)], ignore_index=True)
             outcome = replace(outcome, trends=trends)
         areas = pd.concat([outcome.areas, areas], ignore_index=True)
+        areas.attrs["level"] = 0.95
         return replace(outcome, classifiers=classifiers, areas=areas)
 
     def _classify(self, samples: xr.Dataset) -> tuple[dict[str, Comparison], xr.Dataset]:
         """Map, as 0 or 1, where classifiers find at least each threshold of the cover."""
         image, results, layers = self.image, {}, {}
         for threshold in self.thresholds:
-            name = f"{self.cover} {threshold * 100:g}% or more"
+            name = f"{self.cover} {threshold * 100:g}{THRESHOLD}"
             labelled = harden(samples, threshold=threshold, cover=self.cover)
             if np.unique(labelled["label"]).size < 2:
                 notify(f"All samples lie on one side of '{name}', so it has no classifier.")
@@ -171,28 +176,33 @@ class ReferenceJob(SeriesJob):
         layer = fraction_layer(list(layers), long_name="classed as reaching the threshold")
         return results, make_map(Grid.of(image), [layer], [data], image["time"].variable)
 
-    def report_parts(self, outcome: Outcome, mapped: xr.Dataset, out: Path) -> dict[str, Any]:
+    def extend_report(self, report: Report, outcome: Outcome, out: Path) -> Report:
         assert outcome.accuracy is not None
-        parts = super().report_parts(outcome, mapped, out)
-        figures, tables = parts["figures"], parts["tables"]
-        tables["Accuracy by year"] = outcome.accuracy.by("year")
-        tables["Feature sets compared"] = self.features.table
-        if outcome.classifiers:
-            above = open_store(out / "thresholds.zarr")
-            figures["Classifiers at each threshold"] = on_axes(
-                series_plots.thresholds, (7.5, 5), above
-            )
-            each = {name: result.table for name, result in outcome.classifiers.items()}
-            tables["Accuracy of the classifiers"] = pd.concat(
-                each, names=["classifier", "features"]
-            )
-        x, y = (float(outcome.accuracy.predictions[axis][0]) for axis in "xy")
+        report, accuracy = super().extend_report(report, outcome, out), outcome.accuracy
+        tables = [scores(accuracy.by("year"), accuracy, "The accuracy in each year.")]
+        if len(self.features.results) > 1:
+            caption = "Each set of features, on the same folds. The first made the maps."
+            tables.append(comparison_table(self.features, caption))
+        x, y = (float(accuracy.predictions[axis][0]) for axis in "xy")
         series = self.derivation.indexed(self.series)
-        figures["The series at one sample"] = on_axes(
-            series_plots.pixel_series, (10, 3.2), series, x, y, self.yearly.smoothed
-        )
-        figures["The series at one sample"].axes[0].set_title("")  # it would give the location
-        return parts
+        drawn = chart(series_plots.pixel_series, 2.4, series, x, y, self.yearly.smoothed)
+        drawn.axes[0].set_title("")  # it would give the location
+        sections = {
+            "Accuracy": [Part(table=table) for table in tables],
+            "The series at one sample": [Part.of_figure(drawn)],
+        }
+        if outcome.classifiers:
+            first = {
+                name: next(iter(c.results.values())) for name, c in outcome.classifiers.items()
+            }
+            caption = (
+                "The highest threshold that classifiers find each pixel to reach in the last year."
+            )
+            sections["Classifiers at each threshold"] = [
+                pictures.thresholds(open_store(out / "thresholds.zarr"), caption),
+                Part(table=comparison_table(Comparison(first), "The accuracy of each classifier.")),
+            ]
+        return replace(report, after_tables={**sections, **report.after_tables})
 
 
 def _even(samples: xr.Dataset) -> bool:
