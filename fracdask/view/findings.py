@@ -64,7 +64,7 @@ class Findings(Displayed):
             if missing > 0:
                 yield f"Another {unit.text(missing)} have no data, and count in no area."
         if self.accuracy is not None:
-            yield from self.accuracy.notes
+            yield from filter(_is_of_covers, self.accuracy.notes)
 
     def area_tables(self) -> Iterator[Table]:
         """Yield the tables of change, trends and areas."""
@@ -210,6 +210,12 @@ def _errors(accuracy: Accuracy | None) -> Iterator[str]:
         yield f"{samples}, a pixel's share of a cover is off by {error} on average{spread}."
     if accuracy.folds in ("random", "leaky"):
         yield "That is optimistic, since neighbours of those samples trained the model."
+    yield from itertools.filterfalse(_is_of_covers, accuracy.notes)
+
+
+def _is_of_covers(note: str) -> bool:
+    """Tell a note on covers with no skill or no samples from one on the accuracy as a whole."""
+    return note.startswith("No ")
 
 
 def _bases(areas: pd.DataFrame | None, change: pd.DataFrame | None) -> Iterator[str]:

@@ -70,16 +70,6 @@ class Outcome(Displayed):
         return Findings(*figures, self.caveat or (unchecked if self.accuracy is None else ""))
 
     @property
-    def gains_by_year(self) -> pd.DataFrame | None:
-        """The `gains` with a row a year, as ``value × gain + offset``."""
-        if self.gains is None:
-            return None
-        terms = map("×{:.3f} {:+.3g}".format, self.gains["gain"], self.gains["offset"].round(4))
-        table = self.gains.assign(terms=list(terms)).rename(columns={"time": "year"})
-        table = table.pivot(index=["year", "basis", "pixels"], columns="band", values="terms")
-        return table[self.gains["band"].unique()].rename_axis(columns=None)
-
-    @property
     def experiments(self) -> pd.DataFrame | None:
         """Overall accuracy, kappa and its z, and McNemar's z of the last against each other."""
         if self.comparison is None:
@@ -125,6 +115,17 @@ class Outcome(Displayed):
         }
         return self.figures() | tables | {"caveat": self.caveat or None, "folder": str(self.folder)}
 
+    def gains_table(self) -> Table | None:
+        """Word the `gains`, with a row a year."""
+        if self.gains is None:
+            return None
+        terms = map("×{:.3f} {:+.3g}".format, self.gains["gain"], self.gains["offset"].round(4))
+        table = self.gains.assign(terms=list(terms))
+        table = table.pivot(index=["time", "basis", "pixels"], columns="band", values="terms")
+        table = table[self.gains["band"].unique()].reset_index().rename_axis(columns=None)
+        table = table.rename(columns={"time": "Year", "basis": "Basis", "pixels": "Stable pixels"})
+        return Table.of(table, "The gain and offset that bring each year's bands to the others'.")
+
     def experiment_tables(self) -> Iterator[Table]:
         """Word the `experiments` and the `agreement`, where the job has them."""
         if self.accuracy is not None and (experiments := self.experiments) is not None:
@@ -133,4 +134,12 @@ class Outcome(Displayed):
             yield scores(agreement, self.accuracy, "The vote's errors, by how its learners agree.")
 
     def _parts(self) -> Parts:
-        return [self.findings, *self.experiment_tables(), f"See {self.folder / 'report.html'}"]
+        gains = (
+            self.gains_table() if self.gains is not None and self.gains["pixels"].any() else None
+        )
+        return [
+            self.findings,
+            *self.experiment_tables(),
+            gains,
+            f"See {self.folder / 'report.html'}",
+        ]

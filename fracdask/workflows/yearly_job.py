@@ -27,7 +27,6 @@ from fracdask.view.findings import THRESHOLD
 from fracdask.view.page import Part
 from fracdask.view.preview import preview
 from fracdask.view.report import Report
-from fracdask.view.tables import Table
 from fracdask.workflows.outcome import Outcome
 from fracdask.workflows.pipeline import STORES, Job, JobOptions
 from fracdask.workflows.yearly_features import Derivation
@@ -162,10 +161,8 @@ class SeriesJob(Job):
         if "breaks.zarr" in self.outputs():
             years.extend(pictures.steps(self._of_cover(out / "breaks.zarr"), self._spell))
         after_tables = {}
-        if (gains := outcome.gains_by_year) is not None:
-            caption = "Each year's values were multiplied and shifted so, to match the others."
-            gains = gains.rename_axis(["Year", "Basis", "Stable pixels"])
-            after_tables["Comparable years"] = [Part(table=Table.of(gains, caption))]
+        if (gains := outcome.gains_table()) is not None:
+            after_tables["Comparable years"] = [Part(table=gains)]
         return replace(report, after_maps={"Through the years": years}, after_tables=after_tables)
 
     def _spell(self, change: float) -> str:
