@@ -36,7 +36,7 @@ class ImageOrigin:
     """What `open_image` was given.
 
     ``depth`` is the image's bands times its dates, and ``checksum`` tells its first file from
-    another of that name.
+    another of that name once it is in a store.
     """
 
     paths: list[str]
@@ -87,7 +87,7 @@ class ImageOrigin:
     def found(self, stores: list[Place]) -> list[str]:
         """Return the paths, or where the same files are now if they moved along with a store."""
         first = self.paths[0]
-        if _checksum(first) == self.checksum:
+        if self.checksum in (None, _checksum(first)):
             return self.paths
         folders = [store.path for store in stores if isinstance(store, Folder)]
         for near in (up for folder in folders for up in folder.absolute().parents[:_FOLDERS_UP]):

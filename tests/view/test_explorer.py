@@ -15,6 +15,7 @@ from PIL import Image
 
 import fracdask as fd
 from fracdask.cube.legend import Legend
+from fracdask.cube.provenance import Provenance
 from fracdask.errors import Notice
 from fracdask.view.explorer import viewport
 from tests.helpers import UTM, at_most_computes, cube, write_raster
@@ -133,7 +134,8 @@ def test_every_layer_of_a_job_can_be_shown(city):
     for name in names:
         explorer.layer.label = name
         assert picture(explorer).shape[:2] == ((500, 500) if name == "label" else (100, 100))
-        assert f"tree {tree:g}" in click(explorer, 0.005, -0.005)
+        assert re.search(rf"tree</th>\s*<td>{tree:g}<", click(explorer, 0.005, -0.005))
+        assert name not in ("lower", "upper") or ticks(explorer) == [0, 0.5, 1]
 
 
 def ticks(explorer):
@@ -158,6 +160,16 @@ def test_differences_and_percent_get_a_fitting_scale(arithmetic, scale):
     assert ticks(explorer) == scale
 
 
+def test_unconstrained_fractions_are_taken_for_neither():
+    shares = cube(np.array([[[-0.2, -0.1]], [[1.2, 1.1]]], "f4"), names=["roof", "tree"])
+    shares = Provenance(constraint="none").attach(shares.rename(band="cover").rename("fraction"))
+    explorer = fd.explore(shares)
+    look(explorer, 9)
+    explorer.part.label = "roof"
+    picture(explorer)
+    assert ticks(explorer) == [0, 0.5, 1]
+
+
 def test_covers_in_percent_blend_as_shares_do():
     shares = cube(np.array([[[0.25, 1]], [[0.75, 0]]], "f4"), names=["roof", "tree"])
     shares = shares.rename(band="cover").rename("fraction")
@@ -176,7 +188,8 @@ def test_a_year_lies_over_the_scene_nearest_its_middle():
 
 def test_a_store_is_shown_over_its_image_or_says_why_not(tmp_path):
     path = write_raster(tmp_path / "image.tif", np.random.default_rng(0).random((3, 4, 4), "f4"))
-    fd.write(fd.open_image(path).mean("band").rename("mean"), tmp_path / "map.zarr")
+    fd.write(lazy := fd.open_image(path).mean("band").rename("mean"), tmp_path / "map.zarr")
+    assert fd.explore(lazy).over.label == "image"
     assert fd.explore(fd.open_store(tmp_path / "map.zarr")).over.label == "image"
     (tmp_path / "image.tif").unlink()
     with pytest.warns(Notice, match="without its image.*image.tif"):

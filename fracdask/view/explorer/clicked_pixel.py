@@ -2,20 +2,24 @@
 
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from fracdask.cube.legend import Legend, class_colours
+from fracdask.display import Block
 from fracdask.engine.compute import compute
 from fracdask.view.canvas import text
 from fracdask.view.explorer.keys import figure
 from fracdask.view.explorer.layer_styles import Positions, Shown
 from fracdask.view.spectra_plots import spectra
+
+Picked = tuple[Positions, int | None]  # a layer's covers or bands, and its date
 
 _MOST_NAMES = 12
 
@@ -33,17 +37,24 @@ def read_pixel(layers: Sequence[Shown], x: float, y: float) -> dict[Shown, xr.Da
     }
 
 
-def pixel_text(layer: Shown, pixel: xr.DataArray, positions: Positions | None = None) -> str:
-    """Spell one date of a pixel: its class, or its values at ``positions`` or all."""
-    values, legend = np.atleast_1d(pixel.values), layer.legend
-    if np.isnan(values).all():
-        return "no data"
-    values = values.round(3) if layer.of_shares else values
-    chosen = positions or range(len(values))
-    if layer.labels == [layer.name]:
-        return _word(values[0], legend)
-    words = [f"{layer.labels[i]} {_word(values[i], legend)}" for i in chosen[:_MOST_NAMES]]
-    return ", ".join([*words, "…"] if len(chosen) > _MOST_NAMES else words)
+def pixel_tables(
+    pixels: Mapping[Shown, xr.DataArray], views: Mapping[Shown, Picked]
+) -> list[Block]:
+    """Tabulate one date of a pixel: covers against layers, and a line for each other layer."""
+    columns, lines = {}, {}
+    for layer, pixel in pixels.items():
+        name, (positions, date) = layer.name, views[layer]
+        if date is not None:
+            name, pixel = f"{name}, {layer.dates[date]}", pixel.isel(time=date)
+        values = np.atleast_1d(pixel.values)
+        words = [_word(v, layer.legend) for v in (values.round(3) if layer.of_shares else values)]
+        if np.isnan(values).all() or layer.labels == [layer.name]:
+            lines[name] = words[0]
+        elif layer.dim == "band":
+            lines[name] = ", ".join(f"{layer.labels[i]}: {words[i]}" for i in positions)
+        else:
+            columns[name] = dict(zip(layer.labels, words, strict=True))
+    return [block for block in (pd.DataFrame(columns), lines) if len(block)]
 
 
 def _word(value: float, legend: Legend | None) -> str:

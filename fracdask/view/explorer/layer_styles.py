@@ -1,6 +1,7 @@
 """One layer of the explorer: the pictures that it makes, and their scales and colours."""
 
 import functools
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,12 +28,14 @@ class Shown:
     """One variable to explore, on (y, x) and at most ``time`` and one other dimension.
 
     ``together`` holds the bands or covers that make one picture between them, if any do.
+    ``measure`` names the variable whose scale it has: its own, or the one that it is a limit of.
     """
 
     name: str
     data: xr.DataArray
     grid: Grid
     together: Positions = ()
+    measure: Hashable = None
     stretches: dict[Positions, np.ndarray] = field(default_factory=dict)
     signs: set[str] = field(default_factory=set)  # what `notice` has found
 
@@ -68,7 +71,7 @@ class Shown:
     @property
     def of_shares(self) -> bool:
         """Whether the values are shares of a pixel, or come from arithmetic on such."""
-        return self.data.name in SHARES
+        return self.measure in SHARES
 
     def choices(self) -> list[tuple[str, Positions]]:
         """List the pictures that can be made, with the positions along `dim` that each needs."""
@@ -109,8 +112,10 @@ class Shown:
         """
         if not self.of_shares or not (known := values[np.isfinite(values)]).size:
             return
-        # Unconstrained fractions leave 0–1 without being either.
+        # Unconstrained fractions leave 0–1 without being either, so all covers must speak.
         bounded = Provenance.of(self.data).constraint == "full"
+        if not bounded and not len(values) == len(self.labels) > 1:
+            return
         size = abs(known).max() if bounded else np.median(abs(known)) / 2
         if size > 1 + SUM_TOLERANCE or self.data.attrs.get("units") in ("%", "percent"):
             self.signs.add("percent")
@@ -126,7 +131,7 @@ class Shown:
     @property
     def is_difference(self) -> bool:
         """Whether zero belongs in the middle of the scale."""
-        return "difference" in self.signs or self.data.name in ("change", "slope")
+        return "difference" in self.signs or self.measure in ("change", "slope")
 
     def paint(self, values: np.ndarray, positions: Positions) -> tuple[np.ndarray, Key]:
         """Colour (position, y, x) `numbers`; give (y, x, 4) bytes and their key."""

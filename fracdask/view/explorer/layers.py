@@ -69,6 +69,8 @@ def _layers(raster: Raster, bands: Sequence[str | int] | None) -> list[Shown]:
         return [Shown(name, image, grid, tuple(colouring.composite_bands(image, bands)))]
     raster = raster.assign_coords(grid.coords())
     variables = raster.data_vars.values() if isinstance(raster, xr.Dataset) else [raster]
+    names = [data.name for data in variables]
+    limited = next((name for name in ("fraction", "slope") if name in names), None)
     layers = []
     for data in sorted(variables, key=lambda data: data.name not in ANSWER_DIMS):
         if not {"y", "x"} <= set(data.dims) or data.dtype.kind not in "biuf":
@@ -76,5 +78,6 @@ def _layers(raster: Raster, bands: Sequence[str | int] | None) -> list[Shown]:
         if len(set(data.dims) - {"time", "y", "x"}) > 1:
             raise InputError(f"'{data.name}' has the dimensions {data.dims}. Select a part of it.")
         covers = data.sizes.get("cover", 0) if data.name in SHARES else 0
-        layers.append(Shown(str(data.name or "values"), data, grid, tuple(range(covers))))
+        measure = limited if data.name in ("lower", "upper") else data.name
+        layers.append(Shown(str(data.name or "values"), data, grid, tuple(range(covers)), measure))
     return layers

@@ -20,7 +20,7 @@ from fracdask.display import as_html
 from fracdask.errors import listing
 from fracdask.view.canvas import NO_DATA
 from fracdask.view.explorer.choices import Choices
-from fracdask.view.explorer.clicked_pixel import chart, pixel_text, read_pixel
+from fracdask.view.explorer.clicked_pixel import chart, pixel_tables, read_pixel
 from fracdask.view.explorer.keys import figure
 from fracdask.view.explorer.layer_styles import Shown
 from fracdask.view.explorer.plane import Plane
@@ -133,9 +133,10 @@ class Explorer(widgets.VBox):
             getattr(self, name).add_class(f"fracdask-{name}")
         parts = [self.legend, self._beneath.legend, self.place, self.chart, self.values]
         side = widgets.VBox(parts).add_class("fracdask-side")
-        body = widgets.HBox([self.map, side]).add_class("fracdask-body")
+        main = widgets.VBox([self.map, self.status]).add_class("fracdask-main")
+        body = widgets.HBox([main, side]).add_class("fracdask-body")
         style = widgets.HTML(_STYLE, layout={"display": "none"})
-        super().__init__([choices, body, self.status, style])
+        super().__init__([choices, body, style])
         self.add_class("fracdask").add_class("mathjax_ignore")
 
         self._overlay()
@@ -160,25 +161,19 @@ class Explorer(widgets.VBox):
     def inspect(self, x: float, y: float) -> None:
         """Show the values at a place in the raster's CRS, as a click there does."""
         self._place = x, y
-        layer, positions = self.layer.value, self.part.value
-        dates = {shown: self._choices.date_of(shown) for shown in self._layers}
+        layer, choices = self.layer.value, self._choices
+        picked = {one: (choices.positions_of(one), choices.date_of(one)) for one in self._layers}
         where = f"x = {x:.8g}, y = {y:.8g}"
 
         def job(replaced: Callable[[], bool]) -> None:
-            pixels, facts = read_pixel(self._layers, x, y), {}
-            for shown, pixel in pixels.items():
-                name, date = shown.name, dates[shown]
-                if date is not None:
-                    name, pixel = f"{name}, {shown.dates[date]}", pixel.isel(time=date)
-                bands = positions if shown is layer else shown.together
-                facts[name] = pixel_text(shown, pixel, bands if shown.dim == "band" else None)
-            png = chart(layer, pixels[layer], positions, dates[layer]) if layer in pixels else b""
+            pixels = read_pixel(self._layers, x, y)
+            png = chart(layer, pixels[layer], *picked[layer]) if layer in pixels else b""
             if replaced():
                 return
             if png:
                 self.chart.value = png
             self.chart.layout.display = None if png else "none"
-            self.values.value = as_html([facts or "Outside the raster."])
+            self.values.value = as_html(pixel_tables(pixels, picked) or ["Outside the raster."])
             for answer in (self.chart, self.values):
                 answer.remove_class("fracdask-pending")
             self.place.value = where
@@ -217,9 +212,8 @@ class Explorer(widgets.VBox):
             scroll_wheel_zoom=True,
             double_click_zoom=False,  # quick clicks on neighbouring pixels are two clicks
             attribution_control=False,
-            layout={"height": f"min({self._height}px, 90vw)", "flex": "1000 1 380px"},
+            layout={"height": f"min({self._height}px, 90vw)", "width": "auto", "flex": "none"},
         )
-        leaflet.layout.min_width = "0"
         leaflet.add(ipyleaflet.SplitMapControl(left_layer=left, right_layer=right))
         return leaflet
 
