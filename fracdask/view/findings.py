@@ -17,6 +17,7 @@ from fracdask.view.tables import (
     bases,
     change_table,
     period_text,
+    threshold_table,
     trend_table,
 )
 from fracdask.view.units import AreaUnit, date_text, figure, interval_name, percent
@@ -73,12 +74,15 @@ class Findings(Displayed):
         if self.trends is not None:
             yield trend_table(self.trends, AreaUnit.of(self.areas))
         if self.areas is not None and not self.areas.empty:
-            yield area_table(self.areas)
+            reaching = self.areas["cover"].astype(str).str.endswith(THRESHOLD)
+            yield area_table(self.areas[~reaching])
+            if reaching.any():
+                yield threshold_table(self.areas[reaching])
 
     def _parts(self) -> Parts:
         yield from (wrapped(text) + "\n" for text in self.paragraphs().values())
         # Where there are trends, they stand for the long table of each year's areas.
-        yield from itertools.islice(self.area_tables(), 3 if self.trends is None else 2)
+        yield from itertools.islice(self.area_tables(), None if self.trends is None else 2)
         if self.accuracy is not None:
             yield from accuracy_tables(self.accuracy)
 

@@ -157,7 +157,7 @@ def steps(breaks: xr.Dataset, spell: Callable[[float], str]) -> Iterator[Part]:
     if year.notnull().any():
         years = Shading("viridis", float(year.min()), float(year.max()))
         caption = f"The year of that step, where it is significant or over {spell(most / 2)[1:]}."
-        yield shaded(year, caption, years, "{:.6g}".format)
+        yield shaded(year, caption, years, lambda year: "" if year % 1 else f"{year:.0f}")
 
 
 def predictions(accuracy: Accuracy) -> Part:

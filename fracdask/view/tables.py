@@ -66,7 +66,8 @@ def _p(value: float) -> str:
     return "under 0.001" if value < 0.001 else _decimals(3)(value)
 
 
-_ONE, _TWO, _COUNT, _HUNDREDTHS = _decimals(1), _decimals(2), _decimals(0), _decimals(1, 100)
+one_decimal = _decimals(1)
+_TWO, _COUNT, _HUNDREDTHS = _decimals(2), _decimals(0), _decimals(1, 100)
 _BY_AREA = "The same, with each object counted by its area."
 _MEASURES = {
     "mae": _Measure("Mean error", None, "How far off a sample is on average (MAE)."),
@@ -88,9 +89,11 @@ _MEASURES = {
     "f1": _Measure("F1 score", _TWO, "Both accuracies in one figure, from 0 to 1."),
     "kappa": _Measure("Kappa", _TWO, "Agreement beyond chance: 0 is none, and 1 is perfect."),
     "auc": _Measure("AUC", _TWO, "How well scores rank the classes: 0.5 is chance, 1 perfect."),
-    "vote_z": _Measure("Lead of the last (z)", _ONE, "Above 1.96, the last row is surely better."),
+    "vote_z": _Measure(
+        "Lead of the last (z)", one_decimal, "Above 1.96, the last row is surely better."
+    ),
     "mae_difference": _Measure("Difference in error", None, "The first's less the second's."),
-    "z": _Measure("Lead (z)", _ONE, "Above 1.96, the first is surely the better."),
+    "z": _Measure("Lead (z)", one_decimal, "Above 1.96, the first is surely the better."),
     "p": _Measure("p", _p, "How often chance alone would give as much."),
     "folds_first": _Measure("Folds won", _COUNT, "Where the first has the lower error."),
     "folds_second": _Measure("Folds lost", _COUNT, "Where the second has."),
@@ -143,7 +146,7 @@ def accuracy_tables(accuracy: Accuracy) -> Iterator[Table]:
     yield (main := scores(accuracy.metrics, accuracy, f"{accuracy.title}."))
     if accuracy.matrix is not None:
         cells = accuracy.matrix.counts.map(_COUNT).rename_axis(index="Mapped as", columns=None)
-        yield Table(cells, "Samples by their mapped class (rows) and their true class (columns).")
+        yield Table(cells, "The samples of each mapped class, by their true class.")
     if accuracy.optimism is not None:
         caption = "Random folds put neighbours on both sides, and so flatter the model."
         other = scores(accuracy.optimism, accuracy, caption)
@@ -226,6 +229,16 @@ def area_table(areas: pd.DataFrame) -> Table:
         "uncorrected_km2": _Column("As mapped", _AS_MAPPED),
     }
     return _of_areas(areas, AreaUnit.of(areas), "The area of each cover.", columns)
+
+
+def threshold_table(areas: pd.DataFrame) -> Table:
+    """Word the areas that classifiers find to reach some shares of a cover, a column each."""
+    unit, rows = AreaUnit.of(areas), [name for name in ("zone", "time") if name in areas]
+    areas = areas.assign(time=date_text(areas["time"]))
+    table = areas.pivot(index=rows, columns="cover", values="km2")[areas["cover"].unique()]
+    caption = f"The area that classifiers find to reach each threshold, in {unit.name}, as mapped."
+    table, caption = _first_rows(table, caption)
+    return Table(_headed(table.map(unit.figure).rename_axis(columns=None)), caption)
 
 
 def change_table(change: pd.DataFrame) -> Table:

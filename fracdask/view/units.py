@@ -32,7 +32,7 @@ def date_text(dates: pd.Series) -> pd.Series:
     """Spell dates as years where all fall on 1 January, and else as days."""
     if dates.dtype.kind != "M":
         return dates.astype(str)
-    return dates.dt.strftime("%Y" if (dates.dt.dayofyear == 1).all() else "%Y-%m-%d")
+    return dates.dt.strftime("%Y" if (dates.dt.day_of_year == 1).all() else "%Y-%m-%d")
 
 
 class AreaUnit(NamedTuple):

@@ -40,7 +40,7 @@ from fracdask.view import object_plots
 from fracdask.view.canvas import chart
 from fracdask.view.page import Part
 from fracdask.view.report import Report
-from fracdask.view.tables import Table
+from fracdask.view.tables import Table, one_decimal
 from fracdask.workflows.job_files import recorded
 from fracdask.workflows.outcome import Outcome
 from fracdask.workflows.pipeline import (
@@ -210,7 +210,7 @@ class _ObjectJob(Job):
         experiments = [
             Part.of_figure(chart(object_plots.experiments, 4.2, self.comparison)),
             *(Part(table=table) for table in outcome.experiment_tables()),
-            Part(table=Table.of(z.round(1).rename_axis("Experiment"), caption)),
+            Part(table=Table(z.map(one_decimal).rename_axis("Experiment"), caption)),
         ]
         counts = self.objects.sizes["sample"], self.samples.sizes["sample"]
         return replace(
