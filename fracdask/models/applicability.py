@@ -12,6 +12,7 @@ from fracdask.models.predictors import Predictor, Standardise, in_slabs
 MOST_REFERENCE = 1_500
 _MOST_AXES = 32
 _TRIAL_PIXELS = 20_000
+_SKIPS = (32, 7)
 
 
 def with_each_band_shuffled(predictor: Predictor, pixels: np.ndarray, bands: int) -> np.ndarray:
@@ -106,6 +107,19 @@ class Domain(Predictor):
 
     def _dissimilarity(self, pixels: np.ndarray) -> np.ndarray:
         return nearest(self.space(pixels), self.reference)[0] / self.threshold
+
+    def contains(self, pixels: np.ndarray) -> np.ndarray:
+        """Tell where the dissimilarity is at most 1, which is quicker than measuring it."""
+        return in_slabs(self._contains, pixels, 65536)[0]
+
+    def _contains(self, pixels: np.ndarray) -> np.ndarray:
+        points, undecided = self.space(pixels), np.arange(pixels.shape[1])
+        inside = np.ones((1, undecided.size), bool)
+        for step in _SKIPS:  # most pixels are well within reach of one of a few samples
+            far = nearest(points, self.reference[::step])[0][0] > 0.98 * self.threshold
+            points, undecided = points.compress(far, axis=1), undecided[far]
+        inside[:, undecided] = nearest(points, self.reference)[0] / self.threshold <= 1
+        return inside
 
 
 def _representatives(points: np.ndarray, seed: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from fracdask.cube.legend import Legend
 from fracdask.cube.maps import ANSWER_DIMS, APPLICABLE, fraction_layer
 from fracdask.engine.pixels import Layer
 from fracdask.errors import InputError, notify, require_choice
+from fracdask.models.applicability import Domain
 from fracdask.models.fraction_intervals import FractionIntervals
 from fracdask.models.intervals import Intervals
 from fracdask.models.library_ensemble import LibraryEnsemble
@@ -209,6 +210,12 @@ def _describe_applicable(request: Request) -> list[Layer]:
     return [APPLICABLE.layer("applicable")]
 
 
+def _applicable(prediction: Prediction) -> list[np.ndarray]:
+    if isinstance(domain := prediction.request.model.domain, Domain):
+        return [domain.contains(prediction.pixels)]
+    return [prediction.dissimilarity <= 1]
+
+
 def _has_spread(model: Model) -> bool:
     return isinstance(model.predictor, LibraryEnsemble)
 
@@ -229,4 +236,4 @@ _AGREEMENT = OutputLayer(
     lambda model: model.vote is not None,
 )
 _INTERVAL = OutputLayer(_describe_interval, _interval)
-_APPLICABLE = OutputLayer(_describe_applicable, lambda p: [p.dissimilarity <= 1])
+_APPLICABLE = OutputLayer(_describe_applicable, _applicable)

@@ -7,6 +7,7 @@ import xarray as xr
 
 import fracdask as fd
 from fracdask.cube.provenance import Provenance
+from fracdask.models.applicability import Domain
 from tests.helpers import at_most_computes, cube
 from tests.models.mixtures import BANDS, flat, image_of, mixed
 
@@ -94,3 +95,12 @@ def test_a_stored_map_of_a_saved_model_knows_its_training(tmp_path):
         places = Provenance.of(own).training
         np.testing.assert_array_equal([places.x, places.y], [samples["x"], samples["y"]])
         np.testing.assert_allclose(places.out_of_fold, accuracy.predictions["predicted"], atol=1e-6)
+
+
+def test_the_quick_applicability_equals_the_measured_one():
+    rng = np.random.default_rng(0)
+    domain, _ = Domain.fit(rng.normal(size=(2000, 4)), np.ones(4), np.arange(2000) % 5, 0)
+    pixels = rng.normal(0, 1.3, (4, 20_000)).astype(np.float32)
+    inside = domain.contains(pixels)
+    assert 0.5 < inside.mean() < 0.95
+    np.testing.assert_array_equal(inside, domain(pixels)[0] <= 1)
