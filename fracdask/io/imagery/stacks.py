@@ -20,7 +20,7 @@ from fracdask.io.gdal import read_patiently
 from fracdask.io.imagery.mosaics import Sequenced
 from fracdask.io.imagery.scenes import Part, Scene, fetching
 from fracdask.kernels.raster.nodata import decode_layers
-from fracdask.kernels.raster.repeating import keep_where, repeat_into, repeat_layers
+from fracdask.kernels.raster.repeating import copy_where, repeat_into, repeat_layers
 
 _SHELF_BYTES = 128 * 2**20
 _ONE_DATE = slice(0, 1)
@@ -88,6 +88,13 @@ class _Plane(NamedTuple):
     coding: BandCoding
 
 
+class _Mask(NamedTuple):
+    """Flags the ``cells`` of one date that are observations."""
+
+    kept: np.ndarray
+    cells: Cells
+
+
 @dataclass
 class _AsStored:
     """The one scene of a date, whose files need no resampling.
@@ -142,15 +149,14 @@ class _AsStored:
     def mask_cells(self) -> list[Cells]:
         return [self.quality[1].cells] if self.quality else []
 
-    @functools.cached_property
-    def kept(self) -> np.ndarray:
-        """Flag the cells of the quality layers that are observations."""
-        assert self.quality is not None
-        assert self.scene.quality is not None
+    def read_mask(self) -> _Mask | None:
+        """Read the quality layers, if they have a say."""
+        if self.quality is None or self.scene.quality is None:
+            return None
         (grid, place), quality = self.quality, self.scene.quality
         weights = np.empty((1, 1, *place.cells.shape), np.float32)
         read_patiently(lambda window: quality.read(grid, _ONE_DATE, window, weights), place.window)
-        return weights[0, 0] > 0 if self.weighted else weights[0, 0] >= 0
+        return _Mask(weights[0, 0] > 0 if self.weighted else weights[0, 0] >= 0, place.cells)
 
     def decode(self, band: int) -> dict[int, np.ndarray]:
         """Read a band's file, and give all the wanted bands in it."""
@@ -187,6 +193,9 @@ class _Mosaicked:
     weighted: bool
     window: Window
     mask_cells: Sequence[Cells] = ()
+
+    def read_mask(self) -> None:
+        """Do nothing: these bands come masked."""
 
     def reads(self, band: int) -> list[tuple[Part, Window]]:
         return self.reader.mosaics[self.date].reads(self.reader.grid, self.window)
@@ -232,18 +241,22 @@ class _Band:
         self.fills = np.array([np.resize(each, most) for each in fills])
         self.terms = np.array([(*c.valid_range, c.scale, c.offset) for c in codings], np.float64)
 
-    def put(self, number: int, values: np.ndarray) -> None:
-        plane, out = self.planes[number], self.values[number]
+    def put(self, number: int, values: np.ndarray, mask: _Mask | None) -> None:
+        plane, out, gap = self.planes[number], self.values[number], self.fills[number, 0]
         if plane.dtype != out.dtype:
             values = decode(values[None], (plane.coding,))[0]
-        values = np.require(values, out.dtype, ["C", "W"])
-        repeat_into(values, *_offsets(plane.cells, self.cells), self.fills[number, 0], out)
+        values = self._repeated(np.require(values, out.dtype, ["C", "W"]), plane.cells, gap)
+        if mask is None:
+            out[:] = values
+        else:
+            copy_where(values.ravel(), self._repeated(*mask, False).ravel(), gap, out.ravel())
 
-    def mask(self, number: int, kept: np.ndarray, cells: Cells) -> None:
-        if cells != self.cells:
-            coarse, kept = kept, np.empty(self.cells.shape, np.bool_)
-            repeat_into(coarse, *_offsets(cells, self.cells), False, kept)
-        keep_where(self.values[number].ravel(), kept.ravel(), self.fills[number, 0])
+    def _repeated(self, values: np.ndarray, cells: Cells, gap: Any) -> np.ndarray:
+        if cells == self.cells:
+            return values
+        out = np.empty(self.cells.shape, values.dtype)
+        repeat_into(values, *_offsets(cells, self.cells), gap, out)
+        return out
 
     def read(self, cells: Cells, out: np.ndarray) -> None:
         own, bottom = self.cells, cells.top + cells.step * cells.shape[0]
@@ -272,6 +285,7 @@ class FileStack:
     ) -> None:
         self.shape, self._bands = window_shape(window), bands
         self._loaded: dict[int, _Band] = {}
+        self._masks: dict[int, _Mask | None] = {}
         self._layers: list[_AsStored | _Mosaicked] = []
         wanted, seen = list(bands.values()), []
         for position, date in dates.items():
@@ -315,15 +329,14 @@ class FileStack:
     def _decoded(self, band: int) -> _Band:
         loaded = self._empty(band)
         for number, layer in enumerate(self._layers):
-            kept = layer.kept if isinstance(layer, _AsStored) and layer.quality else None
+            if number not in self._masks:
+                self._masks[number] = layer.read_mask()
             if (values := self._shelf.take((number, band))) is None:
                 planes = layer.decode(band)
                 values = planes.pop(band)
                 for other, plane in planes.items():
                     self._shelf.put((number, other), plane)
-            loaded.put(number, values)
-            if kept is not None:
-                loaded.mask(number, kept, *layer.mask_cells)
+            loaded.put(number, values, self._masks[number])
         return loaded
 
     def read(self, band: int, cells: Cells, out: np.ndarray) -> None:

@@ -47,7 +47,8 @@ def repeat_layers(source: np.ndarray, top: int, left: int, factor: int, out: np.
 
 
 @kernel
-def keep_where(values: np.ndarray, kept: np.ndarray, fill: Any) -> None:
-    """Put ``fill`` in place of the flat ``values`` that are not ``kept``."""
-    for i in range(values.size):
-        values[i] = values[i] if kept[i] else fill
+def copy_where(source: np.ndarray, kept: np.ndarray, fill: Any, out: np.ndarray) -> None:
+    """Copy the flat values that are ``kept``, and ``fill`` the others."""
+    for i in range(out.size):
+        value = source[i]  # read in any case, so that the loop vectorises
+        out[i] = value if kept[i] else fill
