@@ -10,6 +10,7 @@ from .accuracy.sampling_design import sample_size as sample_size
 from .accuracy.validation import validate as validate
 from .errors import InputError as InputError
 from .errors import Notice as Notice
+from .feature_steps.alignment import align as align
 from .feature_steps.indices import index as index
 from .feature_steps.recipes import features as features
 from .io.imagery.catalogues import search as search

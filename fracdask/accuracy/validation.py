@@ -13,8 +13,10 @@ import xarray as xr
 
 from fracdask.accuracy.result import Accuracy
 from fracdask.cube.maps import answer_of
+from fracdask.cube.provenance import Provenance
 from fracdask.cube.samples import leak_distance
 from fracdask.errors import InputError, notify
+from fracdask.feature_steps.alignment import Displacement
 from fracdask.models import tuning
 from fracdask.models.learners.fitting import LearnerLike, choose_learner
 from fracdask.models.predictors import AGREEMENT
@@ -39,6 +41,7 @@ def validate(
     seed: int = 0,
     buffer: float | None = None,
     optimism: bool = False,
+    displacement: Displacement | None = None,
     **params: Any,
 ) -> Accuracy:
     """Estimate a learner's error on places that it was not trained on.
@@ -64,6 +67,9 @@ def validate(
     optimism : bool, default False
         Also score random folds, to show how much they flatter. This is always done for a
         probability sample, along with folds by place, since spatial folds are pessimistic there.
+    displacement : Displacement, optional
+        What `align` found for the samples' image. It is measured again on each training set, and
+        that fold's features are taken so.
     **params
         The learner's parameters, and `train`'s ``select``, ``mixtures`` and ``regions``. Like
         tuning, selection and mixing are repeated inside each fold.
@@ -78,11 +84,16 @@ def validate(
     refuse_near_misses(params, validate)
     learner, params = choose_learner(learner, answer_of(samples), params, tune)
     samples, params, kind, splits = plan_folds(samples, params, folds, k, repeats, seed, buffer)
-    result = score(samples, kind, splits, learner, seed, tune, params)
+    if displacement is None and "displacement" in (Provenance.of(samples).recipe or ()):
+        notify(
+            "The image was aligned on all these samples, which flatters a little. Pass "
+            "displacement= to measure it inside the folds."
+        )
+    result = score(samples, kind, splits, learner, seed, tune, params, displacement)
 
     def also(other: str) -> Accuracy:
         splits = repeated_folds(samples, other, k, seed, repeats)
-        return score(samples, other, splits, learner, seed, tune, params)
+        return score(samples, other, splits, learner, seed, tune, params, displacement)
 
     designed = kind == "spatial" and "weight" in samples.coords
     if designed:
@@ -157,13 +168,14 @@ def score(
     seed: int,
     tune: int,
     params: dict[str, Any],
+    displacement: Displacement | None = None,
 ) -> Accuracy:
     """Fit a learner afresh in each fold, and pool each repeat's predictions."""
     if "weight" in samples.coords:
         require_weights(samples["weight"].values)
     fit = functools.partial(_fit_predict, learner=learner, seed=seed, tune=tune, params=params)
     flat = [fold for split in splits for fold in split]
-    results = each_fold(samples, flat, fit, label="Validating")
+    results = each_fold(*_aligned(samples, flat, displacement), fit, label="Validating")
     remaining = iter(results)
     runs = [_predictions(samples, split, [next(remaining) for _ in split]) for split in splits]
     tuned = pd.DataFrame([result.tuned for result in results]).rename_axis("fold")
@@ -171,6 +183,20 @@ def score(
     return Accuracy(
         runs, kind, model_name(learner, params), tuned=tuned if tune else None, settings=settings
     )
+
+
+def _aligned(
+    samples: xr.Dataset, folds: list[Fold], displacement: Displacement | None
+) -> tuple[xr.Dataset, list[Fold]]:
+    """Join the versions of the samples that the folds' own displacements give."""
+    if displacement is None:
+        return samples, folds
+    versions, chosen = displacement.in_folds(samples, [train for train, _ in folds])
+    count = samples.sizes["sample"]
+    joined = samples.isel(sample=np.tile(np.arange(count), len(versions)))
+    joined["features"].values = np.vstack([version["features"].values for version in versions])
+    starts = count * np.array(chosen)
+    return joined, [(a + start, b + start) for (a, b), start in zip(folds, starts, strict=True)]
 
 
 class _Tested(NamedTuple):

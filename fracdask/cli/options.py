@@ -317,6 +317,29 @@ layer_options = bundled(
 )
 
 
+def feature_step_options(*, in_job: bool) -> Callable[[Command], Command]:
+    """Add ``--align`` and ``--neighbourhood``, which only whole jobs have on by default."""
+
+    def steps(_: click.Context, __: click.Parameter, given: list[str]) -> list[str] | str | None:
+        return None if given == ["none"] else "auto" if given == ["auto"] else given
+
+    align = click.option(
+        "--align/--no-align",
+        default=in_job,
+        show_default=True,
+        help="Undo a clear displacement of the imagery against the reference.",
+    )
+    neighbourhood = click.option(
+        "--neighbourhood",
+        type=Listed(),
+        default="auto" if in_job else "none",
+        show_default=True,
+        callback=steps,
+        help="Features of each pixel's surroundings, as in mean5,glcm7; or auto, or none.",
+    )
+    return lambda command: align(neighbourhood(command))
+
+
 def fold_options(command: Command) -> Command:
     """Add ``--folds`` and ``-k``."""
     kinds = "spatial, blocks, group, place, buffered, year, holdout or random."

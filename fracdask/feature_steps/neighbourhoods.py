@@ -30,6 +30,7 @@ NEIGHBOURHOODS: Registry[Neighbourhood] = Registry(
     },
 )
 _OF_BRIGHTNESS = ("texture", "glcm")
+_MOST_AVERAGED = 40
 
 
 def window_std(block: np.ndarray, size: int) -> np.ndarray:
@@ -41,10 +42,19 @@ def window_std(block: np.ndarray, size: int) -> np.ndarray:
 
 def spelt_out(neighbourhood: Steps) -> list[str]:
     """Check the steps of ``neighbourhood=``; a bare size stands for its mean and its spread."""
-    steps = []
+    steps: list[str] = []
+    if listed(neighbourhood) == ["auto"]:
+        return ["auto"]
     for step in map(str, listed(neighbourhood)):
         steps += [f"mean{step}", f"std{step}"] if step.isdecimal() else [step]
     return list(dict.fromkeys("{}{}".format(*_parsed(step)) for step in steps))
+
+
+def settled(steps: list[str], bands: int) -> list[str]:
+    """Replace "auto" by its steps. Means add little to many bands, and would double the work."""
+    if steps != ["auto"]:
+        return steps
+    return ["mean3", "texture3"] if bands <= _MOST_AVERAGED else ["texture3"]
 
 
 def _parsed(step: str) -> tuple[str, int]:
@@ -54,6 +64,21 @@ def _parsed(step: str) -> tuple[str, int]:
     if (size := int(parts[2])) < 3 or size % 2 == 0:
         raise InputError(f"neighbourhood={step!r} needs an odd number of pixels, from 3 on.")
     return parts[1], size
+
+
+def context_bands(names: Sequence[str]) -> dict[int, int | None]:
+    """Find the bands that describe surroundings, each with any band that it is the mean of.
+
+    They are told by name, so that they are known again in a table.
+    """
+    position, found = {name: index for index, name in enumerate(names)}, {}
+    for index, name in enumerate(names):
+        parts = re.fullmatch(r"(.+)_([a-z]+)\d+", name)
+        if parts and parts[1] in position and parts[2] in NEIGHBOURHOODS:
+            found[index] = position[parts[1]] if parts[2] == "mean" else None
+        elif re.fullmatch(r"texture\d+|glcm\d+_[a-z]+", name):
+            found[index] = None
+    return found if len(found) < len(names) else {}
 
 
 def with_neighbourhoods(

@@ -5,7 +5,8 @@ and ``fwhm``, and the keys of those steps that it takes, in this order:
 
 1. ``indices``.
 2. ``statistics``, with ``period``, ``start`` and ``months``.
-3. ``neighbourhood``, with the bands that it is taken ``around`` and any range of ``greys``.
+3. ``displacement``, as `shifting` describes it.
+4. ``neighbourhood``, with the bands that it is taken ``around`` and any range of ``greys``.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,12 +20,19 @@ from fracdask.cube.crs import Raster
 from fracdask.cube.dates import When, dates_of
 from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image
-from fracdask.cube.probe import select_bands
-from fracdask.cube.provenance import Provenance
+from fracdask.cube.probe import drop_empty_bands, select_bands
+from fracdask.cube.provenance import Provenance, amended
 from fracdask.engine.shortcuts import remember
 from fracdask.errors import InputError
 from fracdask.feature_steps.indices import indices_on, with_indices
-from fracdask.feature_steps.neighbourhoods import Steps, spelt_out, with_neighbourhoods
+from fracdask.feature_steps.neighbourhoods import (
+    Steps,
+    context_bands,
+    settled,
+    spelt_out,
+    with_neighbourhoods,
+)
+from fracdask.feature_steps.shifting import with_step_taken
 from fracdask.feature_steps.textures import grey_range
 from fracdask.options import checked, listed
 from fracdask.series.clouded import over_clear_dates
@@ -67,6 +75,7 @@ def features(
         A statistic and the odd side of a square in pixels. ``"mean5"`` and ``"std5"`` are taken of
         each band, and ``5`` is both. ``"texture5"`` is the spread of the brightness, and
         ``"glcm5"`` its contrast, homogeneity, entropy and correlation. Gaps are skipped.
+        ``"auto"`` gives those that the whole jobs offer to the learner "auto".
 
     Returns
     -------
@@ -75,6 +84,8 @@ def features(
         allows for the square, so that folds keep samples which share pixels apart.
     """
     image, steps = as_image(image), spelt_out(neighbourhood)
+    if steps == ["auto"]:  # an empty band would leave no brightness
+        image = drop_empty_bands(image)
     first_day = YearStart.parse(start)
     timing = {"period": period, "start": f"{first_day.month:02}-{first_day.day:02}"}
     timed = period != "year" or months is not None
@@ -94,6 +105,7 @@ def features(
             raise InputError("period= and months= are for statistics. Name some statistics.")
         image = _of_pixels(image, recipe)
     if steps:
+        steps = settled(steps, image.sizes["band"])
         recipe = {**recipe, "neighbourhood": steps, "around": list(Bands.of(image).names)}
         if any(step.startswith("glcm") for step in steps):
             recipe["greys"] = grey_range(image)
@@ -110,11 +122,14 @@ def with_recipe(image: xr.DataArray, recipe: dict[str, Any] | None) -> xr.DataAr
 
 def by_recipe(image: xr.DataArray, recipe: Mapping[str, Any], needed: Bands) -> xr.DataArray:
     """Take those steps of a recipe that a normalised image lacks for the ``needed`` bands."""
-    have, own = Bands.of(image), Provenance.of(image).recipe or recipe
-    if set(needed.names) <= set(have.names) and own.get("greys") == recipe.get("greys"):
+    have, own = Bands.of(image), Provenance.of(image).recipe or {}
+    displacement = None if "displacement" in own else recipe.get("displacement")
+    same_greys = (own or recipe).get("greys") == recipe.get("greys")
+    if set(needed.names) <= set(have.names) and same_greys and not displacement:
         return image
-    around = recipe.get("around", ())
-    if {"indices", "statistics"} & set(recipe) and around and set(around) <= set(have.names):
+    around = recipe.get("around", needed.names)
+    derived = {"indices", "statistics"} & set(recipe) or "around" in own
+    if derived and set(around) <= set(have.names):
         image = select_bands(image, have.select(around, source_of(image)))
     else:
         base = source_bands(recipe)
@@ -126,9 +141,27 @@ def by_recipe(image: xr.DataArray, recipe: Mapping[str, Any], needed: Bands) -> 
             )
         # Indices find their colours among the bands as the model knew them.
         image = _of_pixels(image.assign_coords(base.coords()), recipe)
+    if displacement:
+        image = with_step_taken(image, displacement)
     if "neighbourhood" not in recipe:
         return image
     return with_neighbourhoods(image, recipe["neighbourhood"], recipe.get("greys", ()))
+
+
+def recipe_of(image: xr.DataArray) -> dict[str, Any]:
+    """Return the recipe of a normalised image; one of no steps if it has none."""
+    return Provenance.of(image).recipe or _of_bands(Bands.of(image))
+
+
+def without_context(samples: xr.Dataset) -> xr.Dataset:
+    """Leave the neighbourhood features out of samples and their recipe."""
+    if not (context := context_bands(Bands.of(samples).names)):
+        return samples
+    samples = samples.drop_isel(band=list(context))
+    steps = (Provenance.of(samples).recipe or {}).items()
+    kept = {key: value for key, value in steps if key not in ("neighbourhood", "around", "greys")}
+    needed = {"indices", "statistics", "displacement"} & set(kept)
+    return amended(samples, recipe=kept if needed else None)
 
 
 def source_bands(recipe: Mapping[str, Any]) -> Bands:

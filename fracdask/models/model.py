@@ -26,7 +26,7 @@ from fracdask.models.intervals import Errors, Intervals
 from fracdask.models.kernel_machines import KernelMachine, Neighbours, OneAgainstOne
 from fracdask.models.least_squares import LeastSquares, RegressionSummary
 from fracdask.models.library_ensemble import KeptLibrary, LibraryEnsemble, SoftLogarithm
-from fracdask.models.output_layers import Request, predict_layers
+from fracdask.models.output_layers import Applicability, IntervalLevel, Request, predict_layers
 from fracdask.models.predictors import (
     Activation,
     Blend,
@@ -41,6 +41,7 @@ from fracdask.models.predictors import (
     Vote,
 )
 from fracdask.models.regions import ByRegion, PolygonRegions, RasterRegions, Regions
+from fracdask.models.small_networks import SmallNetworks, Whitening
 from fracdask.models.summary import ModelSummary
 from fracdask.models.table_rows import as_table_columns, index_of, pixels_of_table
 from fracdask.options import checked
@@ -130,8 +131,8 @@ class Model(Displayed):
         self,
         table: pd.DataFrame | xr.Dataset | np.ndarray,
         *,
-        interval: float | None = None,
-        applicability: bool = False,
+        interval: IntervalLevel = None,
+        applicability: Applicability = False,
         layers: str | Sequence[str] = (),
     ) -> pd.DataFrame:
         """Predict for the rows of a table.
@@ -268,6 +269,7 @@ _PARTS: model_file.Tags = {
     "PolygonRegions": (PolygonRegions, "names crs outlines"),
     "RasterRegions": (RasterRegions, "names crs shape transform starts numbers"),
     "Shares": (Shares, "sums_to_one present"),
+    "SmallNetworks": (SmallNetworks, "whitening first second last outputs shares"),
     "SoftLogarithm": (SoftLogarithm, "knee"),
     "Space": (Space, "centre weights axes"),
     "Stack": (Stack, "members"),
@@ -279,6 +281,7 @@ _PARTS: model_file.Tags = {
     ),
     "Trees": (Trees, "roots splits leaves outputs divisor"),
     "Vote": (Vote, "members reliability"),
+    "Whitening": (Whitening, "knee centre gain axes"),
 }
 
 

@@ -18,7 +18,7 @@ from fracdask.cube.probe import drop_empty_bands, probe, probe_every_band, selec
 from fracdask.cube.scale import require_same_scale
 from fracdask.engine.pixels import map_pixels
 from fracdask.errors import InputError, listing
-from fracdask.feature_steps.recipes import by_recipe
+from fracdask.feature_steps.recipes import by_recipe, source_bands
 from fracdask.models.library_ensemble import LibraryEnsemble
 from fracdask.models.model import Model
 from fracdask.models.output_layers import Applicability, IntervalLevel, Request, predict_layers
@@ -108,13 +108,14 @@ def _wrap(estimator: BaseEstimator, image: xr.DataArray) -> Model:
 
 def _fitted_to(image: xr.DataArray, model: Model) -> xr.DataArray:
     """Put the bands in the model's order, and refuse an image that it would map wrongly."""
-    if model.recipe is not None:
-        image = by_recipe(image, model.recipe, model.bands)
-    if Bands.of(image).anonymous and image.sizes["band"] > len(model.bands):
+    first = model.bands if model.recipe is None else source_bands(model.recipe)
+    if Bands.of(image).anonymous and image.sizes["band"] > len(first):
         # Sampling leaves out the bands that are empty, and the others keep their numbers.
         filled = np.isfinite(probe_every_band(image)).any(axis=1)
-        if tuple(image["band"].values[filled]) == model.bands.names:
+        if tuple(image["band"].values[filled]) == first.names:
             image = drop_empty_bands(image)
+    if model.recipe is not None:
+        image = by_recipe(image, model.recipe, model.bands)
     order = match_bands(Bands.of(image), model.bands, source_of(image), "the model")
     image = select_bands(image, order)
     pixels = probe_every_band(image)

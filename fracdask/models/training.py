@@ -21,6 +21,7 @@ from fracdask.cube.samples import has_coordinates, training_locations, usable_sa
 from fracdask.cube.scale import magnitudes
 from fracdask.engine.compute import serial_blas
 from fracdask.errors import InputError, listing, notify
+from fracdask.feature_steps.recipes import without_context
 from fracdask.io.zones import ZoneSource
 from fracdask.models.applicability import Domain, sensitivity
 from fracdask.models.fraction_intervals import FractionIntervals
@@ -135,6 +136,8 @@ def train(
         with contextlib.suppress(InputError):  # all samples may be just enough for the learner
             held_out = OutOfFold(*out_of_fold(samples, splits, fit_predict), kind)
     held_out = held_out or OutOfFold.without_values(samples)
+    if name == "auto" and not select and model.regions is None:
+        model, task = _without_unused_context(model, task)
     with serial_blas():
         model = calibrated(model, task, held_out, seed)
     provenance = {
@@ -148,13 +151,23 @@ def train(
     }
     if params.get("mixtures"):
         provenance["mixtures"] = True
-    if (record := Provenance.of(samples)).withheld and model.locations is None:
+    if (record := Provenance.of(task.samples)).withheld and model.locations is None:
         provenance["withheld"] = record.training_id
     if record.segmentation not in (None, "polygons"):
         provenance["objects"] = True
     if not isinstance(learner, str):
         provenance["estimator"] = repr(learner)
     return dataclasses.replace(model, provenance=provenance, recipe=record.recipe)
+
+
+def _without_unused_context(model: Model, task: TrainingSet) -> tuple[Model, TrainingSet]:
+    """Spare the model's maps the neighbourhood features that "auto" has passed over."""
+    match model.predictor:
+        case Chain([Take(), predictor]):
+            task = task.on(without_context(task.samples))
+            bands, sizes = Bands.of(task.samples), magnitudes(task.features.T)
+            model = dataclasses.replace(model, predictor=predictor, bands=bands, magnitudes=sizes)
+    return model, task
 
 
 def _calibration_folds(samples: xr.Dataset) -> str:
@@ -182,6 +195,7 @@ def prepare(samples: xr.Dataset, params: dict[str, Any]) -> tuple[xr.Dataset, di
     if params.pop("mixtures", True) and only_pure(samples):
         notify(CAVEAT)
         params["mixtures"] = True
+        samples = without_context(samples)  # mixtures have no surroundings
     source, field = params.pop("regions", None), params.pop("region_field", None)
     if source is None:
         if field is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,19 @@ from typing import Any
 import xarray as xr
 
 from fracdask.errors import InputError
+from fracdask.feature_steps.alignment import Displacement
+from fracdask.feature_steps.neighbourhoods import Steps
+from fracdask.feature_steps.recipes import without_context
 from fracdask.io.paths import PathLike
 from fracdask.io.staging import require_free, staged_outputs
 from fracdask.io.zones import ZoneSource
-from fracdask.models.learners.fitting import LearnerLike
+from fracdask.models.learners.fitting import LearnerLike, choose_learner
 from fracdask.models.output_layers import Applicability, IntervalLevel
 from fracdask.options import among, checked, with_options_of
-from fracdask.reference.sampling import reference_samples
 from fracdask.reference.sources import Reference, ReferenceOptions
+from fracdask.scoring.folds import inner_folds
+from fracdask.view.report import Report
+from fracdask.workflows.aligned_samples import aligned_samples
 from fracdask.workflows.dated_scenes import FEATURES, features_of_scenes, stored_features
 from fracdask.workflows.job_files import recorded
 from fracdask.workflows.outcome import Outcome
@@ -32,6 +38,7 @@ from fracdask.workflows.pipeline import (
 from fracdask.workflows.simulation import simulate_city, write_city
 
 _DEMO_INPUTS = ("image.tif", "reference.tif", "reference.qml", "truth.tif", "truth.qml")
+_SURELY_ROOMY = 5_000  # samples
 
 
 @recorded("map")
@@ -43,6 +50,8 @@ def map_fractions(
     *,
     learner: LearnerLike | None = None,
     learning: Mapping[str, Any] | None = None,
+    align: bool = True,
+    neighbourhood: Steps = "auto",
     folds: str = "spatial",
     k: int = 5,
     interval: IntervalLevel = "auto",
@@ -74,6 +83,11 @@ def map_fractions(
         As in `validate`.
     learning : mapping, optional
         Further options of both `validate` and `train`.
+    align : bool, default True
+        Measure the image's displacement with `align`, where the reference allows, and undo it if
+        it is clear.
+    neighbourhood : int, str, a sequence of them or None, default "auto"
+        As in `features`. By default only the learner "auto" is offered any.
     interval, applicability, layers : optional
         As in `predict`: further layers of the store. It has 90% intervals and applicability unless
         they are turned off, with ``interval=None`` and ``applicability=False``.
@@ -93,7 +107,8 @@ def map_fractions(
     Outcome
     """
     options = among(JobOptions, locals())
-    return run_job(lambda: _FractionJob(image, reference, referencing, options), folder)
+    steps = _FeatureSteps(align, neighbourhood)
+    return run_job(lambda: _FractionJob(image, reference, referencing, steps, options), folder)
 
 
 @recorded("classify")
@@ -112,9 +127,16 @@ def map_labels(
     -------
     Outcome
     """
-    shared = among(JobOptions, options)
-    referencing = {name: value for name, value in options.items() if name not in vars(shared)}
-    return run_job(lambda: _LabelJob(image, reference, referencing, shared), folder)
+    shared, steps = among(JobOptions, options), among(_FeatureSteps, options)
+    taken = vars(shared) | vars(steps)
+    referencing = {name: value for name, value in options.items() if name not in taken}
+    return run_job(lambda: _LabelJob(image, reference, referencing, steps, shared), folder)
+
+
+@dataclasses.dataclass(frozen=True)
+class _FeatureSteps:
+    align: bool = True
+    neighbourhood: Steps = "auto"
 
 
 class _FractionJob(Job):
@@ -125,11 +147,14 @@ class _FractionJob(Job):
         source: ImageSource,
         reference: Reference,
         referencing: dict[str, Any],
+        steps: _FeatureSteps,
         options: JobOptions,
     ) -> None:
         super().__init__(opened(source, options.reading), options)
         self.reference, self.referencing = reference, referencing
         self.of_scenes = features_of_scenes(self.image, reference, referencing)
+        self.steps = steps
+        self.displacement: Displacement | None = None
 
     def outputs(self) -> list[str]:
         return [*super().outputs(), *([] if self.of_scenes is None else [FEATURES])]
@@ -138,13 +163,45 @@ class _FractionJob(Job):
         if self.of_scenes is not None:
             self.image = stored_features(self.of_scenes, self.image, out)
         reading = {"answer": self.answer, "seed": self.options.seed, **self.referencing}
-        samples = reference_samples(self.image, self.reference, **reading)
+        steps, learning = self.steps, self.options.learning or {}
+        offered = steps.neighbourhood == "auto"
+        params = {name: value for name, value in learning.items() if name not in ("tune", "seed")}
+        learner, _ = choose_learner(
+            self.options.learner, self.answer, params, learning.get("tune", 0)
+        )
+        if offered and learner != "auto":
+            steps = dataclasses.replace(steps, neighbourhood=None)
+        samples, self.displacement = aligned_samples(
+            self.image, self.reference, **vars(steps), **reading
+        )
         if self.answer not in samples:
             raise InputError(
                 "The reference holds quantities, not covers. Map those with 'fracdask sample', "
                 "'train' and 'predict'."
             )
+        if offered and learner == "auto" and not _leaves_room(samples, self.options):
+            return without_context(samples)
         return samples
+
+    def validation_options(self) -> dict[str, Any]:
+        return {"displacement": self.displacement}
+
+    def extend(
+        self, outcome: Outcome, mapped: xr.Dataset, samples: xr.Dataset | None, out: Path
+    ) -> Outcome:
+        return dataclasses.replace(outcome, displacement=self.displacement)
+
+    def extend_report(self, report: Report, outcome: Outcome, out: Path) -> Report:
+        return dataclasses.replace(report, summary=str(self.displacement or ""))
+
+
+def _leaves_room(samples: xr.Dataset, options: JobOptions) -> bool:
+    """Tell whether most samples are left to train on, in folds that keep neighbourhoods apart."""
+    if (count := samples.sizes["sample"]) > _SURELY_ROOMY:
+        return True
+    splits = inner_folds(samples, options.k, options.seed)
+    spared = [train.size / (count - test.size) for train, test in splits]
+    return len(splits) == options.k and min(spared) >= 0.5
 
 
 class _LabelJob(_FractionJob):

@@ -20,7 +20,7 @@ TABLES: dict[str, dict[str, str]] = {
 }
 RENAMED = {"folder": "output", "nodata": "reference_nodata", "crs": "reference_crs"}
 ONLY_IN_PYTHON = {"answer", "n", "smoothing.weights", "segmentation.iterations"}
-NEGATABLE = {"interval", "applicability", "normalization"}
+NEGATABLE = {"align", "interval", "applicability", "normalization"}
 
 _LEARNING = ("tune", "select", "regions", "region_field")  # the rest go by --param
 _REPEATED = ("reference", "extra", "merge")

@@ -11,6 +11,7 @@ import pandas as pd
 from fracdask.accuracy.comparison import Comparison
 from fracdask.accuracy.result import Accuracy
 from fracdask.display import Displayed, Parts, records
+from fracdask.feature_steps.alignment import Displacement
 from fracdask.models.predictors import AGREEMENT
 from fracdask.objects.scales import ScaleChoice
 from fracdask.options import without_none
@@ -47,6 +48,8 @@ class Outcome(Displayed):
         For objects: how the scale was chosen, unless it was given.
     not_applicable : float or None
         The share of the mapped pixels that are unlike the model's training.
+    displacement : Displacement or None
+        Of the image against the reference, where `align` could measure it.
     """
 
     folder: Path
@@ -61,6 +64,7 @@ class Outcome(Displayed):
     change: pd.DataFrame | None = None
     gains: pd.DataFrame | None = None
     not_applicable: float | None = None
+    displacement: Displacement | None = None
 
     @property
     def findings(self) -> Findings:
@@ -94,6 +98,8 @@ class Outcome(Displayed):
         if self.accuracy is None:
             return figures
         figures |= self.accuracy.to_dict() | ({"caveat": self.caveat} if self.caveat else {})
+        if self.displacement is not None:
+            figures["displacement"] = self.displacement.to_dict()
         if self.features is not None:
             figures["by_year"] = records(self.accuracy.by("year").reset_index())
             figures["features"] = self.features.to_dict()["results"]
@@ -139,6 +145,7 @@ class Outcome(Displayed):
         )
         return [
             self.findings,
+            self.displacement if self.displacement and self.displacement.clear else None,
             *self.experiment_tables(),
             gains,
             f"See {self.folder / 'report.html'}",

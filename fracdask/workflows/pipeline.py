@@ -111,8 +111,13 @@ class Job:
         """Validate and train."""
         options = self.options
         learning = {"seed": options.seed, **(options.learning or {})}
-        accuracy = validate(samples, options.learner, folds=options.folds, k=options.k, **learning)
+        folding = {"folds": options.folds, "k": options.k, **self.validation_options()}
+        accuracy = validate(samples, options.learner, **folding, **learning)
         return accuracy, train(samples, options.learner, validated=accuracy, **learning)
+
+    def validation_options(self) -> dict[str, Any]:
+        """Return the keywords that only `validate` takes."""
+        return {}
 
     def predict(self, model: Model | None, out: Path) -> xr.Dataset:
         """Return the lazy map."""

@@ -58,7 +58,7 @@ def run_command(file: str, output: str | None, overwrite: bool, as_json: bool) -
 
 
 @click.command("map")
-@job(interval_option("auto"))
+@job(interval_option("auto"), options.feature_step_options(in_job=True))
 def map_command(images: Any, **settings: Any) -> Any:
     """Map cover fractions from imagery and reference, and validate them.
 
@@ -70,7 +70,7 @@ def map_command(images: Any, **settings: Any) -> Any:
 
 
 @click.command("classify")
-@job()
+@job(options.feature_step_options(in_job=True))
 def classify_command(images: Any, **settings: Any) -> Any:
     """Map one class per pixel from imagery and reference, and validate it.
 

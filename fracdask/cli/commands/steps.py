@@ -21,7 +21,7 @@ from fracdask.cli.options import (
     segment_options,
     segmentation,
 )
-from fracdask.cli.printing import echo_accuracy, echo_json
+from fracdask.cli.printing import echo_accuracy, echo_json, echo_outcome
 from fracdask.cli.running import computing, over_scenes, run_batch
 
 
@@ -63,6 +63,28 @@ def aggregate_command(
     fd.write(fractions, output, overwrite=overwrite)
 
 
+@click.command("align")
+@images_argument
+@reference_options
+@image_options
+@computing
+@options.json_option
+def align_command(
+    images: Any,
+    referencing: dict[str, Any],
+    reading: dict[str, Any],
+    overwrite: bool,
+    as_json: bool,
+) -> None:
+    """Measure how far imagery is displaced against reference.
+
+    \b
+    Example:
+      fracdask align scene.tif --reference classes.tif
+    """
+    echo_outcome(fd.align(fd.open_image(images, **reading), **referencing), as_json)
+
+
 @click.command("sample")
 @images_argument
 @options.output_option("The table or store to write.")
@@ -73,6 +95,7 @@ def aggregate_command(
     help="What classes become.  [default: fractions from areas, labels from points]",
 )
 @click.option("-n", default=100_000, show_default=True, help="The most samples to keep.")
+@options.feature_step_options(in_job=False)
 @options.seed_option
 @image_options
 @computing
@@ -90,7 +113,11 @@ def sample_command(
     Example:
       fracdask sample scene.tif --reference plots.gpkg --field class -o samples.csv
     """
-    samples = fd.reference_samples(fd.open_image(images, **reading), **referencing, **settings)
+    from fracdask.workflows.aligned_samples import aligned_samples
+
+    samples, found = aligned_samples(fd.open_image(images, **reading), **referencing, **settings)
+    if found is not None:
+        click.echo(found, err=True)
     fd.write(samples, output, overwrite=overwrite)
 
 

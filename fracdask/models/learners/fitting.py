@@ -82,6 +82,11 @@ def fit(learner: LearnerLike, task: TrainingSet, seed: int, params: dict[str, An
             )
         else:
             predictor = _solve(named, problem, params, task.answer == "quantity")
+    return bounded(predictor, task)
+
+
+def bounded(predictor: Predictor, task: TrainingSet) -> Predictor:
+    """Keep fractions and class probabilities within their bounds."""
     if task.answer == "quantity":
         return predictor
     return Chain([predictor, Shares(task.sums_to_one, np.any(task.targets > 0, axis=0))])

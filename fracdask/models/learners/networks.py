@@ -1,0 +1,118 @@
+"""Training the small networks of "auto"."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fracdask.kernels.models.networks import LANES, ROWS, descend
+from fracdask.models.predictors import Chain, Linear, Predictor, Standardise
+from fracdask.models.small_networks import SmallNetworks, Whitening, aligned_zeros, padded
+from fracdask.models.training_set import TrainingSet, thin
+
+_UNITS, _BATCH = 32, 32
+_RATE, _DECAY = 0.02, 0.1
+_ABSOLUTE = 0.75  # of the loss of fractions is absolute error, and the rest cross-entropy
+_NOISE_ROWS = 1021  # a prime, so that every row of a batch meets them all
+_MEASURED = 5_000  # samples, for the whitening
+_STEPS = 15
+_NOISE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkTrainer:
+    """A task as networks see it, prepared once for all the folds and members that are trained.
+
+    ``targets`` are (sample, output) with padding, and ``to_answer`` takes outputs back.
+    """
+
+    answer: str
+    whitening: Whitening
+    inputs: np.ndarray
+    targets: np.ndarray
+    to_answer: Linear
+
+    @classmethod
+    def of(cls, task: TrainingSet, context: dict[int, int | None], log: bool) -> NetworkTrainer:
+        """Prepare a task; ``context`` and ``log`` are as in `Whitening.fit`."""
+        whitening = Whitening.fit(task.features[thin(task.targets, _MEASURED, 0)], context, log)
+        shares = task.answer != "quantity"
+        values, to_answer = (_as_shares if shares else _as_scores)(task.targets)
+        targets = np.full((len(task), padded(values.shape[1], LANES)), -int(shares), np.float32)
+        targets[:, : values.shape[1]] = values
+        return cls(task.answer, whitening, whitening.inputs(task.features), targets, to_answer)
+
+    def fit(
+        self, details: Sequence[float], seed: int, chosen: np.ndarray | slice = np.s_[:]
+    ) -> Predictor:
+        """Train a member for each level of detail, on some samples."""
+        inputs, targets = self.inputs[chosen], self.targets[chosen]
+        members = [
+            self._member(inputs, targets, detail, np.random.default_rng([seed, number]))
+            for number, detail in enumerate(details)
+        ]
+        first, second, last = map(np.stack, zip(*members, strict=True))
+        outputs = self.to_answer.weights.shape[1]
+        last = last[..., : padded(outputs, ROWS)].copy()
+        shares = self.answer != "quantity"
+        networks = SmallNetworks(self.whitening, first, second, last, outputs, shares)
+        if shares and np.array_equal(self.to_answer.weights, np.eye(outputs)):
+            return networks
+        return Chain([networks, self.to_answer])
+
+    def _member(
+        self, inputs: np.ndarray, targets: np.ndarray, detail: float, rng: np.random.Generator
+    ) -> Sequence[np.ndarray]:
+        """Train on inputs times ``detail``: the larger they are, the less the noise blurs them."""
+        (count, width), outputs, shares = inputs.shape, targets.shape[1], self.answer != "quantity"
+        inputs = np.multiply(inputs, detail, dtype=np.float32, order="C")
+        inputs[:, -1] = 1
+        shapes = [(width, _UNITS), (_UNITS, _UNITS), (_UNITS, outputs)]
+        ends = np.cumsum([rows * columns for rows, columns in shapes])
+        state = aligned_zeros(4, ends[-1])
+        layers = tuple(
+            part.reshape(shape)
+            for row in state[:2]
+            for part, shape in zip(np.split(row, ends[:-1]), shapes, strict=True)
+        )
+        some = np.s_[:: 1 + count // _MEASURED]
+        layers[0][:] = rng.normal(0, 0.6 / np.sqrt(np.mean(inputs[some] ** 2) * width), shapes[0])
+        layers[1][:] = rng.normal(0, _UNITS**-0.5, shapes[1])
+        if shares:
+            layers[2][-1] = np.log(targets[some].mean(axis=0).clip(0) + 1e-3)
+
+        steps = int((_STEPS * count**0.5 + 100) * max(detail / 2, 1))
+        epochs = [rng.permutation(count) for _ in range(-(-steps * _BATCH // count))]
+        batches = np.concatenate(epochs)[: steps * _BATCH].reshape(steps, _BATCH)
+        progress = (np.arange(steps) + 0.5) / steps
+        rates = _RATE * np.minimum(progress / 0.1, (1 - progress) / 0.9)
+        noise = rng.standard_normal((_NOISE_ROWS, width), np.float32)
+        noise *= _NOISE * (2000 / count) ** 0.25 * self.whitening.axes.any(axis=0)
+        columns = (width, outputs, _UNITS, _UNITS, _UNITS, _UNITS, outputs)
+        work = [aligned_zeros(_BATCH, size) for size in columns]
+        work += [aligned_zeros(_UNITS, _UNITS), aligned_zeros(outputs, _UNITS)]
+        loss = (_DECAY, shares, _ABSOLUTE if self.answer == "fraction" else 0.0)
+        descend(inputs, targets, batches, noise, rates, *loss, state, layers, tuple(work))
+        layers[0][:-1] *= detail
+        return layers[:3]
+
+
+def _as_shares(targets: np.ndarray) -> tuple[np.ndarray, Linear]:
+    """Make the covers that vary sum to one, with a column for the rest; and give the way back."""
+    varies = np.ptp(targets, axis=0) > 0
+    sums = targets[:, varies].clip(0).sum(axis=1)
+    whole = sums.max() if sums.max() > 1.01 else 1
+    values, back = targets[:, varies].clip(0) / whole, whole * np.eye(len(varies))[:, varies]
+    if sums.min() < 0.99 * whole:
+        values = np.column_stack([values, (1 - sums / whole).clip(0)])
+        back = np.pad(back, ((0, 0), (0, 1)))
+    return values, Linear(back, np.where(varies, 0, targets[0]))
+
+
+def _as_scores(targets: np.ndarray) -> tuple[np.ndarray, Linear]:
+    """Standardise quantities, and give the way back."""
+    scaler = Standardise.fit(targets)
+    spread = np.where(np.ptp(targets, axis=0) > 0, scaler.spread, 0)
+    return scaler(targets.T).T, Linear(np.diag(spread), scaler.centre)
