@@ -97,6 +97,22 @@ def test_landsat_sensors_share_colours_in_a_series(tmp_path):
     assert_allclose(thermal[0, 1], 14_000 * 0.00341802 + 149, rtol=1e-6)
 
 
+def test_sentinel2_joins_landsat_with_its_satellites_band_adjustments(tmp_path):
+    landsat(tmp_path)
+    safe(tmp_path, "05.00", "20200605")
+    twin = safe(tmp_path, "03.01", "20200610")
+    twin.rename(twin.with_name(twin.name.replace("S2A", "S2B")))
+    series = fd.open_image(tmp_path).sel(band=["blue", "swir2"])
+    blue, swir = fd.open_image(next(tmp_path.glob("S2A*")), bands=["B02", "B12"])[:, 5, 5].values
+    expected = [
+        np.array([10_000, 15_000]) * 2.75e-5 - 0.2,
+        [0.9778 * blue - 0.004, 1.003 * swir - 0.0012],
+        [0.9778 * blue - 0.004, 0.9867 * swir + 0.0004],
+    ]
+    assert_allclose(series.sel(x=400_105, y=5_799_955, method="nearest"), expected, atol=1e-6)
+    assert "Sentinel-2B is adjusted" in run("info", tmp_path).output
+
+
 @pytest.mark.parametrize("form", ["tagged", "float", "scaled"])
 def test_mod13q1_is_scaled_once_and_weighted(tmp_path, form):
     stored = np.int16([[5000, 5000, 5000, 5000, 5000, -3000, -500]] * 2)

@@ -19,6 +19,7 @@ from fracdask.errors import InputError, listing, notify
 from fracdask.io.imagery.gdal_scenes import each_file, raster_scene
 from fracdask.io.imagery.scenes import Quality, Scene
 from fracdask.io.paths import name_of, read_bytes, shown, unreadable
+from fracdask.io.products.bandpass import like_oli
 from fracdask.io.products.stac import Item
 from fracdask.io.remote import is_remote
 
@@ -188,7 +189,7 @@ def sensor_bands(sensor: str, names: Sequence[str]) -> Bands:
 
 
 def harmonised(scenes: list[Scene], source: str) -> list[Scene]:
-    """Reduce the products of different sensors to the colours that they share."""
+    """Reduce the products of different sensors to the colours that they share, and match those."""
     if len(kinds := {scene.measures: scene for scene in scenes if scene.measures}) > 1:
         found = " and ".join(f"{kind} ({name_of(scene.source)})" for kind, scene in kinds.items())
         raise InputError(f"{source} holds {found}, which do not compare. Open one kind at a time.")
@@ -207,6 +208,8 @@ def harmonised(scenes: list[Scene], source: str) -> list[Scene]:
         return scenes
     notify(f"{source} is from several sensors; kept the bands they share: {listing(colours)}.")
     taken = [scene.take([position(scene, c) or 0 for c in colours]) for scene in scenes]
+    if any(str(scene.sensor).startswith("landsat") for scene in scenes):
+        taken = [like_oli(scene) for scene in taken]
     coarsest = np.max([scene.bands.resolution for scene in taken], axis=0)
     bands = replace(taken[0].bands, resolution=coarsest).renamed(colours)
     return [replace(scene, bands=bands) for scene in taken]
