@@ -50,7 +50,10 @@ def write_geotiff(
 ) -> None:
     """Write ``layers``, by default the answer, as named bands with overviews."""
     answers = [name for name in ANSWER_DIMS if name in data]
-    chosen = layers or answers[:1] or list(map(str, data.data_vars))
+    dates = [name for name, layer in data.items() if layer.dtype.kind == "M"]
+    chosen = layers or answers[:1] or [str(name) for name in data if name not in dates]
+    if set(chosen) & set(dates):
+        raise InputError(f"{path.name}: a GeoTIFF holds no dates. Choose another layer, or .zarr.")
     flat = flat_layers(data, chosen) if {"y", "x"} <= set(data.dims) else []
     if not flat:
         raise InputError(f"{path.name}: only a raster can be a GeoTIFF. Write this as .csv.")

@@ -61,8 +61,9 @@ def stable_gains(values: np.ndarray, like: np.ndarray, red: int | None, nir: int
         ratio = (1 + _BARE_NDVI) / (1 - _BARE_NDVI)
         bare = (values[nir] < ratio * values[red]) & (like[nir] < ratio * like[red])
     if red is not None and nir is not None and bare.sum() >= _LEAST_PIXELS:
-        mean = (values + like)[:, bare] / 2
-        own = _robust_fit(values[:, bare], like[:, bare], _greenness(mean[red], mean[nir]))
+        # By the greener view, a pixel that lost its last leaves does not pass for the barest.
+        green = np.maximum(*(_greenness(v[red, bare], v[nir, bare]) for v in (values, like)))
+        own = _robust_fit(values[:, bare], like[:, bare], green)
         if coherent and _fits_as_well(whole.residuals[:, bare], own):
             return whole.gains("all stable ground")
         if own.correlation >= _UNDOUBTED_CORRELATION or (
@@ -116,9 +117,10 @@ def _greenness(red: np.ndarray, nir: np.ndarray) -> np.ndarray:
 
 
 def _fits_as_well(residuals: np.ndarray, own: _Fit) -> bool:
-    """Tell whether other lines leave the stable pixels of a fit no further off than chance does."""
-    theirs, least = (np.mean(r[:, own.stable] ** 2, axis=1) for r in (residuals, own.residuals))
-    return bool(np.mean(theirs / (least + 1e-60)) < 1.03 + 10 / own.stable.sum())
+    """Tell whether other lines leave the typical pixel of a fit no further off than chance does."""
+    spread = np.median(np.abs(own.residuals), axis=1, keepdims=True) + 1e-30
+    theirs, least = (np.median(np.mean((r / spread) ** 2, 0)) for r in (residuals, own.residuals))
+    return bool(theirs <= least * (1.03 + 2 / np.sqrt(own.stable.sum())))
 
 
 def _helps(fit: _Fit, values: np.ndarray, like: np.ndarray) -> bool:

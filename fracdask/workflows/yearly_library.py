@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -22,7 +21,7 @@ from fracdask.workflows.pipeline import JobOptions
 from fracdask.workflows.yearly_features import Derivation, SpectraOfYears
 from fracdask.workflows.yearly_job import SeriesJob, Study
 
-_GREEN_SEASON = 2 / 3  # of the way from the least green month to the greenest
+_GREEN_SEASON = 0.8  # of the way from the least green month to the greenest
 
 
 class LibraryJob(SeriesJob):
@@ -79,8 +78,7 @@ def _green_months(series: xr.DataArray) -> list[int] | None:
         return None
     clear = clear_dates(series)
     red, nir = probe_every_date(screened(series), colours)[clear].swapaxes(0, 1)
-    with np.errstate(all="ignore"):
-        greenness = pd.DataFrame((nir - red) / (nir + red)).median(axis=1)
+    greenness = pd.DataFrame(nir - red).quantile(0.75, axis=1)  # NDVI would saturate in spring
     by_month = greenness.groupby(dates_of(series).month[clear]).median().dropna()
     least = by_month.min() + _GREEN_SEASON * (by_month.max() - by_month.min())
     return by_month.index[by_month >= least].tolist() or None

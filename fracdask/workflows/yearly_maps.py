@@ -118,7 +118,8 @@ def map_series(
         Declares the reference a simple random sample of places, which then corrects the areas and
         their trend. Reference with ``weight`` does so anyway.
     learner : optional
-        As in `train`, but "binned_forest" by default, unless only "forest" has the parameters.
+        As in `train`, but by default "binned_forest"; "forest" if only that has the parameters;
+        and "kernel_ridge" for mixtures of pure samples or of a library.
     folds, k : optional
         As in `validate`. All kinds but "random" keep a location on one side in every year.
     learning, interval, applicability, layers, zones, zone_field, seed, title : optional

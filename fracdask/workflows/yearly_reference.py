@@ -43,6 +43,7 @@ from fracdask.view.page import Part
 from fracdask.view.report import Report
 from fracdask.view.tables import comparison_table, scores
 from fracdask.workflows.outcome import Outcome
+from fracdask.workflows.pipeline import JobOptions
 from fracdask.workflows.yearly_job import SeriesJob
 
 
@@ -71,11 +72,10 @@ class ReferenceJob(SeriesJob):
         self.located = located
         covers = located["cover"].values.tolist() if "fraction" in located else []
         self.choose_answer(answer_of(located), covers)
-        # Pure samples lie on the same side of every threshold.
-        self.thresholds = sorted(set(thresholds)) if covers and not only_pure(located) else []
+        pure = only_pure(located)  # such samples lie on the same side of every threshold
+        self.thresholds = sorted(set(thresholds)) if covers and not pure else []
         if self.options.learner is None:
-            own = set(self.options.learning or ()) - {*NOT_PARAMETERS, *PARAMETERS, "tune", "seed"}
-            self.options = replace(self.options, learner="forest" if own else "binned_forest")
+            self.options = replace(self.options, learner=_usual_learner(self.options, pure))
 
     def outputs(self) -> list[str]:
         return [*super().outputs(), *["thresholds.zarr"] * bool(self.thresholds)]
@@ -203,6 +203,14 @@ class ReferenceJob(SeriesJob):
                 Part(table=comparison_table(Comparison(first), "The accuracy of each classifier.")),
             ]
         return replace(report, after_tables={**sections, **report.after_tables})
+
+
+def _usual_learner(options: JobOptions, pure: bool) -> str:
+    """Choose a fast forest, or for mixtures a smooth regressor. Parameters are the forest's."""
+    parameters = set(options.learning or ()) - {*NOT_PARAMETERS, "tune", "seed"}
+    if pure and not parameters:
+        return "kernel_ridge"
+    return "binned_forest" if parameters <= set(PARAMETERS) else "forest"
 
 
 def _even(samples: xr.Dataset) -> bool:

@@ -37,7 +37,7 @@ def scenes_of(shares, years, clouds=True):
     days = [day for year in years for day in pd.date_range(f"{year}-01-15", periods=10, freq="33D")]
     scenes = []
     for day in days:
-        green, seed = 0.5 - 0.5 * np.cos(2 * np.pi * day.dayofyear / 365), day.toordinal()
+        green, seed = 0.5 - 0.5 * np.cos(2 * np.pi * day.day_of_year / 365), day.toordinal()
         scene = scene_of(shares, green * SUMMER + (1 - green) * WINTER, seed)
         sky = gaussian_filter(np.random.default_rng(-seed % 9973).normal(size=scene.shape[1:]), 3)
         scenes.append(scene.where(sky < np.quantile(sky, 0.8)) if clouds else scene)

@@ -69,6 +69,8 @@ def test_a_map_is_lazy_and_gives_the_same_through_the_command(tmp_path):
     assert run("breaks", tmp_path / "maps.zarr", "-o", tmp_path / "steps.zarr").exit_code == 0
     for name, layer in fd.open_store(tmp_path / "steps.zarr").items():
         np.testing.assert_array_equal(layer, steps[name])
+    fd.write(steps, tmp_path / "steps.tif")
+    np.testing.assert_array_equal(fd.open_image(tmp_path / "steps.tif")[0], steps["year"][0])
 
 
 def test_breaks_in_romania_date_the_gaps_that_open_between_summers(data):

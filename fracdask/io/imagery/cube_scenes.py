@@ -18,6 +18,7 @@ from fracdask.cube.dates import as_dates
 from fracdask.cube.grid import Grid, with_crs, with_yx
 from fracdask.cube.images import band_layers, bands_of_layers
 from fracdask.cube.maps import ANSWER_DIMS
+from fracdask.cube.provenance import Provenance
 from fracdask.engine.windows import Window
 from fracdask.errors import InputError, listing, require_choice
 from fracdask.io.fingerprints import Fingerprint
@@ -165,8 +166,8 @@ class CubePart(Part):
 def cube_scene(source: str, crs: CrsLike = None) -> Scene:
     """Read a cube's metadata; ``crs`` stands in where it has none."""
     path, variable = split_variable(source)
-    if is_store(path):
-        open_store(path)  # refuses one that is unfinished or lacks a chunk
+    # Opening a store also refuses one that is unfinished or lacks a chunk.
+    recipe = Provenance.of(open_store(path)).recipe if is_store(path) else None
     options = {"consolidated": _is_consolidated(path)} if is_zarr(path) else {}
     with opened_cube(path, chunks=-1, **options) as original:
         cube = with_dates(_selected(original, variable, path), shown(path))
@@ -185,7 +186,8 @@ def cube_scene(source: str, crs: CrsLike = None) -> Scene:
             weight = band_layers(cube["weight"].reset_coords(drop=True))[0]
             quality = Quality(_part(path, original, cube, weight, grid, facts), None, masks=False)
         unused = (f"the variables {listing(left_out)}",) if left_out else ()
-        return Scene(parts, bands_of_layers(layers, grid), times, quality, left_out=unused)
+        bands = bands_of_layers(layers, grid)
+        return Scene(parts, bands, times, quality, left_out=unused, recipe=recipe)
 
 
 def _is_consolidated(path: str) -> bool:

@@ -168,6 +168,8 @@ def open_image(
             replace(selection, inside=inside.data).mark(image)
         inherit_lineage(image, whole, inside.data.name)
         image.attrs["applied"].append(f"no data: outside {area.attrs['source']}")
+    if not stated and names is None and all(s.recipe == scenes[0].recipe for s in scenes):
+        remember(image, "recipe", scenes[0].recipe)
     return image
 
 

@@ -171,7 +171,7 @@ class Scene:
     else at the grid's. Without one, ``overpass`` is the satellite's usual local hour. Of the
     scenes of one place, day and ``acquisition``, only the last ``processed`` counts.
     ``settle_offset`` decides an offset that the metadata leave open. Products that differ in what
-    each ``measures`` make no image together.
+    each ``measures`` make no image together. A store of `features` has their ``recipe``.
     """
 
     parts: tuple[Part, ...]
@@ -191,6 +191,7 @@ class Scene:
     acquisition: str = field(default="", repr=False)
     processed: str = field(default="", repr=False)
     settle_offset: Callable[[Scene], Scene] | None = field(default=None, repr=False)
+    recipe: dict[str, Any] | None = field(default=None, repr=False, compare=False)
 
     @property
     def source(self) -> str:
