@@ -59,6 +59,6 @@ class _GroupedCommand(click.Command):
                     formatter.write_dl(records, col_max=26)
 
 
-def command(name: str, *, first: Sequence[str] = ()) -> Callable[[Any], click.Command]:
+def grouped_command(name: str, *, first: Sequence[str] = ()) -> Callable[[Any], click.Command]:
     """Make a command whose help begins with its required options and those named ``first``."""
     return click.command(name, cls=_GroupedCommand, first=first)

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 import fracdask as fd
+from fracdask.cli.help import Bundled
 from fracdask.models.learners.registry import LEARNERS
 from fracdask.options import without_none
 
@@ -65,7 +66,9 @@ def bundled(keyword: str, **options: dict[str, Any]) -> Callable[[Command], Comm
             return command(**given, **{keyword: without_none(values)})
 
         for name, settings in reversed(options.items()):
-            wrapper = _option(name.replace("_", "-"), **settings)(wrapper)
+            wrapper = _option(name.replace("_", "-"), cls=Bundled, subject=keyword, **settings)(
+                wrapper
+            )
         return wrapper
 
     return decorate

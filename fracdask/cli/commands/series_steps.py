@@ -6,6 +6,7 @@ import click
 
 import fracdask as fd
 from fracdask.cli import options
+from fracdask.cli.help import grouped_command
 from fracdask.cli.options import image_options, images_argument
 from fracdask.cli.printing import echo_json
 from fracdask.cli.running import computing
@@ -13,7 +14,7 @@ from fracdask.cli.running import computing
 _output_option = options.output_option("The store or file for the result.")
 
 
-@click.command("features")
+@grouped_command("features", first=["indices", "statistics", "period"])
 @images_argument
 @_output_option
 @options.recipe_options
@@ -46,7 +47,7 @@ def features_command(
     fd.write(result, output, overwrite=overwrite)
 
 
-@click.command("normalize")
+@grouped_command("normalize")
 @images_argument
 @_output_option
 @click.option(
@@ -88,7 +89,7 @@ def normalize_command(
         click.echo(gains.to_string(index=False, float_format="{:.4f}".format))
 
 
-@click.command("breaks")
+@grouped_command("breaks")
 @images_argument
 @_output_option
 @options.index_option

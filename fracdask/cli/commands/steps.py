@@ -7,6 +7,7 @@ import click
 
 import fracdask as fd
 from fracdask.cli import options
+from fracdask.cli.help import grouped_command
 from fracdask.cli.options import (
     AREA_OPTIONS,
     by_options,
@@ -25,7 +26,7 @@ from fracdask.cli.printing import echo_accuracy, echo_json, echo_outcome
 from fracdask.cli.running import computing, over_scenes, run_batch
 
 
-@click.command("aggregate")
+@grouped_command("aggregate", first=["classes", "field"])
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("--like", metavar="IMAGE", help="Take this raster's grid.")
 @click.option("--factor", type=click.IntRange(1), help="The side of a cell, in pixels of FILE.")
@@ -63,7 +64,7 @@ def aggregate_command(
     fd.write(fractions, output, overwrite=overwrite)
 
 
-@click.command("align")
+@grouped_command("align", first=["classes", "field"])
 @images_argument
 @reference_options
 @image_options
@@ -85,7 +86,7 @@ def align_command(
     echo_outcome(fd.align(fd.open_image(images, **reading), **referencing), as_json)
 
 
-@click.command("sample")
+@grouped_command("sample", first=["classes", "field"])
 @images_argument
 @options.output_option("The table or store to write.")
 @reference_options
@@ -121,7 +122,7 @@ def sample_command(
     fd.write(samples, output, overwrite=overwrite)
 
 
-@click.command("validate")
+@grouped_command("validate", first=["learner", "folds"])
 @samples_argument
 @click.option(
     "--learner",
@@ -169,7 +170,7 @@ def validate_command(
         fd.write(accuracy.predictions, output, overwrite=overwrite)
 
 
-@click.command("train")
+@grouped_command("train", first=["learner"])
 @samples_argument
 @options.output_option("The model file to write.")
 @learner_option
@@ -207,7 +208,7 @@ def train_command(
         click.echo("\n\n".join(str(model.summary(name)) for name in model.names))
 
 
-@click.command("predict")
+@grouped_command("predict")
 @click.option("--model", required=True, metavar="FILE", help="A saved model.")
 @interval_option(None)
 @options.layer_options
@@ -228,7 +229,7 @@ def predict_command(
     run_batch(method, **files)
 
 
-@click.command("smooth")
+@grouped_command("smooth", first=["method", "index"])
 @images_argument
 @options.output_option("The store or file for the result.")
 @options.smoothing_options
@@ -276,7 +277,7 @@ def smooth_command(
     fd.write(result, output, overwrite=overwrite)
 
 
-@click.command("segment")
+@grouped_command("segment", first=["method", "size"])
 @images_argument
 @options.output_option("Ids as .zarr or .tif; or objects and features as .gpkg, .parquet or .csv.")
 @segment_options
