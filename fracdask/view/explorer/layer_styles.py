@@ -19,6 +19,7 @@ from fracdask.view.explorer.keys import Key, Ramp, Swatches, figure
 Positions = tuple[int, ...]
 
 SHARES = ("fraction", "probability", "coverage", "shade")
+_DIFFERENCES = ("change", "slope", "size")  # of `change`, `trend` and `breaks`
 _ROUNDING = 1e-4
 _BOTH_SIDES = 0.1  # of its longer side of zero, the least that a diverging scale has on the other
 
@@ -131,7 +132,7 @@ class Shown:
     @property
     def is_difference(self) -> bool:
         """Whether zero belongs in the middle of the scale."""
-        return "difference" in self.signs or self.measure in ("change", "slope")
+        return "difference" in self.signs or self.measure in _DIFFERENCES
 
     def paint(self, values: np.ndarray, positions: Positions) -> tuple[np.ndarray, Key]:
         """Colour (position, y, x) `numbers`; give (y, x, 4) bytes and their key."""

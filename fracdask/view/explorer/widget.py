@@ -258,10 +258,8 @@ class Explorer(widgets.VBox):
         if not self._live:
             return
         bounds = tuple(value for at in self.map.bounds for value in self._plane.coordinates(*at))
-        top, beneath = (
-            layer and self._view(layer, self.map.zoom, bounds)
-            for layer in (self.layer.value, self._choices.beneath)
-        )
+        top, other = self._view(self.layer.value, self.map.zoom, bounds), self._choices.beneath
+        beneath = None if other is None else self._view(other, self.map.zoom, bounds)
 
         def job(replaced: Callable[[], bool]) -> None:
             self.status.value = "Computing…"
