@@ -74,7 +74,9 @@ def as_class_map(
         notify(f"{source} declares no no-data value; {listing(usual)} is taken as that.")
         codes = (*codes, *usual)
     legend = Legend(
-        {code: name for code, name in names.items() if code not in {*fills, *codes}}, codes
+        {code: name for code, name in names.items() if code not in {*fills, *codes}},
+        codes,
+        embedded.colours if embedded else {},
     )
     if not 0 < len(legend.names) <= MOST_CLASSES:
         raise InputError(

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import colorsys
+import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from fracdask.errors import InputError, listing, plural
 
 Classes = Mapping[Any, str] | None
 
+CODE_COLOURS = "code_colours"
 _NOT_A_CLASS = {"", "na", "nodata", "no data", "no_data", "unclassified"}
 
 
@@ -26,6 +29,7 @@ class Legend:
 
     names: Mapping[int, str]
     nodata: tuple[int, ...] = ()
+    colours: Mapping[int, str] = field(default_factory=dict, compare=False)  # a file's own, as hex
 
     @classmethod
     def of(cls, layer: xr.DataArray) -> Legend | None:
@@ -43,7 +47,8 @@ class Legend:
             legend = cls.of_flags(codes, attrs["flag_meanings"], str(source))
         nodata = (*declared_nodata(layer), *np.atleast_1d(attrs.get("nodata_codes", [])))
         nodata = (*(int(code) for code in nodata if np.isfinite(code)), *legend.nodata)
-        return cls(legend.names, tuple(dict.fromkeys(nodata)))
+        pairs = re.findall(r"(-?\d+)=(#[\da-f]{6})", str(attrs.get(CODE_COLOURS, "")))
+        return cls(legend.names, tuple(dict.fromkeys(nodata)), {int(c): rgb for c, rgb in pairs})
 
     @classmethod
     def of_flags(cls, codes: Sequence[int], meanings: str | Sequence[str], source: str) -> Legend:
@@ -86,6 +91,12 @@ class Legend:
         """The distinct names, in the legend's order."""
         return list(dict.fromkeys(self.names.values()))
 
+    @property
+    def cover_colours(self) -> dict[str, str]:
+        """The colour of each cover that has one: that of its first code."""
+        named = reversed(list(self.names.items()))
+        return {name: self.colours[code] for code, name in named if code in self.colours}
+
     def attrs(self) -> dict[str, Any]:
         """Build CF flag attributes; ``class_names`` keeps what CF's spelling cannot."""
         names = list(self.names.values())
@@ -98,6 +109,8 @@ class Legend:
             attrs["_FillValue"] = self.nodata[0]
         if len(self.nodata) > 1:
             attrs["nodata_codes"] = list(self.nodata)
+        if pairs := [f"{code}={rgb}" for code, rgb in self.colours.items() if code in self.names]:
+            attrs[CODE_COLOURS] = " ".join(pairs)
         return attrs
 
     def require_known(self, codes: Iterable[float], source: str) -> None:
@@ -119,34 +132,66 @@ def legend_of(class_map: xr.DataArray) -> Legend:
     return legend
 
 
-# Paul Tol's muted scheme, then Okabe and Ito's: both stay distinct with colour blindness.
-_SAFE = (
-    *("#cc6677", "#332288", "#ddcc77", "#117733", "#88ccee", "#882255", "#44aa99", "#999933"),
-    *("#aa4499", "#e69f00", "#0072b2", "#d55e00", "#777777"),
-)
+# The first words that a name has decide, so the more particular come first.
 _EXPECTED = {
-    "water|river|lake": "#88ccee",
-    "tree|forest|wood": "#117733",
-    "veg|grass|lawn|pasture": "#a9d66e",
-    "soil|bare|barren|sand": "#8c6d31",
-    "imperv|roof|built|build|urban|developed|village": "#cc6677",
-    "road|pave": "#777777",
     "not applicable|none$": "#d55e00",
     "partial$": "#f0c674",
     "applicable|complete$": "#9ecae1",
+    "npv|non ?photosynth|dry |litter|senesc": "#c9a66b",
+    "non ?(tree|forest|veg|water|urban|imperv|built)|not |other$|rest$|background": "#d9d9d9",
+    "wetland|marsh|swamp|bog$|mangrove|flooded": "#44aa99",
+    "water|river|lake|sea$|ocean": "#88ccee",
+    "snow|ice$|glacier": "#dcebf7",
+    "conifer|needle|evergreen": "#0b4d2c",
+    "tree|forest|wood|canopy|deciduous|broad ?lea": "#117733",
+    "shrub|bush|scrub|heath": "#999933",
+    "crop|agricultur|arable|cultivated|farm": "#e8c547",
+    "veg|grass|lawn|pasture|meadow|herb|gv$": "#a9d66e",
+    "sand|beach|dune": "#ddcc77",
+    "soil|bare|barren|dirt|substrate": "#8c6d31",
+    "rock|gravel": "#a89f91",
+    "road|pave|street|asphalt|concrete": "#777777",
+    "roof|building": "#b5424f",
+    "imperv|sealed|built|urban|developed|village|settlement": "#cc6677",
+    "shade|shadow": "#333333",
 }
+# For other names. Most are Paul Tol's, or Okabe and Ito's, which suit colour blindness.
+_SPARE = (
+    *("#332288", "#e69f00", "#aa4499", "#0072b2", "#882255", "#ee8866", "#009e73", "#bbaaee"),
+    *("#663300", "#ffaabb", "#225555", "#bbcc33", "#6677cc"),
+)
+_SHADES = (0.0, 0.2, -0.13, 0.34, 0.1, -0.22)  # steps of lightness, for covers of one kind
 
 
-def class_colours(names: Sequence[str]) -> dict[str, str]:
-    """Give each class a distinct hex colour; water is blue and trees green."""
-    colours: dict[str, str] = {}
-    for name in names:
-        plain = name.lower().replace("_", " ")
-        fitting = (c for words, c in _EXPECTED.items() if re.search(rf"\b({words})", plain))
-        if colour := next((c for c in fitting if c not in colours.values()), None):
-            colours[name] = colour
-    spare = [colour for colour in _SAFE if colour not in colours.values()]
-    for i, name in enumerate(name for name in names if name not in colours):
-        rgb = colorsys.hls_to_rgb(i * 0.618 % 1, 0.35 + 0.15 * (i % 3), 0.6)
-        colours[name] = spare[i] if i < len(spare) else "#" + bytes(int(255 * v) for v in rgb).hex()
+def class_colours(names: Sequence[str], own: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Give each class a hex colour: its ``own``, or else a distinct one that suits its name.
+
+    Water is blue and trees are green. The order of the names does not matter, and the other names
+    matter only where two want one colour.
+    """
+    colours = {name: own[name] for name in names if own and name in own}
+    taken = set(colours.values())
+    for name in sorted(set(names) - set(colours), key=lambda name: (len(name), name)):
+        colours[name] = next(colour for colour in _wishes(name) if colour not in taken)
+        taken.add(colours[name])
     return {name: colours[name] for name in names}
+
+
+def _wishes(name: str) -> Iterator[str]:
+    """Yield the colours that a class could have, the most fitting first."""
+    plain = re.sub(r"[\s_-]+", " ", name.casefold())
+    if usual := next((c for key, c in _EXPECTED.items() if re.search(rf"\b({key})", plain)), None):
+        hue, light, saturation = colorsys.rgb_to_hls(*(v / 255 for v in bytes.fromhex(usual[1:])))
+        for shade in (light + step for step in _SHADES):
+            if 0.1 < shade < 0.95:
+                yield _hex(hue, shade, saturation)
+    numbered = re.search(r"\d{1,9}$", plain)
+    start = int(numbered[0]) - 1 if numbered else zlib.crc32(plain.encode())
+    yield from (_SPARE[(start + step) % len(_SPARE)] for step in range(len(_SPARE)))
+    for step in itertools.count(start):
+        yield _hex(step * 0.618034 % 1, 0.3 + 0.4 * (step * 0.414214 % 1), 0.6)
+
+
+def _hex(hue: float, light: float, saturation: float) -> str:
+    rgb = colorsys.hls_to_rgb(hue, light, saturation)
+    return "#" + bytes(round(255 * value) for value in rgb).hex()

@@ -200,6 +200,8 @@ class Provenance:
         The strata of a probability sample in which no point was labelled.
     recipe : dict or None
         How `features` derived some bands.
+    colours : dict or None
+        The hex colour of each cover that had one in the reference's legend.
     """
 
     training: TrainingLocations | None = None
@@ -217,6 +219,7 @@ class Provenance:
     labelled_pixels: int | None = None
     lost_strata: tuple[str, ...] = ()
     recipe: dict[str, Any] | None = None
+    colours: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         if self.training is not None:
@@ -228,8 +231,8 @@ class Provenance:
         return self.training is None and self.training_id is not None
 
     def of_training(self) -> "Provenance":
-        """Keep only the training locations, for a result that is derived from these data."""
-        return Provenance(self.training, self.training_id)
+        """Keep the training locations and the colours, for a result derived from these data."""
+        return Provenance(self.training, self.training_id, colours=self.colours)
 
     def to_json(self, *, with_locations: bool = False) -> str:
         """Spell what differs from the defaults; training locations only if asked for."""

@@ -14,7 +14,8 @@ import rasterio
 import xarray as xr
 
 from fracdask.cube.bands import BAND_FACTS, Bands
-from fracdask.cube.legend import Legend, class_colours
+from fracdask.cube.colours import colours_of
+from fracdask.cube.legend import Legend
 from fracdask.cube.maps import ANSWER_DIMS
 from fracdask.cube.provenance import PROVENANCE, PROVENANCE_TAG, Provenance
 from fracdask.errors import InputError, listing
@@ -29,8 +30,14 @@ from fracdask.io.staging import unwritten_error
 from fracdask.io.stores.packing import share_layers
 
 PERCENT = "%"
+_LONGEST_TAG = 4000  # characters; a GIS shows every tag in full
 _BAND_TAGS = ("wavelength", "fwhm", "native_resolution")
 _LAYER_TAG, _PART_TAG, _FACTS_TAG = "fracdask_layer", "fracdask_part", "fracdask_facts"
+# The name, type and usage of each column of an attribute table, as GDAL numbers them.
+_CATEGORY_FIELDS = (
+    *(("Value", "0", "5"), ("Class", "2", "2")),
+    *(("Red", "0", "6"), ("Green", "0", "7"), ("Blue", "0", "8")),
+)
 # Rounded outwards, an interval still holds. The slack absorbs the error of float32.
 _OUTWARDS = {"lower": (np.floor, 1e-4), "upper": (np.ceil, -1e-4)}
 
@@ -72,7 +79,7 @@ def write_geotiff(
         raise unwritten_error(path, error.__cause__ or error) from None
     write_cog(path, grid.shape, count, fill, _pieces(flat, dtype, fill, shares))
     if len(flat) == 1 and flat[0].legend and dtype.kind != "f":
-        _write_categories(flat[0].legend, count, path)
+        _write_categories(flat[0].legend, colours_of(data, flat[0].legend.covers), count, path)
 
 
 def percent_layers(data: xr.Dataset) -> list[str]:
@@ -149,11 +156,14 @@ def _tag(file: rasterio.io.DatasetWriter, data: xr.Dataset, flat: list[Planes]) 
     """Keep what validation and the matching of bands and dates need when the file is opened."""
     file.descriptions = [name for part in flat for name in part.names]
     if (legend := flat[0].legend) and file.dtypes in (("uint8",), ("uint16",)):
-        colours = class_colours(legend.covers)
+        colours = colours_of(data, legend.covers)
         rgb = {c: tuple(bytes.fromhex(colours[name][1:])) for c, name in legend.names.items()}
         file.write_colormap(1, rgb)
     if PROVENANCE in data.coords:
-        file.update_tags(**{PROVENANCE_TAG: data[PROVENANCE].attrs["record"]})
+        record = json.loads(data[PROVENANCE].attrs["record"])
+        if len(json.dumps(record.get("colours"))) > _LONGEST_TAG:  # the bands have them too
+            del record["colours"]
+        file.update_tags(**{PROVENANCE_TAG: json.dumps(record)})
     if all(part.dated for part in flat):
         pairs = (pair for part in flat for pair in part.dated)
         for index, (time, name) in enumerate(pairs, 1):
@@ -175,6 +185,9 @@ def _tag_roles(
     """Say which layer and cover each band of a map is, so that `band_roles` can tell."""
     if "band" in data.dims:
         return
+    colours = (
+        colours_of(data, list(map(str, np.ravel(data["cover"])))) if "cover" in data.coords else {}
+    )
     planes = ((layer, part) for layer in flat for part in layer.parts)
     for index, (layer, part) in enumerate(planes, 1):
         given = data[layer.variable].attrs
@@ -185,6 +198,8 @@ def _tag_roles(
             attrs["_FillValue"] = int(layer.fill)
         facts = json.dumps({"dtype": layer.data.dtype.name, "attrs": attrs}, default=str)
         file.update_tags(index, **{_LAYER_TAG: layer.variable, _PART_TAG: part, _FACTS_TAG: facts})
+        if part in colours:
+            file.update_tags(index, colour=colours[part])
         if layer.variable in shares:
             file.set_band_unit(index, PERCENT)
 
@@ -235,19 +250,19 @@ def with_file_provenance(data: Any, source: PathLike | Sequence[PathLike]) -> An
     return data if record is None else replace(record, answer=None).attach(data)
 
 
-def _write_categories(legend: Legend, bands: int, path: Path) -> None:
-    """Name the classes in the side file where GDAL and QGIS look; a TIFF has no place for them."""
+def _write_categories(legend: Legend, colours: dict[str, str], bands: int, path: Path) -> None:
+    """Name the classes in the side file where GDAL and QGIS look; a TIFF has no place for that."""
     side = Path(f"{path}.aux.xml")  # where GDAL has put a CRS that a TIFF cannot hold
     root = ElementTree.parse(side).getroot() if side.exists() else ElementTree.Element("PAMDataset")
     for number in range(1, bands + 1):
         band = ElementTree.SubElement(root, "PAMRasterBand", band=str(number))
         table = ElementTree.SubElement(band, "GDALRasterAttributeTable", tableType="thematic")
-        for index, field in enumerate((("Value", "0", "5"), ("Class", "2", "2"))):
+        for index, field in enumerate(_CATEGORY_FIELDS):
             definition = ElementTree.SubElement(table, "FieldDefn", index=str(index))
             for tag, text in zip(("Name", "Type", "Usage"), field, strict=True):
                 ElementTree.SubElement(definition, tag).text = text
-        for index, entry in enumerate(legend.names.items()):
+        for index, (code, name) in enumerate(legend.names.items()):
             row = ElementTree.SubElement(table, "Row", index=str(index))
-            for value in entry:
+            for value in (code, name, *bytes.fromhex(colours[name][1:])):
                 ElementTree.SubElement(row, "F").text = str(value)
     ElementTree.ElementTree(root).write(side, encoding="utf-8")

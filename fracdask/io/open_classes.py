@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import dask.array as da
@@ -142,6 +143,7 @@ def _open_raster(
         layer = xr.DataArray(level(1, chunks), grid.coords(), ("y", "x"), attrs=attrs)
         remember(layer, "levels", level)
     layer = as_class_map(layer, classes=classes, nodata=nodata, ambiguous_zero=True, dated=True)
+    layer.attrs |= replace(legend_of(layer), colours=legend.colours).attrs()
     if dtype.kind != "f":
         legend_of(layer).require_known(
             np.concatenate([distinct_codes(part) for part in seen]), source

@@ -113,7 +113,7 @@ def _placing(data: xr.Dataset) -> dict[str, Any]:
 
 def with_record(table: pd.DataFrame, data: xr.Dataset) -> pd.DataFrame:
     """Add a column with the provenance of samples or a library, if a later step needs it."""
-    record = replace(Provenance.of(data), labelled_pixels=None)
+    record = replace(Provenance.of(data), labelled_pixels=None, colours=None)
     if record == Provenance():
         return table
     if record.training is not None:  # too long to repeat in every row
