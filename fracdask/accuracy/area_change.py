@@ -25,6 +25,7 @@ from fracdask.cube.crs import Raster
 from fracdask.cube.dates import When, dates_of
 from fracdask.errors import OptionError, listing, notify
 from fracdask.io.paths import PathLike
+from fracdask.io.tables.zone_outlines import remembering
 from fracdask.io.zones import Zones, ZoneSource, placed_zones
 from fracdask.models.model import Model
 from fracdask.options import with_options_of, without_none
@@ -114,7 +115,7 @@ def area_change(
             "interval. Label a sample from fd.draw(change=) on both dates."
         )
     result.attrs = {"level": level, "period": [str(date) for date in dates_of(answer.map)[steps]]}
-    return result if zones else result.drop(columns="zone")
+    return remembering(zones, result) if zones else result.drop(columns="zone")
 
 
 def _as_mapped(index: pd.Index, name: str, km2: np.ndarray, **more: np.ndarray) -> pd.DataFrame:

@@ -14,13 +14,16 @@ from fracdask.accuracy.map_values import MapValues
 from fracdask.accuracy.mapped_areas import mapped_areas
 from fracdask.accuracy.pairs import Pairs
 from fracdask.accuracy.sampling_design import is_designed, weighted
+from fracdask.cube.colours import own_colours
 from fracdask.cube.crs import Raster
 from fracdask.cube.dates import dates_of
+from fracdask.cube.provenance import Provenance
 from fracdask.cube.samples import OUTLINE
 from fracdask.engine.chunks import as_dask
 from fracdask.errors import OptionError, listing, notify
 from fracdask.io.paths import PathLike
 from fracdask.io.tables.area_tables import NO_SKILL_BASIS
+from fracdask.io.tables.zone_outlines import remembering
 from fracdask.io.zones import Zones, ZoneSource, placed_zones
 from fracdask.models.model import Model
 from fracdask.options import with_options_of, without_none
@@ -100,9 +103,9 @@ def area(
     table["basis"] = _basis(table, answer)
     if answer.times is not None and answer.kind == "fraction" and "lower" not in table:
         table = table.join(_response_columns(table.index, answer, zones, ground))
-    table = _labelled(table, answer, zones)
+    table, colours = remembering(zones, _labelled(table, answer, zones)), own_colours(answer.map)
     table.attrs["level"] = level
-    return table
+    return Provenance(colours=colours).attach(table) if colours else table
 
 
 def _with_fallback(answer: MapValues, zones: Zones | None) -> pd.DataFrame:

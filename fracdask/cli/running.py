@@ -114,6 +114,7 @@ def computing(command: Command) -> Command:
 store_options = options.bundled(
     "writing",
     compact={"is_flag": True, "default": None, "help": "Store fractions as 16-bit integers."},
+    percent={"is_flag": True, "default": None, "help": "Write GeoTIFFs as whole percent."},
     overviews={"is_flag": True, "default": None, "help": "Add reduced copies for viewing."},
 )
 

@@ -110,7 +110,8 @@ class Model(Displayed):
     def training_record(self) -> Provenance:
         """What the model's maps must know of where it was trained."""
         withheld, objects = (self.provenance.get(key) for key in ("withheld", "objects"))
-        return Provenance(self.locations, withheld, of_objects=bool(objects))
+        colours = self.provenance.get("colours")
+        return Provenance(self.locations, withheld, of_objects=bool(objects), colours=colours)
 
     @property
     def vote(self) -> Vote | None:

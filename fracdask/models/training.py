@@ -155,6 +155,8 @@ def train(
         provenance["withheld"] = record.training_id
     if record.segmentation not in (None, "polygons"):
         provenance["objects"] = True
+    if record.colours:
+        provenance["colours"] = record.colours
     if not isinstance(learner, str):
         provenance["estimator"] = repr(learner)
     return dataclasses.replace(model, provenance=provenance, recipe=record.recipe)

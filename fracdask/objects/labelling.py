@@ -85,7 +85,8 @@ def label_objects(
     labelled = labelled.assign_coords(
         {name: ("sample", places[name].to_numpy()) for name in places}
     )
-    return amended(labelled.assign_attrs(found.attrs), footprints=record.footprints)
+    labelled = labelled.assign_attrs(found.attrs)
+    return amended(labelled, footprints=record.footprints, colours=record.colours)
 
 
 def _well_covered(hits: pd.DataFrame, sizes: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from fracdask.cube.colours import own_colours
 from fracdask.cube.crs import CrsLike, Raster
 from fracdask.cube.grid import Grid, require_comparable, source_of, with_yx
 from fracdask.cube.legend import Classes, legend_of
@@ -158,6 +159,10 @@ def aggregate_vectors(
     )
 
 
+def _inherited(*maps: Raster) -> Provenance:
+    return replace(Provenance.of(maps[0]), colours=own_colours(*maps))
+
+
 def aggregate_map(
     reference: xr.Dataset, like: Raster | None, options: ReferenceOptions, factor: int | None = None
 ) -> xr.Dataset:
@@ -174,7 +179,7 @@ def aggregate_map(
     inside = None
     if options.within is not None:
         inside = Polygons.on(grid, open_area(options.within, grid, source))
-    record = Provenance.of(reference)
+    record = _inherited(reference)
     if "label" in reference:
         result = _class_fractions(reference["label"], grid, like, options, inside)
         record = replace(record, threshold=None, footprints=_lone_cover(source, result, options))
@@ -207,7 +212,7 @@ def aggregate_tiles(
         areas = added(areas, rest.expand_dims(cover=[background]))
     result = _as_fractions(areas, grid, options.min_coverage, listing(map(source_of, maps)))
     undeclared = options.background is None
-    record = replace(Provenance.of(maps[0]), threshold=None, undeclared_background=undeclared)
+    record = replace(_inherited(*maps), threshold=None, undeclared_background=undeclared)
     return record.attach(result)
 
 
@@ -227,7 +232,7 @@ def aggregate_burnt(
     if options.group is None:  # as for polygons alone, only a pixel that one fills belongs to it
         above["group"] = above["group"].where(above["coverage"].variable > 1 - SLIVER, -1)
     sign = _lone_cover(source, result, options)
-    record = replace(Provenance.of(maps[0]), threshold=None, footprints=sign)
+    record = replace(_inherited(*maps), threshold=None, footprints=sign)
     return record.attach(result.assign(group=above["group"].variable))
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 import shapely
 import xarray as xr
 
+from fracdask.cube.colours import own_colours
 from fracdask.cube.crs import Raster, reproject
 from fracdask.cube.dates import When, as_time, starts_with_year
 from fracdask.cube.grid import Grid, require_comparable, source_of
@@ -19,7 +20,7 @@ from fracdask.cube.images import as_image, blank_like
 from fracdask.cube.longitudes import nearest_to, shifts_of
 from fracdask.cube.maps import answer_of, as_map
 from fracdask.cube.probe import drop_empty_bands
-from fracdask.cube.provenance import Provenance
+from fracdask.cube.provenance import Provenance, amended
 from fracdask.cube.time_steps import steps_of
 from fracdask.errors import InputError, listing, notify
 from fracdask.io.tables.table_reader import find_column
@@ -184,7 +185,7 @@ class _Router:
             parts = [as_labels(part) if "fraction" in part else part for part in parts]
         elif "fraction" in {options.answer, *map(answer_of, parts)}:
             parts = [as_fractions(part) if "label" in part else part for part in parts]
-        return joined(parts, options.n, options.seed)
+        return amended(joined(parts, options.n, options.seed), colours=own_colours(*sources))
 
     def _in_every_step(self, reference: Reference) -> xr.Dataset:
         image, options = self.image, replace(self.options, time=None)

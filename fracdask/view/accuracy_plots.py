@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from fracdask.accuracy.result import Accuracy
+from fracdask.cube.colours import colours_of
 from fracdask.cube.crs import crs_of
 from fracdask.cube.legend import class_colours
 from fracdask.errors import InputError, require_choice
@@ -154,7 +155,7 @@ def roc(accuracy: Accuracy, name: str | None = None, *, ax: Axes | None = None) 
         curve = accuracy.roc(shown)
         label = f"{text(shown, 18)} ({accuracy.metrics.loc[shown, 'auc']:.2f})"
         rates = curve["false_positive_rate"], curve["true_positive_rate"]
-        ax.plot(*rates, color=class_colours(classes)[shown], label=label)
+        ax.plot(*rates, color=colours_of(accuracy.predictions, classes)[shown], label=label)
     ax.plot([0, 1], [0, 1], ":", color=GREY)
     ax.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")
     canvas.add_legend(ax, title="class (AUC)")

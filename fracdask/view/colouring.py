@@ -1,6 +1,6 @@
 """From values to RGBA, for plots and the explorer alike. No data is transparent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,15 +55,19 @@ def composite_rgba(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
     return rgba
 
 
-def class_rgba(codes: np.ndarray, legend: Legend) -> np.ndarray:
+def class_rgba(
+    codes: np.ndarray, legend: Legend, own: Mapping[str, str] | None = None
+) -> np.ndarray:
     """Colour (y, x) class codes, as (y, x, 4) bytes."""
-    colours, known = class_colours(legend.covers), np.array(sorted(legend.names))
-    table = (255 * to_rgba_array([colours[legend.names[code]] for code in known])).astype(np.uint8)
+    colours, known = class_colours(legend.covers, own), np.array(sorted(legend.names))
+    table = np.rint(255 * to_rgba_array([colours[legend.names[c]] for c in known])).astype(np.uint8)
     position = np.searchsorted(known, codes).clip(0, known.size - 1)
     return table[position] * (known[position] == codes)[..., None]
 
 
-def blend_rgba(fractions: np.ndarray, covers: Sequence[str]) -> np.ndarray:
+def blend_rgba(
+    fractions: np.ndarray, covers: Sequence[str], own: Mapping[str, str] | None = None
+) -> np.ndarray:
     """Mix each cover's colour by its (cover, y, x) share, as (y, x, 4) bytes; the rest is white."""
-    darkness = 1 - to_rgba_array(list(class_colours(covers).values()))[:, :3]
+    darkness = 1 - to_rgba_array(list(class_colours(covers, own).values()))[:, :3]
     return composite_rgba(1 - np.tensordot(darkness.T, fractions, 1), np.array([[0, 1]] * 3))

@@ -8,10 +8,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from fracdask.cube.class_maps import as_class_map
+from fracdask.cube.colours import colours_of
 from fracdask.cube.dates import When
 from fracdask.cube.grid import Grid
 from fracdask.cube.images import as_image
-from fracdask.cube.legend import Legend, class_colours, legend_of
+from fracdask.cube.legend import Legend, legend_of
 from fracdask.cube.probe import select_bands
 from fracdask.errors import InputError, require_choice
 from fracdask.view import canvas, colouring
@@ -92,8 +93,9 @@ def classes(
     small = preview(_variable(map, "label"), time=time)
     codes = as_class_map(small)
     legend, ax = legend_of(codes), canvas.axes(ax)
-    canvas.show_raster(ax, codes, colouring.class_rgba(codes.values, legend))
-    canvas.add_legend(ax, class_colours(legend.covers))
+    colours = colours_of(codes, legend.covers)
+    canvas.show_raster(ax, codes, colouring.class_rgba(codes.values, legend, colours))
+    canvas.add_legend(ax, colours)
     title = "Classes" if small.name in (None, "label") else text(small.name)
     ax.set_title(_dated(title, small), fontsize="medium")
     return ax
@@ -170,7 +172,8 @@ def fractions_rgb(
     small = preview(_variable(map, "fraction"), cover=covers and list(covers), time=time)
     names = small["cover"].values.tolist()
     if covers is None:
-        rgba, colours = colouring.blend_rgba(small.values, names), class_colours(names)
+        colours = colours_of(map, names)
+        rgba = colouring.blend_rgba(small.values, names, colours)
     else:
         rgba = colouring.composite_rgba(small.values, colouring.stretch_knots(small.values, (0, 1)))
         colours = dict(zip(names, ("red", "lime", "blue"), strict=True))

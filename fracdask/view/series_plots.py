@@ -11,10 +11,10 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from fracdask.cube.bands import Bands
+from fracdask.cube.colours import colours_of
 from fracdask.cube.dates import When, as_dates, dates_of
 from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.images import as_image
-from fracdask.cube.legend import class_colours
 from fracdask.cube.maps import answer_of
 from fracdask.engine.compute import compute
 from fracdask.errors import InputError, require_choice
@@ -112,7 +112,7 @@ def area_by_year(
     dates = as_dates(areas["time"], "the table")
     yearly = len(set(dates.year)) == dates.nunique()
     table = areas.assign(time=dates.year if yearly else dates).sort_values("time", kind="stable")
-    ax, colours = canvas.axes(ax, (7.5, 4)), class_colours(known)
+    ax, colours = canvas.axes(ax, (7.5, 4)), colours_of(areas, known)
     unit, sizes = AreaUnit.of(areas), ["km2", "lower", "upper", "uncorrected_km2"]
     table = table.assign(**(table.filter(sizes) * unit.per_km2))
     keys = [key for key in ("cover", "zone") if key in areas.columns]

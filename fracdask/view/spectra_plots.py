@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from fracdask.cube.bands import Bands
-from fracdask.cube.legend import class_colours
+from fracdask.cube.colours import colours_of
 from fracdask.view import canvas
 from fracdask.view.canvas import text
 
@@ -42,7 +42,7 @@ def spectra(library: xr.DataArray, *, ax: Axes | None = None) -> Axes:
     covers = (
         np.atleast_1d(library["cover"].values.astype(str)) if named else np.full(len(values), "")
     )
-    for cover, colour in class_colours(list(dict.fromkeys(covers))).items():
+    for cover, colour in colours_of(library, list(dict.fromkeys(covers))).items():
         members = values[covers == cover]
         if len(members) > 1:
             ax.plot(

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlsplit
 
 import xarray as xr
 
-from fracdask.errors import InputError, notify
+from fracdask.errors import InputError, OptionError, notify
 from fracdask.io.imagery.open_image import open_image
 from fracdask.io.paths import PathLike, expand
 from fracdask.io.remote import is_remote
@@ -55,6 +55,7 @@ def map_scenes(
     overwrite: bool = False,
     compact: bool = False,
     overviews: bool = False,
+    percent: bool = False,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Batch:
     """Apply a method to many scenes, going on past bad ones.
@@ -73,7 +74,7 @@ def map_scenes(
         Options of `open_image`.
     overwrite : bool, default False
         Replace the results of other jobs.
-    compact, overviews, storage_options : optional
+    compact, overviews, percent, storage_options : optional
         As in `write`.
 
     Returns
@@ -95,9 +96,11 @@ def map_scenes(
         result = method(_open_together(sources, opened, batch))
         if batch.failed:
             result = result.assign_attrs(left_out=list(batch.failed))
-        write(result, output, overwrite=overwrite, **writing)
+        write(result, output, overwrite=overwrite, percent=percent, **writing)
         batch.written.append(str(output))
         return batch
+    if percent:
+        raise OptionError("percent= (--percent) is for a .tif, and a folder gets stores.")
     for (path, source), name in zip(sources.items(), _store_names(list(sources)), strict=True):
         store = f"{str(output).rstrip('/')}/{name}.zarr"
         try:

@@ -1,6 +1,6 @@
 """The GeoTIFFs that a job leaves beside its stores, since most GIS programs cannot open Zarr 3."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from fracdask.cube.maps import ANSWER_DIMS
 from fracdask.errors import InputError
 from fracdask.io.fingerprints import require_no_input
 from fracdask.io.geotiff import band_roles, percent_layers
-from fracdask.io.paths import PathLike, is_file
+from fracdask.io.paths import PathLike, is_file, locate
 from fracdask.io.stores.store_reader import is_store, open_store
 from fracdask.io.writing import write
 
@@ -26,12 +26,17 @@ def geotiffs_of(outputs: Iterable[str]) -> dict[str, str]:
     return files | ({_CONFIDENCE: _LABELS} if _LABELS in stores else {})
 
 
-def require_own(folder: PathLike, geotiffs: dict[str, str], inputs: list[str]) -> None:
-    """Refuse to replace a raster that no job left: people call their own labels.tif too."""
+def require_own(
+    folder: PathLike, geotiffs: dict[str, str], inputs: list[str], earlier: Container[str]
+) -> None:
+    """Refuse to replace a raster that no job left: people call their own labels.tif too.
+
+    ``earlier`` are the outputs of the last job in the folder.
+    """
     for name, store in geotiffs.items():
-        file, store = (f"{str(folder).rstrip('/')}/{end}" for end in (name, store))
+        file, store = (locate(f"{str(folder).rstrip('/')}/{end}") for end in (name, store))
         require_no_input(file, inputs)
-        if is_file(file) and not (is_store(store) and band_roles(file)):
+        if is_file(file) and not ((name in earlier or is_store(store)) and band_roles(file)):
             raise InputError(
                 f"The job would replace {file}, which no job wrote. Rename it, or choose another "
                 "folder."

@@ -16,6 +16,7 @@ import fracdask
 from fracdask.errors import InputError, OptionError, listing
 from fracdask.io.imagery.catalogues import search
 from fracdask.io.paths import PathLike, shown, unrolled
+from fracdask.io.stores.backends import is_url
 from fracdask.options import keywords_of, require_options
 from fracdask.registries import Registry
 from fracdask.workflows import job_settings
@@ -72,8 +73,19 @@ class JobFile:
 
     @property
     def _portable(self) -> Settings:
-        from_folder = functools.partial(job_settings.relative_to, self._folder)
-        return job_settings.with_paths(self.settings, from_folder) | {"folder": "."}
+        def spelled(path: str) -> str:
+            if is_url(self.settings["folder"]):  # no path leads from a bucket to a disk
+                return shown(job_settings.found_from(Path.cwd(), path))
+            return job_settings.relative_to(self._folder, path)
+
+        return job_settings.with_paths(self.settings, spelled) | {"folder": "."}
+
+    @property
+    def paths(self) -> list[str]:
+        """The files and folders that the settings name."""
+        found: dict[str, str] = {}
+        job_settings.with_paths(self.settings, lambda path: found.setdefault(path, path))
+        return list(found)
 
     @property
     def text(self) -> str:

@@ -16,7 +16,7 @@ from fracdask.cube.bands import Bands
 from fracdask.cube.libraries import make_library
 from fracdask.io.tables import workbooks
 from fracdask.io.tables.table_reader import read_table
-from tests.helpers import UTM, cube
+from tests.helpers import UTM, cube, run, write_raster
 from tests.io.test_geotiffs import qualified_map
 
 POINTS = geopandas.GeoDataFrame({"n": [1]}, geometry=[shapely.Point(1, 2)], crs=UTM)
@@ -64,6 +64,29 @@ def test_samples_come_back(tmp_path, ending):
     assert back.rio.crs == UTM
     for name in ("features", "fraction", "x", "y", "time", "band", "resolution"):
         assert_array_equal(back[name].astype(samples[name].dtype), samples[name])
+
+
+@pytest.mark.parametrize("as_raster", [False, True])
+def test_areas_by_zone_are_polygons(tmp_path, as_raster):
+    result = qualified_map((6, 8), times=pd.to_datetime(["2019", "2020", "2021"]))
+    boxes = [shapely.box(left, 5_799_940, left + 40, 5_800_000) for left in (400_000, 400_040)]
+    zones = geopandas.GeoDataFrame({"name": ["1", "2"]}, geometry=boxes, crs=UTM)
+    zones.to_file(path := tmp_path / "zones.gpkg")
+    if as_raster:
+        path = write_raster(tmp_path / "zones.tif", np.uint8([[1] * 4 + [2] * 4] * 6))
+        zones = fd.open_classes(path, chunks=3)
+    fd.write(result, tmp_path / "map.zarr")
+    done = run("area", tmp_path / "map.zarr", "--zones", path, "-o", tmp_path / "a.gpkg")
+    areas = fd.area(result, zones=zones)
+    fd.write(areas.query("cover == 'tree'"), tmp_path / "tree.parquet")
+    fd.write(fd.area_change(result, zones=zones), tmp_path / "change.gpkg")
+    written = geopandas.read_file(tmp_path / "a.gpkg")
+    assert done.exit_code == 0
+    assert_allclose(written["km2"], areas["km2"])
+    assert_allclose(fd.trend(written)["slope"], fd.trend(areas)["slope"])
+    for rows in (written, *map(read_table, (tmp_path / "tree.parquet", tmp_path / "change.gpkg"))):
+        assert rows.crs == UTM
+        assert shapely.equals(rows.geometry, [boxes[int(z) - 1] for z in rows["zone"]]).all()
 
 
 def test_only_our_own_layers_go_with_an_overwritten_geopackage(tmp_path):

@@ -101,7 +101,9 @@ def assess_command(
 _level_option = click.option(
     "--level", default=0.95, show_default=True, help="The confidence level."
 )
-_table_option = click.option("-o", "--output", metavar="PATH", help="Also write the table here.")
+_table_option = click.option(
+    "-o", "--output", metavar="PATH", help="Also write the table; a .gpkg has the zones' polygons."
+)
 
 
 @click.command("area")
@@ -138,7 +140,7 @@ def area_command(
 def _show_areas(table: Any, output: str | None, overwrite: bool, as_json: bool) -> None:
     from fracdask.display import records
 
-    table.attrs.clear()
+    table.attrs.pop("replicates", None)
     if output is not None:
         fd.write(table, output, overwrite=overwrite)
     if as_json:
@@ -277,12 +279,13 @@ def report_command(
 
 @click.command("export")
 @click.argument("store")
-@options.output_option("A .tif, .nc, .csv, .parquet, .gpkg or .zarr.")
+@options.output_option("A .tif, .nc, .csv, .xlsx, .parquet, .gpkg, .sli or .zarr.")
 @click.option(
     "--layers",
     type=options.Listed(),
     help="The layers to write.  [default: all; for a GeoTIFF, the answer]",
 )
+@click.option("--percent", is_flag=True, help="Write a GeoTIFF's shares as whole percent.")
 @click.option(
     "--training-locations",
     is_flag=True,
