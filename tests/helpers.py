@@ -68,6 +68,16 @@ def gdalinfo(path):
     return json.loads(done.stdout)
 
 
+def assert_opens_in_a_gis(path):
+    """Check a job's GeoTIFF with the system's GDAL, and return its bands' names."""
+    facts = gdalinfo(path)
+    assert facts["metadata"]["IMAGE_STRUCTURE"]["LAYOUT"] == "COG" and facts["coordinateSystem"]
+    assert all(band["overviews"] and "noDataValue" in band for band in facts["bands"])
+    for holder in (facts, *facts["bands"]):
+        assert all(len(tag) < 5000 for tag in holder["metadata"].get("", {}).values())
+    return [band["description"] for band in facts["bands"]]
+
+
 def run(*arguments):
     """Run the command line in this process."""
     return CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)

@@ -77,6 +77,6 @@ def test_they_reach_the_maps_of_a_model_and_their_files_and_plots(city, tmp_path
         assert file.colormap(1)[covers.index("tree") + 1] == (255, 0, 255, 255)
     for data in (fd.open_fractions(tmp_path / "map.tif"), fd.area(result)):
         assert colours_of(data, covers) == expected
-    for ax in (fd.plot.fractions_rgb(result), fd.plot.labels(labels)):
+    for ax in (fd.plot.fractions_rgb(result), fd.plot.classes(labels)):
         swatches = ax.get_legend().legend_handles
         assert [to_hex(swatch.get_facecolor()) for swatch in swatches] == list(expected.values())

@@ -57,13 +57,14 @@ def write_geotiff(
 ) -> None:
     """Write ``layers``, by default the answer, as named bands with overviews."""
     answers = [name for name in ANSWER_DIMS if name in data]
-    dates = [name for name, layer in data.items() if layer.dtype.kind == "M"]
-    chosen = layers or answers[:1] or [str(name) for name in data if name not in dates]
-    if set(chosen) & set(dates):
-        raise InputError(f"{path.name}: a GeoTIFF holds no dates. Choose another layer, or .zarr.")
+    chosen = layers or answers[:1] or number_layers(data)
     flat = flat_layers(data, chosen) if {"y", "x"} <= set(data.dims) else []
     if not flat:
         raise InputError(f"{path.name}: only a raster can be a GeoTIFF. Write this as .csv.")
+    if unfit := [part.variable for part in flat if part.variable not in number_layers(data)]:
+        raise InputError(
+            f"{path.name}: a GeoTIFF holds no dates or text. Leave out {listing(unfit)}."
+        )
     flat, shares = _distinctly_named(flat), percent_layers(data) if percent else []
     dtype, fill = _percent_coding(flat, shares, data) if percent else _coding(flat)
     grid, count = flat[0].grid, sum(len(part.names) for part in flat)
@@ -80,6 +81,12 @@ def write_geotiff(
     write_cog(path, grid.shape, count, fill, _pieces(flat, dtype, fill, shares))
     if len(flat) == 1 and flat[0].legend and dtype.kind != "f":
         _write_categories(flat[0].legend, colours_of(data, flat[0].legend.covers), count, path)
+
+
+def number_layers(data: xr.Dataset) -> list[str]:
+    """Name the rasters that a GeoTIFF can hold, which those of dates or text are not."""
+    rasters = ((name, layer) for name, layer in data.items() if {"y", "x"} <= set(layer.dims))
+    return [str(name) for name, layer in rasters if layer.dtype.kind in "biuf"]
 
 
 def percent_layers(data: xr.Dataset) -> list[str]:

@@ -12,6 +12,7 @@ from PIL import Image
 
 from fracdask.accuracy.result import Accuracy
 from fracdask.cube.class_maps import as_class_map
+from fracdask.cube.colours import colours_of
 from fracdask.cube.grid import Grid
 from fracdask.cube.legend import class_colours, legend_of
 from fracdask.series.as_bands import Layers
@@ -112,8 +113,9 @@ def composite(small: xr.DataArray, caption: str) -> Part:
 def blend(small: xr.DataArray, caption: str) -> Part:
     """Show each cover's colour, mixed by its share."""
     names = small["cover"].values.tolist()
-    picture = _map(small, colouring.blend_rgba(small.values, names), "")
-    return Part(caption, pictures=[picture], swatches=_swatches(class_colours(names)))
+    colours = colours_of(small, names)
+    picture = _map(small, colouring.blend_rgba(small.values, names, colours), "")
+    return Part(caption, pictures=[picture], swatches=_swatches(colours))
 
 
 def classes(panels: xr.DataArray | Mapping[str, xr.DataArray], caption: str) -> Part:
@@ -121,8 +123,9 @@ def classes(panels: xr.DataArray | Mapping[str, xr.DataArray], caption: str) -> 
     pictures = []
     for name, layer in ({"": panels} if isinstance(panels, xr.DataArray) else panels).items():
         legend = legend_of(codes := as_class_map(layer))
-        pictures.append(_map(codes, colouring.class_rgba(codes.values, legend), name))
-    return Part(caption, pictures=pictures, swatches=_swatches(class_colours(legend.covers)))
+        colours = colours_of(codes, legend.covers)
+        pictures.append(_map(codes, colouring.class_rgba(codes.values, legend, colours), name))
+    return Part(caption, pictures=pictures, swatches=_swatches(colours))
 
 
 def thresholds(map: xr.Dataset, caption: str) -> Part:

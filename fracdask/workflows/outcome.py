@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -25,7 +24,7 @@ class Outcome(Displayed):
 
     Attributes
     ----------
-    folder : pathlib.Path
+    folder : pathlib.Path, or str for a bucket
     accuracy : Accuracy or None
         Of the model that made the map. Unmixing has no reference, and so none.
     areas : pandas.DataFrame or None
@@ -52,7 +51,7 @@ class Outcome(Displayed):
         Of the image against the reference, where `align` could measure it.
     """
 
-    folder: Path
+    folder: Any
     accuracy: Accuracy | None
     areas: pd.DataFrame | None
     caveat: str = ""
@@ -148,5 +147,5 @@ class Outcome(Displayed):
             self.displacement if self.displacement and self.displacement.clear else None,
             *self.experiment_tables(),
             gains,
-            f"See {self.folder / 'report.html'}",
+            f"See {self.folder}/report.html",
         ]

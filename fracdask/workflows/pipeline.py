@@ -20,7 +20,8 @@ from fracdask.cube.grid import Grid, source_of
 from fracdask.errors import InputError, collected_notices, listing, notify, require_choice
 from fracdask.io.imagery.open_image import open_image
 from fracdask.io.paths import PathLike
-from fracdask.io.staging import staged_outputs
+from fracdask.io.stores.backends import is_url, place_of
+from fracdask.io.uploads import staged_anywhere
 from fracdask.io.writing import stored, write
 from fracdask.io.zones import ZoneSource, placed_zones
 from fracdask.models.learners.fitting import LearnerLike
@@ -33,6 +34,7 @@ from fracdask.options import listed, require_options
 from fracdask.scoring.folds import KINDS
 from fracdask.view.page import Part
 from fracdask.view.report import Report, not_applicable
+from fracdask.workflows.gis_files import GisFiles
 from fracdask.workflows.job_files import JOB_FILE, JobFile, running_job_file
 from fracdask.workflows.outcome import Outcome
 
@@ -66,7 +68,7 @@ class JobOptions:
 
     def __post_init__(self) -> None:
         require_choice("kind of folds", self.folds, KINDS)
-        require_options(self.writing or (), ("compact", "overviews"), "writing=")
+        require_options(self.writing or (), ("compact", "overviews", "percent"), "writing=")
         for name in listed(self.layers):
             require_choice("layer", name, OUTPUT_LAYERS)
 
@@ -97,7 +99,7 @@ class Job:
         self.image, self.options = image, options
         if Grid.of(image).crs is None and (self.needs_crs or options.zones is not None):
             raise InputError(f"{source_of(image)} has no CRS. Give it one with crs= (--crs).")
-        placed_zones(options.zones, options.zone_field)
+        self.zones = placed_zones(options.zones, options.zone_field)
 
     def outputs(self) -> list[str]:
         """Name all that the job leaves."""
@@ -154,20 +156,26 @@ def run_job(make_job: Callable[[], Job], folder: PathLike) -> Outcome:
     with collected_notices() as notes:
         job = make_job()
         options, outputs, job_file = job.options, job.outputs(), running_job_file()
+        writing = dict(options.writing or {})
+        for_gis = GisFiles.beside(outputs, job.zones, bool(writing.pop("percent", False)))
+        outputs += for_gis.names
         built = [name for name in outputs if name != JOB_FILE or not job_file.is_in_place()]
         outdated = functools.partial(_outdated, job.command, outputs)
-        with staged_outputs(folder, built, options.overwrite, outdated) as out:
+        with staged_anywhere(folder, built, options.overwrite, outdated) as out:
+            for_gis.require_own(folder, job_file.paths, _earlier(folder)[1])
             samples = job.sample(out)
             accuracy, model = (None, None) if samples is None else job.fit(samples)
-            mapped = stored(job.predict(model, out), out / job.store, **(options.writing or {}))
+            mapped = stored(job.predict(model, out), out / job.store, **writing)
             caveat = CAVEAT if model is not None and model.on_mixtures else ""
-            outcome = Outcome(Path(folder), accuracy, job.measure(mapped, samples), caveat)
+            place = str(folder).rstrip("/") if is_url(folder) else Path(folder)
+            outcome = Outcome(place, accuracy, job.measure(mapped, samples), caveat)
             outcome = replace(outcome, not_applicable=not_applicable(mapped))
             outcome = job.extend(outcome, mapped, samples, out)
             if model is not None:
                 model.save(out / "model.npz")
             if outcome.areas is not None:
                 write(outcome.areas, out / "areas.csv")
+            for_gis.write(out, outcome.areas)
             figures = {**outcome.figures(), "job": job.command, "outputs": sorted(outputs)}
             (out / _FIGURES).write_text(json.dumps(figures, indent=2))
             (out / JOB_FILE).write_text(job_file.text, encoding="utf-8")
@@ -191,14 +199,20 @@ def _how_to_repeat(job: Job, job_file: JobFile) -> Iterator[Part]:
     yield Part(caption, code=job_file.text)
 
 
-def _outdated(command: str, outputs: Sequence[str], folder: Path) -> list[str]:
-    """Name what an earlier run of this job left and this one does not make."""
+def _earlier(folder: PathLike) -> tuple[str, set[str]]:
+    """Name the last job in a folder, and its outputs."""
+    figures = place_of(folder, writing=True).get(_FIGURES)
     try:
-        earlier = json.loads((folder / _FIGURES).read_bytes())
-        job, dropped = earlier["job"], set(earlier["outputs"]) - set(outputs)
-    except (OSError, ValueError, KeyError, TypeError):
-        return []
-    names = sorted(path.name for path in folder.iterdir() if path.name in dropped)
+        earlier = json.loads(figures or b"")
+        return earlier["job"], set(earlier["outputs"])
+    except (ValueError, KeyError, TypeError):
+        return "", set()
+
+
+def _outdated(command: str, outputs: Sequence[str], folder: PathLike) -> list[str]:
+    """Name what an earlier run of this job left and this one does not make."""
+    job, left = _earlier(folder)
+    names = sorted((left - set(outputs)) & place_of(folder, writing=True).names())
     if job == command:
         return names
     if names:  # they may be this job's input

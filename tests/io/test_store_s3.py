@@ -10,6 +10,9 @@ from obstore.store import S3Store
 from zarr.storage import ObjectStore
 
 import fracdask as fd
+from fracdask.cube.bands import Bands
+from fracdask.cube.libraries import make_library
+from fracdask.io import uploads
 from fracdask.io.stores.backends import place_of
 from tests.faults import (
     CHUNKS,
@@ -21,6 +24,7 @@ from tests.faults import (
     wait_until,
     write_counted,
 )
+from tests.io.test_writing import fraction_map, label_map
 
 server = pytest.importorskip("moto.server")
 KEYS = {"access_key_id": "test", "secret_access_key": "test", "region": "us-east-1"}
@@ -157,3 +161,47 @@ def test_other_objects_and_other_buckets_are_refused(log, url, options):
         write_counted(log, "s3://absent/map.zarr", **options)
     with pytest.raises(fd.InputError, match="local path or s3://"):
         write_counted(log, "ftp://127.0.0.1/map.zarr")
+
+
+def test_a_file_goes_to_a_bucket_under_the_same_rules(url, options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    url = url.replace(".zarr", ".tif")
+    fd.write(label_map(), url, **options)
+    assert objects(url, options).keys() == {"map.tif", "map.tif.aux.xml"}
+    with pytest.raises(fd.InputError, match="map.tif exists"):
+        fd.write(fraction_map(), url, **options)
+    fd.write(fraction_map(), url, overwrite=True, **options)
+    assert not any(tmp_path.iterdir())
+    fd.write(fraction_map(), "map.tif")
+    assert objects(url, options) == {"map.tif": (tmp_path / "map.tif").read_bytes()}
+
+
+def test_a_whole_job_goes_to_a_bucket_and_resumes(city, options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, value in options["storage_options"].items():
+        monkeypatch.setenv(f"AWS_{name.upper()}".replace("ENDPOINT", "ENDPOINT_URL"), value)
+    monkeypatch.setattr("fracdask.view.report.Report.write", lambda _, path, *__: path.touch())
+    image = fd.open_image(city / "image.tif")
+    fd.write(make_library(image[:, 0, :2].values.T, Bands.of(image), ["a", "b"]), "library.csv")
+    folder, upload = f"s3://maps/{uuid.uuid4().hex}", uploads._upload
+
+    def job(**settings):
+        return fd.map_unmixing(city / "image.tif", "library.csv", folder, **settings)
+
+    def cut_short(path, target):
+        if path.suffix == ".tif":
+            raise KeyboardInterrupt
+        upload(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(uploads, "_upload", cut_short)
+        job()
+    assert f"See {folder}/report.html" in str(job())
+    stored = fd.open_store(f"{folder}/fractions.zarr")["fraction"]
+    assert (fd.open_fractions(f"{folder}/fractions.tif")["fraction"] == stored.variable).all()
+    assert f"{tmp_path}/library.csv" in place_of(folder).get("job.toml").decode()
+    with pytest.raises(fd.InputError, match="exists"):
+        job()
+    job(overwrite=True)
+    assert not any(name.startswith(".") for name in place_of(folder).names())
+    assert [path.name for path in tmp_path.iterdir()] == ["library.csv"]

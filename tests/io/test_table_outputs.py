@@ -117,10 +117,8 @@ def test_a_library_comes_back_from_envi_files(tmp_path, facts):
         fd.write(written, tmp_path / "urban.sli", overwrite=True)
     assert {path.name for path in tmp_path.iterdir()} == {"urban.sli", "urban.hdr", "urban.csv"}
     xr.testing.assert_equal(fd.open_library(tmp_path / "urban.sli"), written)
-    envi = pytest.importorskip("spectral.io.envi")
-    other = envi.open(str(tmp_path / "urban.hdr"), str(tmp_path / "urban.sli"))
-    assert_allclose(other.spectra, written)
-    assert other.bands.centers == facts.get("wavelength") and len(other.names) == 3
+    assert_array_equal(np.fromfile(tmp_path / "urban.sli", "<f8").reshape(3, 3), written)
+    assert "spectra names = {oak; old ;2;, =roof, " in (tmp_path / "urban.hdr").read_text("utf-8")
 
 
 def test_a_library_never_replaces_a_table_of_its_name(tmp_path):

@@ -15,7 +15,15 @@ from tests.helpers import UTM, run, transform, write_raster
 
 FOUR = ["impervious", "low_vegetation", "tree", "soil"]
 
-OUTPUTS = ("fractions.zarr", "model.npz", "accuracy.json", "areas.csv", "report.html", "job.toml")
+OUTPUTS = (
+    "fractions.zarr",
+    "model.npz",
+    "accuracy.json",
+    "areas.csv",
+    "report.html",
+    "job.toml",
+    "fractions.tif",
+)
 
 
 def assert_whole(folder):

@@ -11,11 +11,12 @@ import fracdask as fd
 from benchmarks.studies import objects as studies
 from fracdask.cube.legend import Legend
 from fracdask.models.predictors import AGREEMENT
-from tests.helpers import cube, run
+from tests.helpers import assert_opens_in_a_gis, cube, run
 
 OUTPUTS = (
     *("segments.zarr", "classes.zarr", "objects.gpkg", "model.npz", "accuracy.json"),
     *("experiments.csv", "mcnemar.csv", "areas.csv", "report.html", "job.toml"),
+    *("classes.tif", "classes_confidence.tif"),
 )
 
 
@@ -58,6 +59,8 @@ def named(layer):
 
 def test_the_study_leaves_ten_experiments_and_all_their_pairs(out):
     assert sorted(path.name for path in out.iterdir()) == sorted(OUTPUTS)
+    classes = fd.open_store(out / "classes.zarr")["label"]
+    np.testing.assert_array_equal(fd.open_classes(out / "classes.tif"), classes)
     experiments = pd.read_csv(out / "experiments.csv", index_col="experiment")
     assert experiments.index[[0, 4, 8]].tolist() == [
         "1. k-NN, hyperspectral",
@@ -71,6 +74,8 @@ def test_the_study_leaves_ten_experiments_and_all_their_pairs(out):
     assert accuracy["overall"] == pytest.approx(experiments["overall"].iloc[-1])
     assert pd.read_csv(out / "areas.csv")["km2"].sum() == pytest.approx(0.04, rel=2e-3)
     assert "McNemar" in (out / "report.html").read_text()
+    assert assert_opens_in_a_gis(out / "classes.tif") == ["label"]
+    assert "agreement" in assert_opens_in_a_gis(out / "classes_confidence.tif")
 
 
 def test_height_separates_roofs_from_roads(out):

@@ -13,7 +13,7 @@ from fracdask.cube.grid import Grid
 from fracdask.cube.provenance import Provenance
 from fracdask.workflows.growth import CRS, simulate_growth, write_growth
 from fracdask.workflows.yearly_features import Derivation
-from tests.helpers import run
+from tests.helpers import assert_opens_in_a_gis, run
 
 READING = {"fraction": "impervious", "time": "year", "crs": CRS}
 QUICK = {"learning": {"n_estimators": 10}}
@@ -98,6 +98,7 @@ def test_the_command_leaves_the_whole_study(files, growth, tmp_path):
         "trends.csv",
         "report.html",
         "job.toml",
+        *(f"{name}.tif" for name in ("fractions", "thresholds", "trend", "breaks", "change")),
     }
     assert printed["folds"] == "spatial" and len(printed["by_year"]) == 4
     assert list(printed["features"]) == ["23 values + lights", "23 values", "4 summary indices"]
@@ -105,6 +106,7 @@ def test_the_command_leaves_the_whole_study(files, growth, tmp_path):
     fraction = xr.open_zarr(tmp_path / "fractions.zarr")["fraction"].values
     assert fraction.shape == (4, 1, 40, 40) and (np.diff(fraction, axis=0) >= 0).all()
     assert np.corrcoef(fraction.ravel(), growth.truth["fraction"].values.ravel())[0, 1] > 0.75
+    np.testing.assert_array_equal(fd.open_fractions(tmp_path / "fractions.tif").fraction, fraction)
     over = pd.read_csv(tmp_path / "areas.csv").groupby("cover")["km2"].mean()
     assert (
         over["impervious 25% or more"]
@@ -114,6 +116,8 @@ def test_the_command_leaves_the_whole_study(files, growth, tmp_path):
     report = (tmp_path / "report.html").read_text()
     assert "Classifiers at each threshold" in report and "4 summary indices" in report
     assert run(*arguments).exit_code == 2
+    for path in tmp_path.glob("*.tif"):
+        assert_opens_in_a_gis(path)
 
 
 def test_water_regions_and_statistics_of_irregular_scenes(growth, tmp_path):
@@ -238,7 +242,10 @@ def test_overwriting_leaves_nothing_of_the_earlier_study(growth, tmp_path, monke
         study(growth.series[:46], thresholds=[], overwrite=True)
     assert names() == earlier and fd.open_store(tmp_path / "fractions.zarr").sizes["time"] == 4
     study(growth.series[:46], thresholds=[], overwrite=True)
-    assert names() == earlier - {"thresholds.zarr", "trend.zarr", "breaks.zarr", "trends.csv"}
+    gone = {
+        f"{name}.{end}" for name in ("thresholds", "trend", "breaks") for end in ("zarr", "tif")
+    }
+    assert names() == earlier - gone - {"trends.csv"}
 
 
 def test_statistics_leave_out_a_year_cut_short_but_keep_summers(growth):

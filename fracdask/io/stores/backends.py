@@ -70,7 +70,7 @@ class Folder:
 
     def names(self) -> set[str]:
         """List the files and folders at the top."""
-        return {path.name for path in self.path.iterdir()}
+        return {path.name for path in self.path.glob("*")}
 
     def delete(self, keys: Iterable[str]) -> None:
         """Remove objects, and the folders that this empties."""

@@ -11,7 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from fracdask.cube.legend import Legend, class_colours
+from fracdask.cube.colours import colours_of
+from fracdask.cube.legend import Legend
 from fracdask.display import Block
 from fracdask.engine.compute import compute
 from fracdask.view.canvas import text
@@ -89,7 +90,7 @@ def chart(layer: Shown, pixel: xr.DataArray, positions: Positions, date: int | N
 def _series(
     ax: Axes, layer: Shown, pixel: xr.DataArray, positions: Positions, date: int | None
 ) -> None:
-    times, colours = pixel["time"].values, class_colours(layer.labels)
+    times, colours = pixel["time"].values, colours_of(layer.data, layer.labels)
     values = pixel.transpose(..., "time").values.reshape(-1, len(times))
     for position in positions[:_MOST_NAMES]:
         name, style = layer.labels[position], "o" if layer.legend else "o-"
@@ -109,7 +110,7 @@ def _series(
 
 def _bars(ax: Axes, layer: Shown, values: np.ndarray) -> None:
     largest = np.sort(np.argsort(-np.nan_to_num(abs(values)))[:_MOST_NAMES])
-    names, colours = [layer.labels[i] for i in largest], class_colours(layer.labels)
+    names, colours = [layer.labels[i] for i in largest], colours_of(layer.data, layer.labels)
     ax.barh(range(len(names)), values[largest], color=[colours[name] for name in names])
     ax.set_yticks(range(len(names)), [text(name, 16) for name in names])
     ax.invert_yaxis()

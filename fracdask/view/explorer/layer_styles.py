@@ -8,9 +8,10 @@ import numpy as np
 import xarray as xr
 
 from fracdask.cube.cf_values import declared_nodata
+from fracdask.cube.colours import colours_of
 from fracdask.cube.fractions import SUM_TOLERANCE
 from fracdask.cube.grid import Grid
-from fracdask.cube.legend import Legend, class_colours
+from fracdask.cube.legend import Legend
 from fracdask.cube.provenance import Provenance
 from fracdask.view import colouring
 from fracdask.view.canvas import with_units
@@ -68,6 +69,12 @@ class Shown:
     def legend(self) -> Legend | None:
         """The classes, if the values are codes."""
         return Legend({0: "no", 1: "yes"}) if self.data.dtype == bool else Legend.of(self.data)
+
+    @functools.cached_property
+    def colours(self) -> dict[str, str]:
+        """The colour of each class, or of each of the `labels`."""
+        names = self.legend.covers if self.legend else self.labels
+        return colours_of(self.data, names)
 
     @property
     def of_shares(self) -> bool:
@@ -139,8 +146,8 @@ class Shown:
         self.notice(values)
         names, title = [self.labels[position] for position in positions], self.title(positions)
         if (legend := self.legend) is not None:
-            key = Swatches(title, class_colours(legend.covers))
-            return colouring.class_rgba(values[0], legend), key
+            key = Swatches(title, self.colours)
+            return colouring.class_rgba(values[0], legend, self.colours), key
         if len(names) == 1:
             ramp = self._ramp(values, positions)
             return ramp.rgba(values[0]), ramp
@@ -157,7 +164,8 @@ class Shown:
         elif positions in self.stretches:
             full = self.stretches[positions].max() or 1
         shares = (values / full).clip(0, 1)
-        return colouring.blend_rgba(shares, names), Swatches(title, class_colours(names))
+        colours = {name: self.colours[name] for name in names}
+        return colouring.blend_rgba(shares, names, colours), Swatches(title, colours)
 
     def _ramp(self, values: np.ndarray, positions: Positions) -> Ramp:
         title = self.title(positions)
