@@ -69,6 +69,30 @@ def trends(_: Path) -> Iterator[Row]:
     )
 
 
+def breaks(_: Path) -> Iterator[Row]:
+    """Test 10,000 series of noise, and the same with a step of four standard deviations."""
+    random = np.random.default_rng(0)
+    yearly = [(years, rho, None) for years, rho in ((6, 0), (6, 0.6), (12, 0.6), (25, 0.6))]
+    dense = [(3, 0.6, 0), (3, 0.9, 0), (6, 0.6, 0), (6, 0.9, 0), (12, 0, 0.05)]
+    for years, rho, clouded in yearly + dense:
+        times = pd.date_range(
+            "2001", f"{2000 + years}-12-31", freq="YS" if clouded is None else "16D"
+        )
+        values, name = _persistent(random, rho, (len(times), 10_000)), f"{years} years"
+        if clouded is not None:
+            values += 7 * np.sin(2 * np.pi * times.day_of_year.values / 365)[:, None]
+            values -= 15 * (random.random(values.shape) < clouded)
+            values[random.random(values.shape) < 0.3] = np.nan
+            name += " of 23 dates"
+        name += f", {clouded:.0%} unmasked cloud" if clouded else f", correlation {rho}"
+        after = np.arange(len(times)) >= len(times) // 2
+        series = xr.DataArray(values.astype(np.float32), {"time": times}, ("time", "place"))
+        false, found = (fd.breaks(series + size * after[:, None]).compute() for size in (0, 4))
+        dated = abs(found["date"] - times[after][0].to_datetime64()) <= np.timedelta64(48, "D")
+        power = f"power {found['significant'].mean():.0%}, {dated.mean():.0%} dated"
+        yield name, "5%", f"{false['significant'].mean():.1%}", power
+
+
 def errors(_: Path) -> Iterator[Row]:
     """Score groups of 20 pixels that share 80% of their error variance, 2,000 times."""
     random = np.random.default_rng(0)
@@ -327,7 +351,7 @@ def change(_: Path) -> Iterator[Row]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", fd.Notice)
-    known = trends, errors, classes, areas, change, pixels, regression
+    known = trends, breaks, errors, classes, areas, change, pixels, regression
     studies = {study.__name__: study for study in known}
     for chosen in sys.argv[2:] or studies:
         print(

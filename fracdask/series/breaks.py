@@ -43,8 +43,8 @@ def breaks(data: Raster) -> xr.Dataset:
     """Find the date and size of each pixel's largest lasting step, lazily.
 
     Several dates a year are fitted with their seasons, and both levels must last half a year. With
-    one date a year, the new level must hold for two. The test allows for errors that persist, and
-    for the search among dates. A steady trend also shows as a step.
+    one date a year, a step into the last year is dated, but not significant. The test allows for
+    errors that persist, and for the search among dates. A steady trend also shows as a step.
 
     Parameters
     ----------
@@ -113,7 +113,7 @@ def _breaks(pixels: np.ndarray, search: _Search) -> list[np.ndarray]:
             lines = np.array([steps[band, 1], np.zeros(count), np.full(count, np.inf)])
             p[band] = slope_tests(levels, np.repeat([0.0, 1.0], blocks), lines)[2]
     place, size, tried = steps.swapaxes(0, 1)
-    p = np.minimum(p * tried * _SEARCH_COST, 1)
+    p = np.minimum(p * tried * _SEARCH_COST + (tried == 0), 1)
     found, at = np.abs(size) > 0, np.nan_to_num(place).astype(int)
     return [
         np.where(found, search.dates[at], np.datetime64("NaT")),

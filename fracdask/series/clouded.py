@@ -63,6 +63,9 @@ def _clouded(pixels: np.ndarray) -> np.ndarray:
     clear = np.take_along_axis(pixels, clearest[:, None], axis=0)[0]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # no pixel has data
         least = _RISE * np.nanpercentile(clear[2], 75)
-    blue, red = pixels[:, 0] - clear[0], pixels[:, 1] - clear[1]
-    cloud = (blue > least) & (red < _MOST_REDDENING * blue)
-    return cloud.sum(axis=1) > _WHOLLY * seen.sum(axis=1)
+    blue, red, nir = (pixels - clear).swapaxes(0, 1)
+    white, count = red < _MOST_REDDENING * blue, seen.sum(axis=1)
+    cloud = white & (blue > least)
+    # Cloud is uneven, so a veil counts where most is cloud. Leaf fall would dim the infrared.
+    veil = white & (blue > least / 2) & (nir > -least)
+    return ((cloud | veil).sum(axis=1) > _WHOLLY * count) & (2 * cloud.sum(axis=1) > count)

@@ -35,10 +35,18 @@ def features_of_scenes(
     if not has_several_dates_a_year(scenes):
         return None
     times = _times(reference, ReferenceOptions(**referencing))
-    if not (times.is_year_start.all() or times.empty):
-        return None
     dates = dates_of(scenes)
-    once = dates.max() < dates.min() + pd.DateOffset(years=1) and times.nunique() < 2
+    once = dates.max() < dates.min() + pd.DateOffset(years=1)
+    elsewhen = len(times) and not times.year.isin(dates.year).any()
+    if once and elsewhen and referencing.get("time") is None:  # as for a single scene
+        notify(
+            f"The reference is dated {listing(np.unique(times.year))}, and is taken to hold for "
+            f"the scenes of {listing(np.unique(dates.year))}."
+        )
+    elif times.is_year_start.all():
+        once = once and times.nunique() < 2
+    else:
+        return None
     notify(
         f"The {len(dates)} dates of {source_of(scenes)} are mapped by each band's "
         f"{listing(PERCENTILES)}{'' if once else ' in each year'}. To map each date alone, give "

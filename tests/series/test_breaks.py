@@ -20,7 +20,9 @@ def test_a_yearly_step_is_the_least_squares_one():
     values = np.random.default_rng(0).normal(size=(9, 40))
     steps = found(values, np.arange(2001, 2010))
     for place, own in enumerate(values.T):
-        best = min(range(1, 8), key=lambda k: k * own[:k].var() + (9 - k) * own[k:].var())
+        costs = {k: k * own[:k].var() + (9 - k) * own[k:].var() for k in range(1, 9)}
+        if (best := min(range(1, 8), key=costs.get)) == 7:
+            best = min(costs, key=costs.get)
         assert steps["year"][place] == 2001 + best
         assert steps["size"][place] == pytest.approx(own[best:].mean() - own[:best].mean(), 1e-4)
 
@@ -41,6 +43,11 @@ def test_persistent_noise_is_rarely_a_break(times):
     noise = np.random.default_rng(1).normal(0, 0.02, (len(times) + 20, 3000))
     values = lfilter([1], [1, -0.6], noise, axis=0)[20:] + (SEASON if times is DATES else 0)
     assert 0.002 < found(values, times)["significant"].mean() < 0.055
+
+
+def test_a_step_into_the_last_year_is_dated_but_has_not_lasted():
+    steps = found(np.array([[0.8, 0.81, 0.79, 0.8, 0.2]]).T, np.arange(2001, 2006))
+    assert steps["year"] == 2005 and steps["p"] == 1 and abs(steps["size"] + 0.6) < 1e-6
 
 
 def test_a_level_series_has_no_date_and_an_empty_one_no_answer():

@@ -27,3 +27,15 @@ def test_reference_of_a_year_gives_a_map_a_year_and_that_of_a_day_a_map_a_date()
     table = reference.fraction[0].to_dataframe().reset_index()[["x", "y", "fraction"]]
     assert features_of_scenes(scenes, table.assign(year=2021), {}) is not None
     assert features_of_scenes(scenes, table.assign(day="2021-05-03"), {"time": "day"}) is None
+
+
+def test_slovenias_five_scenes_map_without_their_two_clouded_ones(data, tmp_path):
+    source, options = data / "slovenia-s2", {"field": "LULC_NAME", "n": 3000, **QUICK}
+    scenes = sorted(source.glob("s2_l1c_*.tif"))
+    with pytest.warns(fd.Notice, match="under cloud or snow: 2015-07-31, 2015-08-20.$"):
+        five = fd.map_fractions(scenes, source / "LULC.gpkg", tmp_path, **options)
+    samples = fd.reference_samples(
+        fd.open_image(scenes[0]), source / "LULC.gpkg", field="LULC_NAME", n=3000
+    )
+    first = fd.validate(samples, "ridge")
+    assert five.accuracy.metrics["mae"].mean() < first.metrics["mae"].mean()

@@ -110,9 +110,10 @@ def largest_steps(
     years and three observations; if ``lasting`` is 0, the new level holds for two.
 
     ``steps`` gets (3, pixel): the first date at the new level, the step's size, and the number of
-    places that were in effect tried. ``levels`` gets the mean residuals of up to half as many
-    blocks as it has rows: in its first half those before the step, and in its second those after.
-    Both are left as they are for a pixel with too few observations.
+    places that were in effect tried, or 0 for a step that is too late to have lasted. ``levels``
+    gets the mean residuals of up to half as many blocks as it has rows: in its first half those
+    before the step, and in its second those after. Both are left as they are for a pixel with too
+    few observations.
     """
     half, seen = len(levels) // 2, np.empty(len(times), np.int64)
     room, sums = np.empty(seasons.size), np.empty(len(seasons))
@@ -144,6 +145,9 @@ def largest_steps(
             left[best:] += size
             _remove_spikes(values, left, spare)
             best, size = _best_step(basis, left, first, last, sums)
+        elif best == last:  # it may be only the shadow of a step at the last date
+            left[:] = values[:count]
+            best, size = _best_step(basis, left, first, last + 1, sums)
         total = min(count, half)
         before = min(max(round(total * best / count), 1), total - 1)
         taken = _pooled(basis, left, 0, best, blocks[:before])
@@ -153,4 +157,4 @@ def largest_steps(
             row = block if block < before else half + block - before
             levels[row, pixel] = widening * blocks[block] + (size if block >= before else 0)
         steps[0, pixel], steps[1, pixel] = seen[best], size
-        steps[2, pixel] = min(last - first + 1, 2 * total)
+        steps[2, pixel] = min(last - first + 1, 2 * total) if best <= last else 0
