@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import dask
 from dask.tokenize import tokenize
 
 from fracdask.engine.graphs import window_makers
@@ -119,7 +120,7 @@ class Inputs:
         self._paths = {path for item in self._fingerprints for path, _ in item.stamps}
         self._paths |= {str(item) for item in found if not isinstance(item, Fingerprint)}
         for layer in (data, *getattr(data, "data_vars", {}).values()):  # as xarray opened it
-            if getattr(layer, "chunks", None) and "source" in layer.encoding:
+            if dask.is_dask_collection(layer) and "source" in getattr(layer, "encoding", {}):
                 self._paths.add(str(layer.encoding["source"]))
 
     def require_spared(self, target: str | Path) -> None:

@@ -77,7 +77,8 @@ def map_fractions(
         Class maps, fraction rasters, polygons, lines, points or tables. If it holds only pure
         pixels, the model is trained on mixtures of them.
     folder : path
-        Gets ``fractions.zarr``, ``model.npz``, ``accuracy.json``, ``areas.csv`` and
+        On disk or in a bucket. It gets ``fractions.zarr`` and its GeoTIFF ``fractions.tif``,
+        ``model.npz``, ``accuracy.json``, ``areas.csv`` and
         ``report.html``: all of them or none. An interrupted job resumes when it is repeated.
     learner, folds, k, seed : optional
         As in `validate`.
@@ -96,7 +97,7 @@ def map_fractions(
     title : str, optional
         The heading of the report.
     reading, writing : mapping, optional
-        Options of `open_image`, and of `write` for the store.
+        Options of `open_image`, and of `write`: ``compact``, ``overviews`` and ``percent``.
     overwrite : bool, default False
         Replace earlier outputs, once the new ones are complete.
     **referencing

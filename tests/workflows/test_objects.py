@@ -16,7 +16,7 @@ from tests.helpers import assert_opens_in_a_gis, cube, run
 OUTPUTS = (
     *("segments.zarr", "classes.zarr", "objects.gpkg", "model.npz", "accuracy.json"),
     *("experiments.csv", "mcnemar.csv", "areas.csv", "report.html", "job.toml"),
-    *("classes.tif", "classes_confidence.tif"),
+    *("classes.tif", "classes.tif.aux.xml", "classes_confidence.tif"),
 )
 
 
