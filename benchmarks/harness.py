@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 
 @dataclass(frozen=True)
@@ -80,12 +80,27 @@ _MEASURE = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)
 """
 
 
-def measure_python(*arguments: object) -> tuple[float, float]:
-    """Run Python with arguments in a new process; give its wall seconds and peak MiB."""
+class Usage(NamedTuple):
+    """A process's seconds, and its peak memory in MiB."""
+
+    wall: float
+    cpu: float
+    peak: float
+
+
+def python_usage(*arguments: object) -> Usage:
+    """Run Python with arguments in a new process."""
     command = [sys.executable, "-c", _MEASURE, *map(str, arguments)]
-    seconds, peak = subprocess.check_output(command).split()
-    return float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
+    wall, cpu, peak = map(float, subprocess.check_output(command).split())
+    return Usage(wall, cpu, peak / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def measure_python(*arguments: object) -> tuple[float, float]:
+    """Give the wall seconds and the peak of `python_usage`."""
+    used = python_usage(*arguments)
+    return used.wall, used.peak
