@@ -23,6 +23,7 @@ from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import MemoryFile
+from rasterio.session import DummySession
 
 from fracdask.cube.crs import CrsLike, as_crs
 from fracdask.cube.grid import Grid, require_unrotated
@@ -110,7 +111,7 @@ def opened_in_memory(path: str, content: bytes) -> Iterator[rasterio.DatasetRead
     """Open what was fetched of a GeoTIFF on a server, under the name of that file."""
     try:
         with (
-            rasterio.Env(**_ONE_THREAD, **_NO_SIDE_FILES),
+            rasterio.Env(DummySession(), **_ONE_THREAD, **_NO_SIDE_FILES),  # no credentials
             MemoryFile(content, dirname=uuid.uuid4().hex, filename=shown(path)) as file,
             file.open(driver="GTiff") as dataset,
         ):

@@ -1,5 +1,6 @@
 """Every test here shares one `dask scheduler` process and its `dask worker` processes."""
 
+import contextlib
 import os
 import pickle
 import signal
@@ -9,13 +10,26 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
+from distributed import Client
 from sklearn.ensemble import ExtraTreesRegressor
 
 import fracdask as fd
+from benchmarks import archive
 from benchmarks.clusters import local_cluster, separate_cluster
 from fracdask.engine import writes
 from fracdask.engine.chunks import CHUNK_BYTES, chunk_bytes
-from tests.faults import CHUNKS, computed, contents, counted_map, wait_until, write_counted
+from fracdask.io.stores import store_writer
+from fracdask.io.stores.backends import place_of
+from tests.faults import (
+    CHUNKS,
+    Child,
+    computed,
+    contents,
+    counted_map,
+    finished_chunks,
+    wait_until,
+    write_counted,
+)
 from tests.helpers import cube, run, write_raster
 
 
@@ -62,6 +76,68 @@ def test_a_command_runs_on_the_scheduler_that_it_is_given(city, cluster, tmp_pat
     assert cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
     run(*arguments, tmp_path / "threads.zarr")
     assert contents(tmp_path / "cluster.zarr") == contents(tmp_path / "threads.zarr")
+
+
+def map_archive(items, model, store, environment, address=None):
+    os.environ.update(environment)
+    with Client(address) if address else contextlib.nullcontext():
+        scenes = fd.open_image(items, bands=["red", "swir1"], chunks=16)
+        fd.write(fd.predict(scenes, fd.open_model(model)), store)
+
+
+@pytest.fixture
+def s3(cluster, monkeypatch):
+    """The settings of an S3 server on loopback that has the bucket 'data'; the workers get them."""
+    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    import boto3
+
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    session = boto3.Session("test", "test", region_name="us-east-1")
+    session.client("s3", endpoint_url=endpoint).create_bucket(Bucket="data")
+    settings = {
+        **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "test"),
+        **dict.fromkeys(("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"), endpoint),
+        "AWS_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    cluster.client.run(lambda: os.environ.update(settings))
+    yield settings
+    server.stop()
+
+
+def test_scenes_on_s3_are_mapped_to_s3_and_resume_after_a_kill(cluster, s3, tmp_path, monkeypatch):
+    archive.write_archive(tmp_path, 64, 3)
+    for file in tmp_path.glob("scene*/*.tif"):
+        place_of(f"s3://data/{file.parent.name}").put(file.name, file.read_bytes())
+    scenes = fd.open_image(archive.write_items(tmp_path, 3), bands=["red", "swir1"])
+    samples = fd.reference_samples(fd.features(scenes), tmp_path / "labels.csv", crs=archive.CRS)
+    fd.train(samples, "linear", validated=False).save(model := tmp_path / "model.npz")
+    items, maps = archive.write_items(tmp_path, 3, "s3://data"), place_of("s3://data/maps")
+    job = (items, model, "s3://data/maps/map.zarr", s3, cluster.address)
+
+    child = Child(map_archive, *job)
+    wait_until(lambda: finished_chunks(maps.sizes()) >= 6 or not child.process.is_alive())
+    child.process.kill()
+    assert child.ended().status == -signal.SIGKILL
+    wait_until(lambda: not any(cluster.client.processing().values()))
+    with pytest.raises(fd.InputError, match="unfinished"):
+        fd.open_store(job[2])
+
+    asked, consume = [], store_writer.consume_blocks
+    monkeypatch.setattr(
+        store_writer,
+        "consume_blocks",
+        lambda work, **options: asked.extend(work[0][2]) or consume(work, **options),
+    )
+    map_archive(*job)
+    assert 0 < len(asked) <= 16 - 6
+    map_archive(items, model, tmp_path / "threads/map.zarr", s3)
+    assert {key: maps.get(key) for key in maps.sizes()} == contents(tmp_path / "threads")
+    local = fd.predict(scenes, fd.open_model(model))["fraction"]
+    np.testing.assert_allclose(fd.open_store(job[2])["fraction"], local, atol=1e-6)
 
 
 def test_a_50_mb_forest_travels_once_for_400_chunks(client, tmp_path, monkeypatch):

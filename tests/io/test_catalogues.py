@@ -14,8 +14,12 @@ from click.testing import CliRunner
 from rasterio.warp import transform_bounds
 
 import fracdask as fd
+from benchmarks import archive
 from fracdask.cli.main import main
 from fracdask.io.imagery import catalogues
+from tests.faults import contents
+from tests.helpers import run
+from tests.io.faulty_server import serving
 
 TILE = (400000, 5799920, 400080, 5800000)
 DEGREES = transform_bounds(32633, 4326, *TILE)
@@ -214,3 +218,36 @@ def test_items_give_a_store_each_inside_the_folder(api, tmp_path):
     batch = fd.map_scenes(found, lambda image: image, tmp_path / "maps")
     assert [float(fd.open_store(path).max()) for path in batch.written] == [0, 1]
     assert [path.name for path in tmp_path.iterdir()] == ["maps"]
+
+
+def test_a_map_from_a_catalogue_resumes_with_new_signatures(api, tmp_path):
+    archive.write_archive(tmp_path, 64, 4)
+    labels, out = tmp_path / "labels.csv", tmp_path / "out"
+    words = ["map", "--catalog", api.url, "--collection", "optical", "--dates", 2023, "-o", out]
+    words += ["--reference", labels, "--reference-crs", archive.CRS, "--learner", "linear"]
+    words += ["--bands", "red,nir,swir1", "--chunks", 32, "--workers", 1, "--no-align"]
+    words += ["--neighbourhood", "none"]
+    with serving(tmp_path) as files:
+        listed = archive.write_items(tmp_path, 4, files.url).read_text()
+
+        def signed(signature):
+            items = json.loads(listed.replace(".tif", f".tif?sig={signature}"))["features"]
+            api.items = [item | {"collection": "optical"} for item in items]
+            return run(*words)
+
+        opening, chunk = 4 * 11, 4 * 4  # requests: one for each file
+        files.spoil(403, after=opening + 3 * chunk, times=10**6, only="sig=first")
+        stopped = signed("first")
+        assert stopped.exit_code == 2
+        assert "renew a signature" in stopped.stderr
+        files.requests()
+        assert signed("second").exit_code == 0
+        assert len(files.requests()) == opening + chunk
+    scenes, model = (
+        fd.open_image(archive.write_items(tmp_path, 4)),
+        fd.open_model(out / "model.npz"),
+    )
+    mapped = fd.open_store(out / "fractions.zarr")["fraction"]
+    assert mapped.notnull().mean() > 0.5
+    np.testing.assert_allclose(mapped, fd.predict(scenes, model)["fraction"], atol=1e-5)
+    assert not any(b"sig=" in content for content in contents(out).values())

@@ -35,12 +35,17 @@ def find_scenes(source: Any, crs: CrsLike) -> list[Scene]:
     many = isinstance(source, list | tuple)
     items = [stac.items_of(entry) for entry in (source if many else [source])]
     if items and None not in items:
-        scenes = [_from_item(item, crs) for found in items for item in found or ()]
+        scenes = _from_items([item for found in items for item in found or ()], crs)
     else:
         scenes = _from_paths([locate(path) for path in rasters_in(source)], crs)
     if not scenes:
         raise InputError("There is nothing to open: the list of files or items is empty.")
     return scenes
+
+
+def _from_items(items: list[Item], crs: CrsLike) -> list[Scene]:
+    paths = [asset["href"] for item in items for asset in item.rasters.values()]
+    return each_file(lambda item: _from_item(item, crs), items, paths)
 
 
 def _from_item(item: Item, crs: CrsLike) -> Scene:
@@ -82,7 +87,7 @@ def _from_path(path: str, crs: CrsLike) -> list[Scene]:
         if product.metadata and product.metadata.fullmatch(name):
             return _from_metadata(path, product, crs)
     if name.lower().endswith((".json", ".geojson")) and (items := stac.items_in(path)):
-        return [_from_item(item, crs) for item in items]
+        return _from_items(items, crs)
     if name.lower().endswith(".hdr"):
         stem = path[: -len(".hdr")]
         beside = (stem + end for end in ("", *suffixes_of(*_IMAGE_FORMATS)))
@@ -113,7 +118,7 @@ def _from_folder(folder: str, crs: CrsLike) -> list[Scene]:
         return scenes
     documents = (file for file in files if file.lower().endswith(".json") and "zarr" not in file)
     if items := [item for document in documents for item in stac.items_in(document)]:
-        return [_from_item(item, crs) for item in items]
+        return _from_items(items, crs)
     rasters = [file for file in files if format_of(file) in _IMAGE_FORMATS]
     if not rasters:
         raise InputError(f"{folder} holds no product and no raster. Name the files, or a glob.")

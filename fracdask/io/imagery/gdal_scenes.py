@@ -23,10 +23,13 @@ from fracdask.io.cogs import Cog
 from fracdask.io.imagery.acquisitions import instant_in
 from fracdask.io.imagery.file_names import band_in, dates_as_band_names, stem_of
 from fracdask.io.imagery.scenes import Part, Scene
-from fracdask.io.paths import name_of
+from fracdask.io.paths import name_of, shown
 from fracdask.io.remote import is_remote
 
 DATE_TAG, NAME_TAG = "fracdask_time", "fracdask_name"
+_OPENERS = 32
+# Set in their threads, which start no more: each thread takes long to open its first CRS.
+_opening = contextvars.ContextVar("opening", default=False)
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,9 @@ def raster_scene(path: str, crs: CrsLike = None, alone: bool = False) -> Scene:
     """
     with gdal.inspected(path, alone, pixels=False) as dataset:
         if any("complex" in dtype for dtype in dataset.dtypes):
-            raise InputError(f"{path} holds complex numbers. Convert them to amplitudes first.")
+            raise InputError(
+                f"{shown(path)} holds complex numbers. Convert them to amplitudes first."
+            )
         bands, alpha = bands_of(dataset), _alpha_band(dataset)
         part = RasterPart(
             path=path,
@@ -105,7 +110,7 @@ def raster_scene(path: str, crs: CrsLike = None, alone: bool = False) -> Scene:
         notes.append(f"no data: where the alpha band, number {alpha}, is 0")
         bad[alpha - 1] = True
     if bad.all():
-        raise InputError(f"{path} flags all its bands as bad. Correct 'bbl' in its header.")
+        raise InputError(f"{shown(path)} flags all its bands as bad. Correct 'bbl' in its header.")
     if len(bands) == 1 and bands.numbered:
         bands = bands.renamed([band_in(stem_of(path)) or bands.names[0]])
     usual = tuple(np.flatnonzero(~bad).tolist())
@@ -169,12 +174,12 @@ def each_file(
     open_one: Callable[[Any], Any], items: Sequence[Any], paths: Sequence[str]
 ) -> list[Any]:
     """Open many things in order, several at a time where the wait is for a server."""
-    if len(items) < 2 or not any(is_remote(path) for path in paths):
+    if len(items) < 2 or _opening.get() or not any(is_remote(path) for path in paths):
         return [open_one(item) for item in items]
-    with ThreadPoolExecutor(16) as pool:
-        # The context carries the job's collection of notices into the threads.
-        opening = [pool.submit(contextvars.copy_context().run, open_one, item) for item in items]
-        return [future.result() for future in opening]
+    # The context carries the job's collection of notices into the threads.
+    (context := contextvars.copy_context()).run(_opening.set, True)
+    with ThreadPoolExecutor(_OPENERS) as pool:
+        return list(pool.map(lambda item: context.copy().run(open_one, item), items))
 
 
 _DATE_TAGS = (
