@@ -1,6 +1,6 @@
 """The errors that docs/unmixing.md quotes.
 
-python -m benchmarks.studies.unmixing DATA [development] [jasper] [berlin]
+python -m benchmarks.studies.unmixing DATA [scenes] [water] [targets] [transfer]
 """
 
 import sys
@@ -15,8 +15,15 @@ import xarray as xr
 from sklearn.ensemble import RandomForestRegressor
 
 import fracdask as fd
-from benchmarks.studies.unmixing_scenes import Scene, berlin, development, jasper
+from benchmarks.studies.unmixing_scenes import (
+    berlin,
+    berlin_library,
+    hysu,
+    real_scenes,
+    waters,
+)
 from fracdask.cube.libraries import covers_of
+from fracdask.unmixing.matching import match_library
 
 Method = Callable[[xr.DataArray, xr.DataArray], xr.Dataset]
 
@@ -24,7 +31,8 @@ Method = Callable[[xr.DataArray, xr.DataArray], xr.Dataset]
 def usual_recipe(image: xr.DataArray, library: xr.DataArray) -> xr.Dataset:
     """Map with a forest, on pure spectra and 1,000 mixtures a cover of two or three spectra."""
     rng, (covers, membership) = np.random.default_rng(0), covers_of(library)
-    spectra, count = fd.resample_spectra(library, image).values, 1000 * len(covers)
+    image, library = match_library(image, library)
+    spectra, count = library.values, 1000 * len(covers)
     drawn = rng.integers(len(spectra), size=(count, 3))
     for cover, own in enumerate(np.split(drawn, len(covers))):
         own[:, 0] = rng.choice(np.flatnonzero(membership == cover), len(own))
@@ -42,61 +50,86 @@ def usual_recipe(image: xr.DataArray, library: xr.DataArray) -> xr.Dataset:
     )
 
 
-def by_hand(image: xr.DataArray, library: xr.DataArray) -> xr.Dataset:
-    """Train kernel ridge on `synthesize`'s mixtures, with every default."""
-    mixtures = fd.synthesize(fd.resample_spectra(library, image))
-    return fd.predict(image, fd.train(mixtures, "kernel_ridge"))
-
-
 METHODS: dict[str, Method] = {
     "unmix": fd.unmix,
     "unmix, shade": partial(fd.unmix, shade=True),
     "mesma": fd.mesma,
     "usual recipe": usual_recipe,
-    "synthesize, train": by_hand,
     "synthetic": fd.unmix_synthetic,
 }
 
 
-def scores(scene: Scene, methods: dict[str, Method]) -> pd.DataFrame:
-    """Tabulate each method's mean absolute error by cover, and its share of unmapped pixels."""
+def scene_errors(data: Path) -> pd.DataFrame:
+    """Tabulate each method's mean absolute error on each real scene."""
     rows = {}
-    for name, method in methods.items():
-        fraction = method(scene.image, scene.library)["fraction"].compute()
-        errors = scene.errors(fraction).to_series()
-        rows[name] = {**errors, "mean": errors.mean(), "NaN": float(fraction.isnull().mean())}
-    return pd.DataFrame(rows).T
+    for title, scene in real_scenes(data):
+        errors = {
+            name: scene.errors(method(scene.image, scene.library)["fraction"].compute())
+            for name, method in METHODS.items()
+        }
+        rows[title] = {name: float(error.mean()) for name, error in errors.items()}
+        if title == "Berlin":
+            impervious = {name: float(e.sel(cover="impervious")) for name, e in errors.items()}
+    table = pd.DataFrame(rows).T
+    table.loc["mean"], table.loc["Berlin, impervious"] = table.mean(), pd.Series(impervious)
+    return table
 
 
-def main(data: Path, parts: list[str]) -> None:
-    """Print the tables of the ``parts`` named."""
-    tables = {}
-    if "development" in parts:
-        quick = {name: METHODS[name] for name in ("unmix", "unmix, shade", "synthetic")}
-        means = [scores(scene, quick)["mean"].rename(name) for name, scene in development(data)]
-        tables["Development scenes"] = pd.DataFrame(means).groupby(level=0, sort=False).mean()
-    if "jasper" in parts:
-        four, bundles = jasper(data, bundles=False), jasper(data, bundles=True)
-        found = fd.endmembers(four.image, 4)
-        likeness = found.values @ (four.library / np.sqrt((four.library**2).sum("band"))).values.T
-        found = found.assign_coords(
-            cover=("spectrum", four.library["cover"].values[likeness.argmax(1)])
-        )
-        means = bundles._replace(library=fd.class_means(bundles.library))
-        chief = {name: own for name, own in METHODS.items() if "," not in name or "shade" in name}
-        linear = {name: METHODS[name] for name in ("unmix", "unmix, shade")}
-        tables["Jasper Ridge, published endmembers"] = scores(four, chief)
-        tables["Jasper Ridge, bundles"] = scores(bundles, chief)
-        tables["Jasper Ridge, means of the bundles"] = scores(means, linear)
-        tables["Jasper Ridge, N-FINDR"] = scores(four._replace(library=found), linear)
-    if "berlin" in parts:
-        scene = berlin(data)
-        tables[f"Berlin, {int(scene.truth[0].count())} pixels"] = scores(scene, METHODS)
-        tables["Berlin, Sentinel-2 bands"] = scores(scene.resampled("sentinel-2"), METHODS)
-    for title, table in tables.items():
-        print(f"\n{title}\n{table.to_string(float_format='{:.4f}'.format)}")
+def water_shares(data: Path, method: Method) -> pd.Series:
+    """Give the mean share of water that Berlin's library finds in images of water alone."""
+    library, shares = berlin_library(data), {}
+    for name, image in waters(data).items():
+        shares[name] = float(method(image, library)["fraction"].sel(cover="water").mean())
+    return pd.Series(shares)
+
+
+def target_areas(data: Path, method: Method) -> pd.Series:
+    """Give the m² that each of the five targets unmixes to."""
+    image, library = hysu(data)
+    pixel = abs(np.prod(image.rio.resolution()))
+    return pixel * method(image, library)["fraction"].sum(("y", "x")).to_series().drop("grass")
+
+
+def transfer_errors(data: Path) -> pd.DataFrame:
+    """Map Berlin's southern half with models of its library and of its northern reference."""
+    scene = berlin(data)
+    image, north = scene.image, scene.truth["y"] > scene.truth["y"].median()
+    labelled = scene.truth.where(north).to_dataset(name="fraction")
+    models = {"library": fd.train(scene.library, like=image)}
+    models["reference"] = fd.train(fd.sample(image, labelled), validated=False)
+    centres, values = image["wavelength"].values, image.values.reshape(len(image), -1).T
+    moved = np.array([np.interp(centres + 3, centres, pixel) for pixel in values]).T
+    shifted = image.copy(data=moved.reshape(image.shape).astype(np.float32))
+    images = {
+        "as trained": image,
+        "every tenth band missing": image.drop_isel(band=range(5, len(image), 10)),
+        "20 adjacent bands missing": image.drop_isel(band=range(100, 120)),
+        "shifted by 3 nm": shifted.assign_coords(wavelength=("band", centres + 3)),
+    }
+    south = scene._replace(truth=scene.truth.where(~north))
+
+    def error(other: xr.DataArray, model: fd.Model) -> float:
+        return float(south.errors(fd.predict(other, model)["fraction"]).mean())
+
+    return pd.DataFrame(
+        {key: {name: error(images[name], models[key]) for name in images} for key in models}
+    )
+
+
+def _of_methods(measure: Callable[[Path, Method], pd.Series], data: Path) -> pd.DataFrame:
+    return pd.DataFrame({name: measure(data, method) for name, method in METHODS.items()})
+
+
+PARTS: dict[str, Callable[[Path], pd.DataFrame]] = {
+    "scenes": scene_errors,
+    "water": partial(_of_methods, water_shares),
+    "targets": partial(_of_methods, target_areas),
+    "transfer": transfer_errors,
+}
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", fd.Notice)
-    main(Path(sys.argv[1]), sys.argv[2:] or ["development", "jasper", "berlin"])
+    for part in sys.argv[2:] or PARTS:
+        table = PARTS[part](Path(sys.argv[1]))
+        print(f"\n{part}\n{table.to_string(float_format='{:.4f}'.format)}", flush=True)

@@ -1,4 +1,4 @@
-"""Scenes with known fractions, each with a library: Jasper Ridge, Berlin, and simulated ones."""
+"""Scenes with known fractions, each with a library: real ones, and a simulated city."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.io import loadmat
+from scipy.ndimage import binary_erosion
 
 import fracdask as fd
 from fracdask.cube.bands import Bands, numbered_names
@@ -138,8 +139,6 @@ def hysu(data: Path) -> tuple[xr.DataArray, xr.DataArray]:
 
 def waters(data: Path) -> dict[str, xr.DataArray]:
     """Return images that hold only water: lakes, a river, and noise about zero."""
-    from scipy.ndimage import binary_erosion
-
     tile = fd.open_image(sorted((data / "s2-scl").glob("B0?.tif")), scale=1e-4).compute()
     lakes = binary_erosion(fd.open_image(data / "s2-scl/SCL.tif").values[0] == 6)
     brazil = fd.open_image(data / "rstoolbox-sen2/sen2.tif", offset=-0.1)
@@ -176,36 +175,6 @@ def foreign(scene: Scene, seed: int) -> Scene:
     return scene._replace(library=scene.library.copy(data=np.array(moved) * gain + haze))
 
 
-def remixed(library: xr.DataArray, seed: int, unseen: bool, side: int = 30) -> Scene:
-    """Mix a scene from a library's spectra, and keep some of them as its library.
-
-    Two thirds are kept, as if taken from the image. With ``unseen``, half are kept, the scene is
-    made of the other half, and it has shadows that the library lacks.
-    """
-    rng, (covers, membership) = np.random.default_rng(seed), covers_of(library)
-    members = [rng.permutation(np.flatnonzero(membership == i)) for i in range(len(covers))]
-    shares = rng.dirichlet(1 + 10 * np.bincount(membership) / membership.size)
-    truth = rng.dirichlet(1.5 * shares, side * side).T
-    # Water lies in bodies: it is in few pixels, and fills most of those.
-    water = np.clip(rng.uniform(0, 2, side * side), 0, 1) * (rng.uniform(size=side * side) < 0.05)
-    truth[covers.index("water")] = 0
-    truth *= (1 - water) / truth.sum(axis=0)
-    truth[covers.index("water")] = water
-    pixels = np.zeros((library.sizes["band"], side * side))
-    for own, fraction in zip(members, truth, strict=True):
-        for weight in rng.dirichlet([0.7] * 3, side * side).T:
-            spectra = library.values[rng.choice(own[:: 1 + unseen], side * side)].T
-            pixels += spectra * fraction * weight * rng.lognormal(0, 0.15, side * side)
-    shade, blue = (
-        rng.beta(2, 5 if unseen else 25, side * side),
-        (500 / library["wavelength"].values[:, None]) ** 2,
-    )
-    sky = blue * (rng.uniform(0.15, 0.35) * pixels + rng.uniform(0, 0.02))  # lights the shadows
-    pixels += shade * (sky - pixels) + rng.normal(0, 0.003, pixels.shape)
-    kept = np.concatenate([own[1::2] if unseen else own[own.size // 3 :] for own in members])
-    return _scene(pixels.reshape(-1, side, side), library[kept], truth.reshape(-1, side, side))
-
-
 def city(seed: int, side: int = 60) -> Scene:
     """Simulate the demo's city, with the spectra of its ten materials."""
     wavelength = np.array([SENSORS["sentinel-2"][band].wavelength for band in simulation.BANDS])
@@ -215,21 +184,3 @@ def city(seed: int, side: int = 60) -> Scene:
     cells = simulated.classes.reshape(side, simulation.FACTOR, side, simulation.FACTOR)
     truth = np.array([(cells == code).mean(axis=(1, 3)) for code in simulation.COVERS])
     return _scene(simulated.reflectance, library, truth)
-
-
-def development(data: Path) -> Iterator[tuple[str, Scene]]:
-    """Yield the scenes that defaults are chosen on. No pixel of the Berlin image is among them."""
-    ridge, spectra = jasper(data, bundles=True), berlin_library(data)
-    for seed in range(2):
-        few = np.random.default_rng(seed).choice(len(ridge.library), 60, replace=False)
-        scenes = {
-            "Jasper Ridge, 60 spectra": ridge._replace(library=ridge.library[np.sort(few)]),
-            "remixed": remixed(spectra, seed, unseen=False),
-            "remixed, unseen materials": remixed(spectra, seed + 2, unseen=True),
-            "city": city(seed),
-        }
-        for number, (name, scene) in enumerate(scenes.items()):
-            for origin, own in {"own": scene, "foreign": foreign(scene, 4 * seed + number)}.items():
-                yield f"{name}, {origin} library", own
-                if name != "city":
-                    yield f"{name}, {origin} library", own.resampled("sentinel-2")

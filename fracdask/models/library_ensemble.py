@@ -13,7 +13,6 @@ from fracdask.cube.bands import Bands
 from fracdask.cube.libraries import make_library, with_spectra
 from fracdask.kernels.unmixing import constrained_fits
 from fracdask.models.predictors import Predictor, in_slabs
-from fracdask.unmixing.linear import with_shade
 from fracdask.unmixing.matching import require_one_scale
 
 
@@ -43,12 +42,14 @@ class SoftLogarithm(Predictor):
 
 @dataclass(frozen=True, eq=False)
 class LibraryEnsemble(Predictor):
-    """The mean of regressors on mixtures, blended with unmixing with shade.
+    """The mean of regressors on mixtures, blended with non-negative unmixing.
 
-    ``spectra`` are on the model's bands, and ``membership`` gives the cover of each. Unmixing takes
-    dark covers for shade, so it shares out only what the regressors give the ``lit`` ones.
+    The regressors see pixels after ``preparation``. ``spectra`` are on the model's bands, and
+    ``membership`` gives the cover of each. Unmixing takes dark covers for shade, so it shares out
+    only what the regressors give the ``lit`` ones.
     """
 
+    preparation: Predictor
     regressors: list[Predictor]
     spectra: np.ndarray
     membership: np.ndarray
@@ -71,11 +72,12 @@ class LibraryEnsemble(Predictor):
     @functools.cached_property
     def _problem(self) -> constrained_fits.Problem:
         used = np.isin(self.membership, self.lit)
-        endmembers = with_shade(self.spectra[used], self.membership[used])
-        return constrained_fits.prepare(*endmembers, nonnegative=True, sum_to_one=True)
+        endmembers = self.spectra[used], self.membership[used]
+        return constrained_fits.prepare(*endmembers, nonnegative=True, sum_to_one=False)
 
     def _mean_and_spread(self, pixels: np.ndarray) -> np.ndarray:
-        members = np.array([regressor(pixels) for regressor in self.regressors], np.float32)
+        prepared = self.preparation(pixels)
+        members = np.array([regressor(prepared) for regressor in self.regressors], np.float32)
         regressed, variance = members.mean(axis=0), members.var(axis=0)
         step = np.zeros_like(regressed)
         if self.blend and pixels.size:
@@ -86,5 +88,5 @@ class LibraryEnsemble(Predictor):
     def _unmixed(self, pixels: np.ndarray, regressed: np.ndarray) -> np.ndarray:
         pixels = np.ascontiguousarray(pixels, np.float32)
         shares = constrained_fits.solve(pixels, self._problem)[0][self.lit]
-        total = shares.sum(axis=0)  # zero where a pixel is all shade
+        total = shares.sum(axis=0)  # zero where a pixel is like no spectrum
         return np.divide(shares * regressed.sum(axis=0), total, regressed.copy(), where=total > 0)

@@ -19,12 +19,13 @@ from fracdask.cube.libraries import as_library, complete_bands, covers_of
 from fracdask.cube.provenance import Provenance
 from fracdask.cube.scale import magnitudes
 from fracdask.engine.compute import serial_blas
-from fracdask.errors import InputError
+from fracdask.errors import InputError, OptionError, listing
 from fracdask.models.learners import fitting
 from fracdask.models.learners.fitting import LearnerLike
+from fracdask.models.learners.networks import NetworkTrainer
 from fracdask.models.library_ensemble import KeptLibrary, LibraryEnsemble, SoftLogarithm
 from fracdask.models.model import Model
-from fracdask.models.predictors import Chain, Linear, Predictor
+from fracdask.models.predictors import Chain, Linear, Predictor, Standardise
 from fracdask.models.pure_pixels import SLIGHT_VARIATION
 from fracdask.models.training import OutOfFold, calibrated
 from fracdask.models.training_set import TrainingSet
@@ -33,9 +34,10 @@ from fracdask.unmixing.dark_covers import dark_covers, with_dark_bodies
 from fracdask.unmixing.matching import match_library
 from fracdask.unmixing.synthesis import synthesize
 
-_MIXTURES = 8000
+_MIXING = {"n": 8000, "brightness": 0.1}
 _BLEND = 1 / 3
 _MOST_AXES = 20
+_DETAILS = (8.0, 8.0)  # of a member's two networks; the mixtures bring their own noise
 _KNEE = 0.1  # of a band's mean in the library
 _RATIO_NAME = re.compile(r"([GM]?ND[A-Z]{2}|NBR)", re.IGNORECASE)
 _TRUSTING = {"shade": 0, "tilt": 0, "noise": 0.015}
@@ -79,20 +81,31 @@ def fit_library(
     spectral, own = _are_spectra(matched, recipe), dict(params)
     if not 0 <= (blend := own.pop("blend", _BLEND if spectral else 0)) <= 1:
         raise InputError(f"blend={blend} is a weight, from 0 (regression) to 1 (unmixing).")
-    mixing = {"n": _MIXTURES} | {key: own.pop(key) for key in keywords_of(synthesize) if key in own}
+    mixing = _MIXING | {key: own.pop(key) for key in keywords_of(synthesize) if key in own}
+    if own and learner is None:
+        raise OptionError(
+            f"A library's default model takes no {listing(own)}. Name the learner that does, or "
+            f"choose among blend, {listing(keywords_of(synthesize), 20)}."
+        )
     dark = dark_covers(matched) & spectral
-
-    def mixtures(variation: Mapping[str, Any], seed: int) -> TrainingSet:
-        samples = _mixed(matched, {**variation, **mixing, "seed": seed})
-        return TrainingSet.of(with_dark_bodies(samples, matched, dark, seed))
-
+    # Training magnifies rounding, so a library must give the same bits on any scale.
+    unit = np.abs(matched.values).max()
+    unitless = matched.copy(data=(matched.values / unit).astype(np.float32).astype(np.float64))
     # One half allows for shade and another calibration, and the other trusts the library.
-    varied, typical = mixtures(SLIGHT_VARIATION, seed), np.abs(matched.values).mean(axis=0)
-    steps = _onto_span(matched.values) if spectral else []
-    logarithm = SoftLogarithm(_KNEE * np.where(typical > 0, typical, 1))
-    regressors = _regressors(varied, [*steps, logarithm], learner, seed, own)
-    other = mixtures(_TRUSTING if spectral else SLIGHT_VARIATION, seed + 1)
-    regressors += _regressors(other, steps, learner, seed + 1, own)
+    variations = SLIGHT_VARIATION, _TRUSTING if spectral else SLIGHT_VARIATION
+    halves = [
+        _mixtures(unitless, dark, {**variation, **mixing, "seed": seed + number})
+        for number, variation in enumerate(variations)
+    ]
+    typical = np.abs(unitless.values).mean(axis=0)
+    steps = _onto_span(unitless.values) if spectral else []
+    steps.append(SoftLogarithm(_KNEE * np.where(typical > 0, typical, 1)))
+    with serial_blas():
+        regressors = [
+            regressor
+            for number, half in enumerate(halves)
+            for regressor in _regressors(half, Chain(steps), learner, 4 * seed + 2 * number, own)
+        ]
 
     plain = {key: _plain(value) for key, value in params.items()}
     named = learner is None or isinstance(learner, str)
@@ -100,16 +113,19 @@ def fit_library(
     kept = KeptLibrary(
         library.values, Bands.of(library), library["cover"].values.tolist(), settings
     )
-    lit = np.flatnonzero(~dark)
-    ensemble = LibraryEnsemble(regressors, matched.values, membership, lit, float(blend), kept)
-    name = (
-        fitting.learner_name(_LEARNER if learner is None else learner) + " on mixtures of a library"
+    lit, units = np.flatnonzero(~dark), np.full(len(typical), unit)
+    preparation = Chain([Standardise(0 * units, units), *steps])
+    ensemble = LibraryEnsemble(
+        preparation, regressors, matched.values, membership, lit, float(blend), kept
     )
+    name = "networks" if learner is None else fitting.learner_name(learner)
+    name += " on mixtures of a library"
     model = Model(
         name, "fraction", covers, Bands.of(matched), ensemble, magnitudes(matched.values.T)
     )
+    varied = halves[0].assign(features=halves[0]["features"] * np.float32(unit))
     with serial_blas():
-        model = calibrated(model, varied, OutOfFold.without_values(varied.samples), seed)
+        model = calibrated(model, TrainingSet.of(varied), OutOfFold.without_values(varied), seed)
     provenance = {
         "spectra": len(library),
         "source": source_of(library, "memory"),
@@ -120,6 +136,10 @@ def fit_library(
     if (record := Provenance.of(library)).withheld:
         provenance["withheld"] = record.training_id
     return dataclasses.replace(model, provenance=provenance, recipe=recipe)
+
+
+def _mixtures(library: xr.DataArray, dark: np.ndarray, options: dict[str, Any]) -> xr.Dataset:
+    return with_dark_bodies(_mixed(library, options), library, dark, options["seed"])
 
 
 def _mixed(library: xr.DataArray, options: dict[str, Any]) -> xr.Dataset:
@@ -157,20 +177,17 @@ def _onto_span(spectra: np.ndarray) -> list[Predictor]:
     return [Linear(weights, np.zeros(len(weights), np.float32)) for weights in (axes, axes.T)]
 
 
-_LEARNER = "kernel_ridge"
-
-
 def _regressors(
-    task: TrainingSet,
-    steps: list[Predictor],
+    mixtures: xr.Dataset,
+    preparation: Predictor,
     learner: LearnerLike | None,
     seed: int,
     params: dict[str, Any],
 ) -> list[Predictor]:
-    """Fit mixtures as they are after some steps."""
-    features = task.samples["features"].copy(data=Chain(steps)(task.features.T).T)
-    task = task.on(task.samples.assign(features=features))
-    if learner is None:
-        params = {"gamma": 1 / features.sizes["band"], "alpha": 0.05} | params
-        learner = _LEARNER
-    return [Chain([*steps, fitting.fit(learner, task, seed, params)])]
+    """Fit the learner to prepared mixtures; by default, two members of small networks."""
+    features = mixtures["features"].copy(data=preparation(mixtures["features"].values.T).T)
+    task = TrainingSet.of(mixtures.assign(features=features))
+    if learner is not None:
+        return [fitting.fit(learner, task, seed, params)]
+    trainer = NetworkTrainer.of(task, {}, log=False)
+    return [trainer.fit(_DETAILS, seed + number) for number in range(2)]

@@ -262,7 +262,10 @@ _PARTS: model_file.Tags = {
         LeastSquares,
         "weights intercept centre inverse_scatter rank fitted residuals jackknife",
     ),
-    "LibraryEnsemble": (LibraryEnsemble, "regressors spectra membership lit blend library"),
+    "LibraryEnsemble": (
+        LibraryEnsemble,
+        "preparation regressors spectra membership lit blend library",
+    ),
     "Linear": (Linear, "weights intercept"),
     "Neighbours": (Neighbours, "centres values count by_distance"),
     "Network": (Network, "steps"),

@@ -34,12 +34,12 @@ def unmix_synthetic(
     library : xarray.DataArray
         It is resampled to the image's bands.
     learner : str or scikit-learn estimator, optional
-        The regressor, as in `train`.
+        The regressor, as in `train`; by default small networks.
     blend : float, optional
-        The weight of unmixing with shade in the average: by default 1/3, and 0 for features that
+        The weight of non-negative unmixing in the average: by default 1/3, and 0 for features that
         are no spectra.
     n, seed, **mixing
-        As in `synthesize`, but by default the mixtures have less shade and tilt.
+        As in `synthesize`, but by default the mixtures vary less in brightness, shade and tilt.
     applicability : bool, default False
         Add ``applicable``: 1 where a pixel resembles the mixtures, and else 0.
 

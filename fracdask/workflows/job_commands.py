@@ -6,6 +6,7 @@ from typing import Any
 
 from fracdask.io.paths import is_glob
 from fracdask.options import listed
+from fracdask.reference.cover_groups import new_names
 from fracdask.workflows.job_settings import NONE, Settings, held_in_memory
 
 # The tables whose entries are options in their own right, each with those that change their name.
@@ -102,5 +103,11 @@ def _entries(name: str, value: Any) -> list[str]:
     if any(isinstance(item, dict) or "=" in key for key, item in value.items()):
         raise _UnspeakableError
     if name == "merge":
-        return [f"{key}={'+'.join(listed(covers))}" for key, covers in value.items()]
+        names = new_names(value)
+        if any("+" in cover for cover in names):
+            raise _UnspeakableError
+        return [
+            f"{group}={'+'.join(cover for cover in names if names[cover] == group)}"
+            for group in dict.fromkeys(names.values())
+        ]
     return [f"{key}={item}" for key, items in value.items() for item in listed(items)]

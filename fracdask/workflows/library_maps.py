@@ -17,10 +17,11 @@ from fracdask.errors import OptionError, notify, require_choice
 from fracdask.io.paths import PathLike
 from fracdask.io.spectra.open_library import open_library
 from fracdask.io.zones import ZoneSource
+from fracdask.models.library_training import train_on_library
 from fracdask.models.model import Model
 from fracdask.models.output_layers import Applicability
-from fracdask.models.synthetic_unmixing import unmix_synthetic
-from fracdask.options import among
+from fracdask.models.prediction import predict
+from fracdask.options import among, without_none
 from fracdask.reference.cover_groups import Groups, group_covers
 from fracdask.unmixing import curation
 from fracdask.unmixing.linear import unmix
@@ -29,10 +30,10 @@ from fracdask.workflows.job_files import recorded
 from fracdask.workflows.outcome import Outcome
 from fracdask.workflows.pipeline import STORES, ImageSource, Job, JobOptions, opened, run_job
 
+_NO_INTERVALS = "Left out the intervals. A library gives no reference to calibrate them on."
 _METHODS: dict[str, Callable[..., xr.Dataset]] = {
     "linear": unmix,
     "mesma": mesma,
-    "synthetic": unmix_synthetic,
 }
 
 
@@ -65,7 +66,8 @@ def map_unmixing(
         The spectra.
     folder : path
         Gets ``fractions.zarr``, ``areas.csv``, ``report.html``, and ``accuracy.json``, which only
-        lists them: with no reference there is no accuracy.
+        lists them: with no reference there is no accuracy. The synthetic method adds
+        ``model.npz``, for `predict`.
     method : {"linear", "mesma", "synthetic"}
         `unmix`, `mesma` or `unmix_synthetic`.
     unmixing : mapping, optional
@@ -86,7 +88,7 @@ def map_unmixing(
     Outcome
     """
     options, settings = among(JobOptions, locals()), dict(unmixing or {})
-    require_choice("method", method, _METHODS)
+    require_choice("method", method, [*_METHODS, "synthetic"])
     if method == "synthetic":
         settings.setdefault("applicability", bool(applicability))
     elif applicability is True:
@@ -94,7 +96,8 @@ def map_unmixing(
 
     def make_job() -> Job:
         spectra = chosen_spectra(library, library_reading, prune, merge)
-        return _UnmixingJob(image, spectra, method, settings, options)
+        job = _SyntheticJob if method == "synthetic" else _UnmixingJob
+        return job(image, spectra, method, settings, options)
 
     return run_job(make_job, folder)
 
@@ -134,11 +137,11 @@ class _UnmixingJob(Job):
     def outputs(self) -> list[str]:
         return [name for name in super().outputs() if name != "model.npz"]
 
-    def sample(self, out: Path) -> None:
+    def sample(self, out: Path) -> xr.Dataset | None:
         return None
 
     def predict(self, model: Model | None, out: Path) -> xr.Dataset:
-        notify("Left out the intervals. A library gives no reference to calibrate them on.")
+        notify(_NO_INTERVALS)
         return _METHODS[self.method](self.image, self.library, **self.unmixing)
 
     def measure(self, mapped: xr.Dataset, samples: xr.Dataset | None) -> pd.DataFrame | None:
@@ -146,3 +149,22 @@ class _UnmixingJob(Job):
             return super().measure(mapped, samples)
         notify("The areas are of the raw solution made into shares, as normalize=True makes them.")
         return area(mapped, normalize=True, **self.options.zoning)
+
+
+class _SyntheticJob(_UnmixingJob):
+    """Does what `unmix_synthetic` does, and keeps the model."""
+
+    def outputs(self) -> list[str]:
+        return Job.outputs(self)
+
+    def sample(self, out: Path) -> xr.Dataset:
+        return xr.Dataset()
+
+    def fit(self, samples: xr.Dataset) -> tuple[None, Model]:
+        params = without_none({**self.unmixing, "applicability": None})
+        learner, seed = params.pop("learner", None), params.pop("seed", 0)
+        return None, train_on_library(self.library, self.image, learner, seed, params)
+
+    def predict(self, model: Model | None, out: Path) -> xr.Dataset:
+        notify(_NO_INTERVALS)
+        return predict(self.image, model, applicability=self.unmixing["applicability"])

@@ -149,7 +149,8 @@ def map_series(
         study = Study(cover, never_shrink, normalization)
         if library is not None:
             spectra_reading = {**_of_library(referencing, design), **(library_reading or {})}
-            spectra = chosen_spectra(library, spectra_reading, None)
+            merge = spectra_reading.pop("merge", None)
+            spectra = chosen_spectra(library, spectra_reading, None, merge)
             return LibraryJob(dated, spectra, derivation, study, options)
         job = ReferenceJob(dated, derivation, study, options)
         job.read_reference(reference, referencing, design, thresholds)
@@ -159,11 +160,11 @@ def map_series(
 
 
 def _of_library(referencing: dict[str, Any], design: str | None) -> dict[str, Any]:
-    """Keep ``field``, which a library has too, and refuse the other options of reference."""
+    """Keep ``field`` and ``merge``, which a library takes, and refuse the other options."""
     usual = vars(ReferenceOptions())
     given = {key: value for key, value in referencing.items() if value != usual[key]}
     if holds_always(given.get("time")):
         del given["time"]
-    if others := sorted(given.keys() - {"field"}) + ["design"] * bool(design):
+    if others := sorted(given.keys() - {"field", "merge"}) + ["design"] * bool(design):
         raise OptionError(f"A library takes no options of reference. Leave out {listing(others)}.")
     return given

@@ -30,7 +30,7 @@ def test_a_library_gives_a_model_that_saves_and_has_a_spread(model, tmp_path):
 def test_the_spread_is_the_weighted_deviation_of_the_members(model):
     ensemble, pixels = model.predictor, flat(SCENE.image)[:, :50]
     mean, spread = ensemble.with_spread(pixels)
-    members = [regressor(pixels) for regressor in ensemble.regressors]
+    members = [regressor(ensemble.preparation(pixels)) for regressor in ensemble.regressors]
     weights = [2 / 3 / len(members)] * len(members) + [1 / 3]
     members.append(3 * mean - 2 * np.mean(members, axis=0))
     variance = np.average((members - mean) ** 2, axis=0, weights=weights)
@@ -86,3 +86,5 @@ def test_the_recipe_of_the_image_is_kept():
 def test_options_for_samples_are_refused():
     with pytest.raises(fd.InputError, match="not for a library"):
         fd.train(SCENE.library, tune=3)
+    with pytest.raises(fd.InputError, match="takes no alpha"):
+        fd.train(SCENE.library, alpha=3)

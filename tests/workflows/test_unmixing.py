@@ -6,7 +6,7 @@ from distributed import Client
 from sklearn.ensemble import RandomForestRegressor
 
 import fracdask as fd
-from benchmarks.studies.unmixing import usual_recipe
+from benchmarks.studies.unmixing import target_areas, usual_recipe, water_shares
 from benchmarks.studies.unmixing_scenes import berlin, foreign, jasper
 from benchmarks.studies.unmixing_scenes import city as simulated
 from fracdask.workflows.simulation import material_spectra
@@ -60,7 +60,15 @@ def test_berlin_from_the_library_alone(data):
     scene = berlin(data)
     assert scene.truth[0].count() == 597
     errors = scene.errors(fd.unmix_synthetic(scene.image, scene.library)["fraction"])
-    assert errors.mean() <= 0.082 and errors.sel(cover="impervious") <= 0.125
+    assert errors.mean() <= 0.082 and errors.sel(cover="impervious") <= 0.112
+
+
+def test_real_lakes_a_river_and_noise_about_zero_are_water(data):
+    assert water_shares(data, fd.unmix_synthetic).min() >= 0.9
+
+
+def test_targets_of_known_size_keep_their_area(data):
+    assert abs(target_areas(data, fd.unmix_synthetic) / 9 - 1).mean() < 0.1
 
 
 def test_berlin_in_sentinel_2_bands_beats_the_usual_recipe(data):
@@ -107,6 +115,20 @@ def test_the_command_writes_what_the_function_gives(
     stored = fd.open_store(output)
     for name, layer in expected.items():
         np.testing.assert_allclose(stored[name], layer, atol=1e-5)
+
+
+def test_the_whole_job_merges_the_library_and_leaves_its_model(city, library, tmp_path):
+    image, merge = city / "image.tif", ("--merge", "green=tree+low vegetation")
+    result = run(
+        "unmix", image, "--library", library, "--method", "synthetic", *merge, "-o", tmp_path
+    )
+    assert result.exit_code == 0, result.output
+    spectra = fd.group_covers(fd.open_library(library), {"green": ["tree", "low vegetation"]})
+    again = fd.predict(fd.open_image(image), fd.open_model(tmp_path / "model.npz"))
+    for mapped in (again, fd.unmix_synthetic(fd.open_image(image), spectra)):
+        xr.testing.assert_allclose(
+            mapped.fraction.variable, fd.open_store(tmp_path / "fractions.zarr").fraction.variable
+        )
 
 
 def test_a_folder_of_scenes_skips_what_is_finished(city, library, tmp_path):

@@ -212,7 +212,7 @@ _METHODS = {
         key: {"type": float, "help": f"mesma.  [default: {limit}]"}
         for key, limit in _LIMITS.items()
     },
-    learner={"help": "synthetic: the regressor.  [default: kernel_ridge]"},
+    learner={"help": "synthetic: the regressor.  [default: small networks]"},
     blend={"type": float, "help": "synthetic: the weight of unmixing in the average."},
     seed={"type": int, "help": "synthetic: seeds the mixtures.  [default: 0]"},
     applicability={
