@@ -8,6 +8,7 @@ import click
 
 import fracdask as fd
 from fracdask.cli import options
+from fracdask.cli.help import grouped_command
 from fracdask.cli.options import (
     Listed,
     interval_option,
@@ -20,7 +21,7 @@ from fracdask.cli.running import computing, job, over_scenes, run_batch
 from fracdask.options import without_none
 
 
-@click.command("demo")
+@grouped_command("demo")
 @click.option(
     "-o", "--output", default="fracdask-demo", show_default=True, help="The folder for the results."
 )
@@ -40,7 +41,7 @@ def demo_command(output: str, seed: int, overwrite: bool, as_json: bool) -> None
     click.echo(f"\nThese data are simulated. Swap in your own files:\n  {again}", err=as_json)
 
 
-@click.command("run")
+@grouped_command("run")
 @click.argument("file")
 @click.option(
     "-o", "--output", metavar="PATH", help="The folder for the results.  [default: the file's]"
@@ -57,7 +58,7 @@ def run_command(file: str, output: str | None, overwrite: bool, as_json: bool) -
     echo_outcome(fd.run(file, output, overwrite=overwrite), as_json)
 
 
-@click.command("map")
+@grouped_command("map", first=["classes", "field", "zones"])
 @job(interval_option("auto"), options.feature_step_options(in_job=True))
 def map_command(images: Any, **settings: Any) -> Any:
     """Map cover fractions from imagery and reference, and validate them.
@@ -69,7 +70,7 @@ def map_command(images: Any, **settings: Any) -> Any:
     return fd.map_fractions(images, **settings)
 
 
-@click.command("classify")
+@grouped_command("classify", first=["classes", "field", "zones"])
 @job(options.feature_step_options(in_job=True))
 def classify_command(images: Any, **settings: Any) -> Any:
     """Map one class per pixel from imagery and reference, and validate it.
@@ -91,7 +92,9 @@ def _named(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
     return sources
 
 
-@click.command("series")
+@grouped_command(
+    "series", first=["reference", "library", "fraction", "label", "time", "design", "zones"]
+)
 @job(
     click.option(
         "--design",
@@ -153,7 +156,7 @@ def series_command(
     return fd.map_series(images, smoothing=smoothing_settings, library_reading=reading, **given)
 
 
-@click.command("objects")
+@grouped_command("objects", first=["field", "height", "zones"])
 @job(
     click.option("--height", metavar="FILE", help="A canopy height model, on any grid."),
     segment_options,
@@ -186,7 +189,7 @@ _METHODS = {
 }
 
 
-@click.command("unmix")
+@grouped_command("unmix", first=["field", "method", "zones"])
 @click.option("--library", required=True, metavar="FILE", help="A spectral library.")
 @click.option("--field", help="The library's column that names the cover.")
 @click.option("--library-scale", type=float, help="Multiplies the library's values.")

@@ -6,6 +6,7 @@ import click
 
 import fracdask as fd
 from fracdask.cli import options
+from fracdask.cli.help import grouped_command
 from fracdask.cli.options import (
     by_options,
     design_option,
@@ -32,7 +33,7 @@ _sample_options = options.bundled(
 )
 
 
-@click.command("info")
+@grouped_command("info")
 @options.imagery(click.argument("images", metavar="FILE...", nargs=-1))
 @image_options
 @options.json_option
@@ -65,7 +66,7 @@ def _fact_text(value: Any) -> str:
     return "none" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
-@click.command("assess")
+@grouped_command("assess", first=["field", "classes", "design"])
 @map_argument
 @reference_options
 @design_option
@@ -106,7 +107,7 @@ _table_option = click.option(
 )
 
 
-@click.command("area")
+@grouped_command("area", first=["zones", "samples"])
 @map_argument
 @zone_options
 @_sample_options
@@ -131,14 +132,12 @@ def area_command(
     Example:
       fracdask area out/fractions.zarr --zones districts.gpkg -o areas.csv
     """
-    table = fd.area(map, **sampling, **settings)
-    if "lower" not in table and not as_json:
-        click.echo("Areas as mapped, with the map's bias; --samples corrects them.")
-    _show_areas(table, output, overwrite, as_json)
+    _show_areas("areas", fd.area(map, **sampling, **settings), output, overwrite, as_json)
 
 
-def _show_areas(table: Any, output: str | None, overwrite: bool, as_json: bool) -> None:
+def _show_areas(kind: str, table: Any, output: str | None, overwrite: bool, as_json: bool) -> None:
     from fracdask.display import records
+    from fracdask.view.findings import Findings
 
     table.attrs.pop("replicates", None)
     if output is not None:
@@ -146,10 +145,10 @@ def _show_areas(table: Any, output: str | None, overwrite: bool, as_json: bool) 
     if as_json:
         echo_json(records(table))
     else:
-        click.echo(table.to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
+        click.echo(Findings(**{kind: table}))
 
 
-@click.command("change")
+@grouped_command("change", first=["start", "end", "zones", "samples"])
 @map_argument
 @click.option("--start", metavar="WHEN", help="A year or a date of the map.  [default: the first]")
 @click.option("--end", metavar="WHEN", help="Likewise.  [default: the last]")
@@ -175,10 +174,10 @@ def change_command(
     Example:
       fracdask change study/fractions.zarr --start 2001 --end 2013 --samples points.gpkg
     """
-    _show_areas(fd.area_change(map, **sampling, **settings), output, overwrite, as_json)
+    _show_areas("change", fd.area_change(map, **sampling, **settings), output, overwrite, as_json)
 
 
-@click.command("draw")
+@grouped_command("draw", first=["n", "points"])
 @map_argument
 @options.output_option("The points to write, as .gpkg, .csv or .parquet.")
 @click.option("-n", type=int, help="The number of pixels.  [default: by --standard-error]")
@@ -231,7 +230,7 @@ def draw_command(
     fd.write(fd.draw(map, n, **settings), output, overwrite=overwrite)
 
 
-@click.command("report")
+@grouped_command("report", first=["images", "reference"])
 @click.argument("store")
 @options.output_option("The HTML file to write.")
 @options.imagery(
@@ -277,7 +276,7 @@ def report_command(
     )
 
 
-@click.command("export")
+@grouped_command("export")
 @click.argument("store")
 @options.output_option("A .tif, .nc, .csv, .xlsx, .parquet, .gpkg, .sli or .zarr.")
 @click.option(
