@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import dask
 import numpy as np
 import rasterio
 import xarray as xr
 from affine import Affine
 
+import fracdask as fd
 from benchmarks.harness import Row, Run, Timing, faster, measure_python
 from fracdask.workflows.simulation import BANDS, CRS, FACTOR, simulate_city
 
@@ -75,6 +77,22 @@ def _measure(run: Run, *arguments: object) -> tuple[Timing, float]:
     return Timing(list(seconds)), max(peaks)
 
 
+def _geotiff_row(run: Run, store: Path) -> Row:
+    """Time the job's GeoTIFF against GDAL's COG driver, which starts with the bands in memory."""
+    mapped, target = fd.open_store(store), run.folder / "ours.tif"
+    with dask.config.set(num_workers=2):
+        ours = run.time(lambda: fd.write(mapped, target, layers=list(mapped), overwrite=True))
+    with rasterio.open(target) as file:
+        bands, profile = file.read(), file.meta | {"driver": "COG"}
+    options = {"compress": "deflate", "level": 1, "resampling": "average", "num_threads": 2}
+
+    def by_gdal() -> None:
+        with rasterio.open(run.folder / "gdal.tif", "w", **profile, **options) as file:
+            file.write(bands)
+
+    return faster("its GeoTIFF, from the store", ours, "GDAL's COG driver", run.time(by_gdal))
+
+
 def rows(run: Run) -> Iterator[Row]:
     """Time whole processes: aggregate, sample, fit a forest, predict and write."""
     image, classes, truth = write_berlin(run.folder, run.size(1450, 160), run.size(1702, 170))
@@ -114,3 +132,4 @@ def rows(run: Run) -> Iterator[Row]:
     )
     whole = "`fracdask map` on it, with validation and the report"
     yield Row(whole, str(timing), result=f"{peak:.0f} MiB", target="under 1 GiB")
+    yield _geotiff_row(run, run.folder / "map/fractions.zarr")

@@ -70,7 +70,9 @@ def info(source: Any, **options: Any) -> Facts:
             return {**named, **_describe(opened)}
         facts = {**named, **_describe(open_image(source, **options))}
     except InputError:
-        for reader in _further_readers(path) if path and not options else ():
+        if not path or options:
+            raise
+        for reader in _further_readers(path):
             with contextlib.suppress(InputError):
                 return {**named, **_describe(reader(path))}
         raise

@@ -95,7 +95,7 @@ def map_objects(
     folder : path
         Gets ``segments.zarr``, ``classes.zarr``, ``objects.gpkg``, ``model.npz``,
         ``accuracy.json``, ``experiments.csv``, ``mcnemar.csv``, ``areas.csv`` and
-        ``report.html``: all of them or none.
+        ``report.html``, with the GeoTIFFs of the classes: all of them or none.
     height : path or xarray.DataArray, optional
         A canopy height model, on any grid.
     segmentation : mapping, optional

@@ -30,8 +30,9 @@ def without_geozarr(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
 def with_geozarr(dataset: xr.Dataset, factors: Sequence[int] = ()) -> xr.Dataset:
     """Describe a group and its rasters, and the overviews that are reduced by ``factors``."""
     dataset = dataset.copy(deep=False)
-    for holder in (dataset, *dataset.variables.values()):
-        holder.attrs = without_geozarr(holder.attrs)
+    dataset.attrs = without_geozarr(dataset.attrs)
+    for variable in dataset.variables.values():
+        variable.attrs = without_geozarr(variable.attrs)
     if not {"y", "x"} <= dataset.xindexes.keys():
         return dataset
     try:
