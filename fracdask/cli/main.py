@@ -11,6 +11,7 @@ import click
 
 import fracdask
 from fracdask.cli.commands import jobs, results, series_steps, steps
+from fracdask.cli.help import list_by_kind
 from fracdask.errors import InputError, Notice, unknown
 
 
@@ -23,6 +24,9 @@ class _Commands(click.Group):
         if cmd_name not in self.commands:
             raise _BadInput(str(unknown("command", cmd_name, self.list_commands(ctx))))
         return self.commands[cmd_name]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        list_by_kind(self.commands, formatter)
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings(action="default", category=Notice):

@@ -33,3 +33,12 @@ def test_bad_classes_are_refused(classes):
 @pytest.mark.parametrize("name", fd.__all__)
 def test_each_public_name_is_documented(name):
     assert getattr(fd, name).__doc__
+
+
+def test_help_begins_with_what_most_runs_need_and_groups_the_rest():
+    text = run("series", "--help").output
+    first, _, rest = text.partition("Most runs need only these:")[2].partition("\n\n")
+    assert "--reference" in first and first.count("\n  -") <= 8
+    assert rest.index("Reading the imagery:") < rest.index("--nodata") < rest.index("Running:")
+    listed = run("--help").output
+    assert listed.index("Whole jobs:") < listed.index("  series") < listed.index("Single steps:")
