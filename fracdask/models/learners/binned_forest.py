@@ -1,10 +1,12 @@
 """A random forest grown on fracdask's own kernel, from features cut into 256 quantile bins."""
 
+import itertools
 from typing import Any
 
 import dask
 import numpy as np
 
+from fracdask.engine.compute import worker_count
 from fracdask.errors import InputError, require_choice
 from fracdask.kernels.models.tree_growing import BINS, grow, to_bins
 from fracdask.models.decision_trees import TREE_SAMPLES, Nodes, Trees
@@ -51,9 +53,14 @@ def binned_forest(problem: Problem, params: dict[str, Any]) -> Trees:
             band >= 0, band, edges[band, cut], np.arange(1, size + 1), right, values[:size]
         )
 
-    tasks = map(dask.delayed(one_tree), range(trees))
-    grown = dask.compute(*tasks, scheduler="synchronous" if inside_fold() else "threads")
-    return Trees.of(grown, trees)
+    def some_trees(numbers: np.ndarray) -> list[Nodes]:
+        return [one_tree(number) for number in numbers]
+
+    if inside_fold():
+        return Trees.of(some_trees(np.arange(trees)), trees)
+    # A task for each tree would cost more than a small tree does.
+    tasks = map(dask.delayed(some_trees), np.array_split(np.arange(trees), 2 * worker_count()))
+    return Trees.of(list(itertools.chain(*dask.compute(*tasks, scheduler="threads"))), trees)
 
 
 def _as_count(name: str, value: Any, whole: int | None) -> int:
