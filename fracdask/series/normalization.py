@@ -1,7 +1,6 @@
 """Bringing a scene or a year to the radiometry of another."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -15,15 +14,15 @@ from fracdask.cube.images import as_image, screened
 from fracdask.cube.probe import select_bands
 from fracdask.engine.compute import compute
 from fracdask.engine.shortcuts import recall, remember
+from fracdask.engine.windows import Window, window_shape
 from fracdask.errors import InputError, listing, notify
 from fracdask.options import checked
 from fracdask.raster.stacking import stack
-from fracdask.series.clouded import clear_dates
-from fracdask.series.composites import over_time
+from fracdask.series.clouded import over_clear_dates
 from fracdask.series.stable_ground import Gains, stable_gains
 from fracdask.series.years import YearStart, has_several_dates_a_year
 
-_WINDOW, _WINDOWS_ACROSS = 256, 3
+_SIDE = 512
 _MOST_PIXELS, _MOST_VALUES = 25_000, 2**26  # of the sample, and of all its dates and bands
 _REFERENCE = "the reference"
 
@@ -35,7 +34,7 @@ def normalize(
     """Bring a scene, or each year of a series, to another's radiometry.
 
     Each band gets a gain and an offset, from ground that did not change. They are fitted at once,
-    on up to nine windows of 256 pixels a side, and applied lazily. Where no stable ground is found
+    on up to nine windows of 512 pixels a side, and applied lazily. Where no stable ground is found
     or the gains are implausible, none is applied, and a notice says so.
 
     Parameters
@@ -114,52 +113,44 @@ def _units(image: xr.DataArray, first_day: YearStart, by_year: bool) -> tuple[li
     return labels.tolist(), members
 
 
-def _windows(image: xr.DataArray, depth: int) -> list[tuple[slice, slice]]:
+def _windows(image: xr.DataArray, depth: int) -> list[Window]:
     """Choose thinned windows that stand for an image, whose pixels will hold ``depth`` values."""
-
-    def spans(size: int) -> list[tuple[int, int]]:
-        if size <= _WINDOWS_ACROSS * _WINDOW:
-            return [(0, size)]
-        middles = (np.arange(_WINDOWS_ACROSS) + 0.5) / _WINDOWS_ACROSS * size
-        firsts = (middles // _WINDOW * _WINDOW).astype(int).tolist()  # each within a file's block
-        return [(first, min(first + _WINDOW, size)) for first in firsts]
-
-    rows, columns = spans(image.sizes["y"]), spans(image.sizes["x"])
-    pixels = math.prod(sum(stop - first for first, stop in axis) for axis in (rows, columns))
+    rows, columns = image.shape[-2:]
+    windows = [(slice(0, rows), slice(0, columns))]
+    if rows * columns > 4 * _SIDE**2:
+        count = int(np.clip(rows * columns // (8 * _SIDE**2), 3, 9))
+        # A golden-ratio lattice spreads any count evenly. Each window lies in one file block.
+        places = (np.arange(count)[:, None] * [1 / count, 0.618] + [0.5 / count, 0.19]) % 1
+        cells = (places * np.maximum([rows / _SIDE, columns / _SIDE], 1).round()).astype(int)
+        windows = [
+            (slice(top, min(top + _SIDE, rows)), slice(left, min(left + _SIDE, columns)))
+            for top, left in (_SIDE * np.unique(cells, axis=0)).tolist()
+        ]
+    pixels = sum(math.prod(window_shape(window)) for window in windows)
     step = math.ceil(math.sqrt(pixels / min(_MOST_PIXELS, _MOST_VALUES / depth)))
-    return [(slice(*down, step), slice(*across, step)) for down in rows for across in columns]
+    return [(slice(y.start, y.stop, step), slice(x.start, x.stop, step)) for y, x in windows]
 
 
 def _views(
-    image: xr.DataArray, windows: list[tuple[slice, slice]], first_day: YearStart, monthly: bool
+    image: xr.DataArray, windows: list[Window], first_day: YearStart, monthly: bool
 ) -> np.ndarray:
     """Read the windows as (year, month, band, pixel) medians, or else as (date, 1, band, pixel)."""
     if not monthly:
-        return _read(image, windows, screened)[0][:, None]
-    clear = clear_dates(image)
-    values, part = _read(
-        image if clear.all() else image[clear],
-        windows,
-        lambda window: over_time(window, "month", "median", start=first_day),
-    )
-    years, firsts = pd.Index(_units(image, first_day, True)[0]), dates_of(part)
-    rows = years.get_indexer(first_day.years_of(firsts))
-    views = np.full((len(years), 12, *values.shape[1:]), np.nan, np.float32)
-    views[rows[rows >= 0], firsts.month[rows >= 0] - 1] = values[rows >= 0]
+        return _read(screened(image), windows)[:, None]
+    medians = over_clear_dates(image, "month", "median", start=first_day)
+    labels, firsts = pd.Index(_units(image, first_day, True)[0]), dates_of(medians)
+    kept = (rows := labels.get_indexer(first_day.years_of(firsts))) >= 0
+    values = _read(medians, windows)
+    views = np.full((len(labels), 12, *values.shape[1:]), np.nan, np.float32)
+    views[rows[kept], firsts.month[kept] - 1] = values[kept]
     return views
 
 
-def _read(
-    image: xr.DataArray,
-    windows: list[tuple[slice, slice]],
-    step: Callable[[xr.DataArray], xr.DataArray],
-) -> tuple[np.ndarray, xr.DataArray]:
-    """Compute a step of each window as one (time, band, pixel) array; also give one lazy result."""
-    parts = [step(image[..., y.start : y.stop, x.start : x.stop]) for y, x in windows]
-    thinning = windows[0][0].step
-    blocks = compute(*(p.data[..., ::thinning, ::thinning] for p in parts), label="Normalising")
+def _read(image: xr.DataArray, windows: list[Window]) -> np.ndarray:
+    """Compute some windows as one (time, band, pixel) array."""
+    blocks = compute(*(image.data[..., *window] for window in windows), label="Normalising")
     flat = [block.reshape(-1, block.shape[-3], math.prod(block.shape[-2:])) for block in blocks]
-    return np.concatenate(flat, axis=-1), parts[0]
+    return np.concatenate(flat, axis=-1)
 
 
 def _median(values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import xarray as xr
 
 import fracdask as fd
 from tests.feature_steps.scenes import SUMMER, WINTER, scene_of, scenes_of, simulated_shares
-from tests.helpers import run
+from tests.helpers import cube, run
 
 SHARES = simulated_shares(64)
 CLEARED = np.where(np.arange(64)[:, None] < 22, np.array([1, 0, 0])[:, None, None], SHARES)
@@ -82,3 +82,11 @@ def test_a_real_city_keeps_its_drought_and_its_clearing(data):
     later[:, :27] = np.float32([0.1, 0.13, 0.17, 0.23, 0.3, 0.26])[:, None, None]
     later += np.random.default_rng(0).normal(0, 0.002, later.shape).astype("f4")
     assert abs(fd.normalize(drifted(later), city) - later).mean(["y", "x"]).max() < 0.004
+
+
+@pytest.mark.parametrize("shape", [(1100, 1000), (64, 17_000)])
+def test_a_large_scene_is_fitted_on_windows(shape):
+    tiled = np.stack([np.resize(band, shape) for band in scene_of(SHARES).values[2:4]])
+    first = cube(tiled, names=["red", "nir"])
+    gain = fd.normalize(first.copy(data=0.9 * tiled), first)["gain"]
+    np.testing.assert_allclose(gain, 1 / 0.9, rtol=1e-3)
