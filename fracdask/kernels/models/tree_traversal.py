@@ -12,11 +12,11 @@ import math
 
 import numpy as np
 
-from fracdask.kernels.jit import kernel
-from fracdask.kernels.simd.packets import PACKET, QUAD, add_quad, at_most, fill_where
+from fracdask.kernels.jit import inline, kernel
+from fracdask.kernels.simd.packets import PACKET, QUAD, add_quad, at_most, fill_where, lowest_bit
 
 LEAF = 1 << 31
-_TILE = 16 * PACKET  # pixels that go down a tree together, so that their loads overlap
+_TILE = 32 * PACKET  # pixels that go down a tree together, so that their loads overlap
 _PART = 2 * _TILE + 88  # spare room, and the parts do not share cache sets
 _SORTING_TREES = 2  # a third costs as much as its better packets save
 _U = np.uint64
@@ -45,7 +45,7 @@ def sum_trees(
     _reorder(pixels, order, ordered)
     sums = np.empty((leaves.shape[1], count))
     totals = _aligned((_TILE * leaves.shape[1],), np.float64)
-    _sum_packets(ordered, order, roots, splits, leaves, _aligned((_TILE,), np.uint32), totals, sums)
+    _sum_packets(ordered, order, roots, splits, leaves, _aligned((_TILE,), np.uint8), totals, sums)
     return sums
 
 
@@ -88,8 +88,12 @@ def _descend(
     splits: np.ndarray,
     queue: np.ndarray,
     reached: np.ndarray,
+    leaders: np.ndarray,
 ) -> None:
-    """Write the leaf of each of ``count`` pixels to ``reached``.
+    """Find the leaves of ``count`` pixels, for `_leaf_of`.
+
+    Of the pixels of a packet that share a leaf, only the first gets it in ``reached``. All get
+    that one's lane in ``leaders``, whose bytes are several times quicker to fill.
 
     ``features`` is flat, with the bands ``band_step`` apart.
     ``queue`` holds entries (node | first lane << 32, mask) in three parts: this level's splits,
@@ -97,7 +101,7 @@ def _descend(
     there are pixels. Each child is written to both lists, and kept by the one that advances.
     """
     if root >= LEAF:
-        reached[:count] = root - LEAF
+        reached[:count], leaders[:count] = root - LEAF, 0
         return
     nodes = splits.reshape(-1)
     thresholds = nodes.view(np.float32)
@@ -125,8 +129,15 @@ def _descend(
                 tail += step ^ to_leaves
     for pair in range(_U(_PART), done >> _ONE):
         slot = _U(pair) * _U(2)
-        leaf = np.uint32(queue[slot] & _U(LEAF - 1))
-        fill_where(reached, queue[slot] >> _U(32), queue[slot + _ONE], leaf)
+        lane, mask = queue[slot] >> _U(32), queue[slot + _ONE]
+        leader = lowest_bit(mask)
+        reached[lane + leader] = queue[slot] & _U(LEAF - 1)
+        fill_where(leaders, lane, mask, np.uint8(leader))
+
+
+@inline
+def _leaf_of(pixel: int, reached: np.ndarray, leaders: np.ndarray) -> np.uint64:
+    return _U(reached[_U(pixel) & ~_U(PACKET - 1) | _U(leaders[pixel])])
 
 
 @kernel
@@ -135,10 +146,13 @@ def _find_leaves(
 ) -> None:
     """Find the leaves of the pixels where they lie; a last partial packet is left out."""
     queue, flat, size = np.empty(3 * _PART, _U), pixels.reshape(-1), pixels.shape[1]
+    reached, leaders = np.empty(_TILE, np.uint32), np.empty(_TILE, np.uint8)
     for start in range(0, size, _TILE):
         count = min(_TILE, size - start) // PACKET * PACKET
         for tree in range(roots.size):
-            _descend(flat[start:], count, size, roots[tree], splits, queue, out[tree, start:])
+            _descend(flat[start:], count, size, roots[tree], splits, queue, reached, leaders)
+            for i in range(count):
+                out[tree, start + i] = _leaf_of(i, reached, leaders)
 
 
 @kernel
@@ -148,24 +162,26 @@ def _sum_packets(
     roots: np.ndarray,
     splits: np.ndarray,
     leaves: np.ndarray,
-    reached: np.ndarray,
+    leaders: np.ndarray,
     totals: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     width = _U(leaves.shape[1])
-    queue, values = np.empty(3 * _PART, _U), leaves.reshape(-1)
+    queue, reached = np.empty(3 * _PART, _U), np.empty(_TILE, np.uint32)
+    values = leaves.reshape(-1)
     for start in range(0, order.size, _TILE):
         chosen, features = order[start : start + _TILE], ordered.reshape(-1)[start:]
         totals[:] = 0.0
         for root in roots:
-            _descend(features, chosen.size, ordered.shape[1], root, splits, queue, reached)
+            _descend(features, chosen.size, ordered.shape[1], root, splits, queue, reached, leaders)
             if width == 1:
                 for i in range(chosen.size):
-                    totals[i] += values[reached[i]]
+                    totals[i] += values[_leaf_of(i, reached, leaders)]
             for quad in range(leaves.shape[1] // QUAD):
                 first = _U(quad * QUAD)
                 for i in range(chosen.size):
-                    add_quad(totals, _U(i) * width + first, values, _U(reached[i]) * width + first)
+                    leaf = _leaf_of(i, reached, leaders)
+                    add_quad(totals, _U(i) * width + first, values, leaf * width + first)
         for output in range(leaves.shape[1]):
             for i in range(chosen.size):
                 sums[output, chosen[i]] = totals[_U(i) * width + _U(output)]

@@ -42,11 +42,21 @@ def fill_where(_: Any, target: Any, offset: Any, mask: Any, value: Any) -> Any:
         filled = builder.select(
             lanes,
             to_lanes(context, builder, args[3], target.dtype, Lanes(target.dtype, PACKET)),
-            builder.load(pointer, align=4),
+            builder.load(pointer, align=1),
         )
-        builder.store(filled, pointer, align=4)
+        builder.store(filled, pointer, align=1)
 
     return types.none(target, types.uint64, types.uint64, target.dtype), build
+
+
+@intrinsic
+def lowest_bit(_: Any, mask: Any) -> Any:
+    """Return the place of the first set bit of a mask that is not 0."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return types.uint64(types.uint64), build
 
 
 @intrinsic
