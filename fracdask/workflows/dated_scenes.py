@@ -11,6 +11,7 @@ import xarray as xr
 from fracdask.cube.dates import as_times, dates_of, starts_with_year, year_starts
 from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image
+from fracdask.cube.probe import probe
 from fracdask.errors import listing, notify
 from fracdask.feature_steps.recipes import PERCENTILES, features, has_several_dates_a_year
 from fracdask.io.tables.table_reader import find_column
@@ -58,7 +59,9 @@ def features_of_scenes(
 def stored_features(image: xr.DataArray, scenes: xr.DataArray, out: Path) -> xr.DataArray:
     """Compute features once, into the job's folder."""
     source = f"the features of {source_of(scenes, 'the scenes')}"
-    return stored(image, out / FEATURES).assign_attrs(source=source)
+    kept = stored(image, out / FEATURES).assign_attrs(source=source)
+    probe(kept)  # it is remembered, or each later step would read whole chunks for it
+    return kept
 
 
 def _times(reference: Reference, options: ReferenceOptions) -> pd.DatetimeIndex:
