@@ -12,7 +12,7 @@ from fracdask.models.predictors import Predictor, Standardise, in_slabs
 MOST_REFERENCE = 1_500
 _MOST_AXES = 32
 _TRIAL_PIXELS = 20_000
-_SKIPS = (32, 7)
+_GROUPS = ((0, 32), (16, 32), (8, 16), (4, 8), (2, 4), (1, 2))  # every sample, in doublings
 
 
 def with_each_band_shuffled(predictor: Predictor, pixels: np.ndarray, bands: int) -> np.ndarray:
@@ -113,12 +113,13 @@ class Domain(Predictor):
         return in_slabs(self._contains, pixels, 65536)[0]
 
     def _contains(self, pixels: np.ndarray) -> np.ndarray:
-        points, undecided = self.space(pixels), np.arange(pixels.shape[1])
-        inside = np.ones((1, undecided.size), bool)
-        for step in _SKIPS:  # most pixels are well within reach of one of a few samples
-            far = nearest(points, self.reference[::step])[0][0] > 0.98 * self.threshold
-            points, undecided = points.compress(far, axis=1), undecided[far]
-        inside[:, undecided] = nearest(points, self.reference)[0] / self.threshold <= 1
+        points, outside = self.space(pixels), np.arange(pixels.shape[1])
+        for first, step in _GROUPS:  # most pixels are within reach of one of the first few samples
+            if len(samples := self.reference[first::step]):
+                far = nearest(points, samples)[0][0] > self.threshold
+                points, outside = points.compress(far, axis=1), outside[far]
+        inside = np.ones((1, pixels.shape[1]), bool)
+        inside[:, outside] = False
         return inside
 
 
