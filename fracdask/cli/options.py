@@ -65,11 +65,11 @@ def bundled(keyword: str, **options: dict[str, Any]) -> Callable[[Command], Comm
             values = {name: given.pop(name) for name in options}
             return command(**given, **{keyword: without_none(values)})
 
+        decorated: Command = wrapper
         for name, settings in reversed(options.items()):
-            wrapper = _option(name.replace("_", "-"), cls=Bundled, subject=keyword, **settings)(
-                wrapper
-            )
-        return wrapper
+            add = _option(name.replace("_", "-"), cls=Bundled, subject=keyword, **settings)
+            decorated = add(decorated)
+        return decorated
 
     return decorate
 

@@ -166,8 +166,10 @@ def chart(plot: Callable[..., Any], height: float, *arguments: Any) -> Figure:
     if (legend := ax.get_legend()) is not None:
         labels = [entry.get_text() for entry in legend.get_texts()]
         columns = 2 if max(map(len, labels), default=0) <= 20 else 1
-        style = {"frameon": False, "fontsize": "small", "ncols": columns}
-        figure.legend(legend.legend_handles, labels, loc="outside lower center", **style)
+        style: dict[str, Any] = {"frameon": False, "fontsize": "small", "ncols": columns}
+        figure.legend(
+            list(filter(None, legend.legend_handles)), labels, loc="outside lower center", **style
+        )
         figure.set_figheight(height + 0.2 * sum(1 + text.count("\n") for text in labels) / columns)
         legend.remove()
     return figure

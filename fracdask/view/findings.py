@@ -25,7 +25,7 @@ from fracdask.view.units import AreaUnit, date_text, figure, interval_name, perc
 THRESHOLD = "% or more"  # ends the name of ground that reaches some share of a cover
 
 _MOST_COVERS = 6
-_MOST_CHANGES = 3
+_MOST_SENTENCES = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,7 +122,7 @@ def _amounts(areas: pd.DataFrame, unit: AreaUnit) -> Iterator[str]:
     covers = rows.groupby("cover", sort=False)["km2"].sum().nlargest(_MOST_COVERS).index
     if "zone" in rows and (count := rows["zone"].nunique()) > 1:  # they may overlap, so no sums
         yield f"{when} map covers {count:,} zones."
-        for cover in covers:
+        for cover in covers[:_MOST_SENTENCES]:
             part = rows[rows["cover"] == cover].set_index("zone")["share"]
             yield (
                 f"The share of {cover} runs from {percent(part.min())} ({part.idxmin()}) to "
@@ -144,7 +144,7 @@ def _amounts(areas: pd.DataFrame, unit: AreaUnit) -> Iterator[str]:
 def _largest(table: pd.DataFrame, column: str) -> Iterator[tuple[str, pd.Series]]:
     """Yield the rows that are farthest from 0, each with the words for its zone."""
     sizes = table[column].abs().reset_index(drop=True)
-    for position in sizes[sizes > 0].nlargest(_MOST_CHANGES).index:
+    for position in sizes[sizes > 0].nlargest(_MOST_SENTENCES).index:
         row = table.iloc[position]
         yield f" in {row['zone']}" if "zone" in row else "", row
 
@@ -233,4 +233,5 @@ def _bases(areas: pd.DataFrame | None, change: pd.DataFrame | None) -> Iterator[
             yield "The areas are as mapped, with the map's bias."
             yield "An interval for them needs a probability sample."
     if change is not None and (bases(change) == "mapped").any():
-        yield "A change as mapped has no interval, and is often too small."
+        error = "too small" if "net_km2" in change else "too large, as errors pass for change"
+        yield f"A change as mapped has no interval, and is often {error}."

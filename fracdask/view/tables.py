@@ -193,7 +193,8 @@ def _of_areas(
     if set(kinds) <= {"mapped", NO_SKILL_BASIS}:
         table = table.drop(columns="uncorrected_km2", errors="ignore")
     table, caption = _first_rows(table, caption)
-    cells, keys = table.filter(_ROW_NAMES), {}
+    cells = table.filter(_ROW_NAMES)
+    keys: dict[str, str] = {}
     names = list(cells.columns)
     if "time" in cells:
         cells = cells.assign(time=date_text(cells["time"]))

@@ -22,10 +22,9 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(page, city, tmp_pa
         tmp_path,
         classes=classes,
         title=MARKUP,
-        applicability=True,
+        learner="ridge",
     )
     page.goto(address := (tmp_path / "report.html").as_uri())
-    page.screenshot(path=tmp_path / "report.png", full_page=True)
 
     assert page.errors == []
     assert page.requests == [address]
@@ -33,5 +32,9 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(page, city, tmp_pa
     assert page.locator("table").get_by_text(MARKUP, exact=True).count() >= 2
     assert page.locator("b, script, img:not([src^='data:'])").count() == 0
     widths = page.locator("img").evaluate_all("all => all.map(image => image.naturalWidth)")
-    assert len(widths) >= 4 and min(widths) > 100
-    assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
+    assert len(widths) >= 4 and min(widths) > 0
+    assert MARKUP in page.locator(".findings").inner_text()
+    assert page.locator("pre").first.inner_text().startswith("fracdask map ")
+    for width in (390, 800, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width

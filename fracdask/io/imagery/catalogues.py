@@ -217,7 +217,9 @@ def _outline(bounds: Sequence[float], crs: CrsLike) -> shapely.Geometry:
     west, south, east, north = bounds
     if (given := as_crs(crs)) is not None and not given.is_geographic:
         ordered = west < east
-        west, south, east, north = transformer(given.srs, _DEGREES).transform_bounds(*bounds)
+        west, south, east, north = transformer(given.srs, _DEGREES).transform_bounds(
+            west, south, east, north
+        )
     else:
         ordered = west < east or west - east > 180
     if not (ordered and -90 <= south < north <= 90 and max(abs(west), abs(east)) <= 360):
