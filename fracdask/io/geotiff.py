@@ -19,7 +19,7 @@ from fracdask.cube.legend import Legend
 from fracdask.cube.maps import ANSWER_DIMS
 from fracdask.cube.provenance import PROVENANCE, PROVENANCE_TAG, Provenance
 from fracdask.errors import InputError, listing
-from fracdask.io.cog import Piece, write_cog
+from fracdask.io.cog_writer import Piece, write_cog
 from fracdask.io.formats import format_of
 from fracdask.io.gdal import GDAL_ERRORS, inspected
 from fracdask.io.imagery.cube_scenes import is_cube, lazy_cube

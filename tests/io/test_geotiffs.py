@@ -13,7 +13,7 @@ from fracdask.cube.legend import Legend
 from fracdask.cube.maps import APPLICABLE, fraction_layer, make_map
 from fracdask.cube.provenance import Provenance
 from fracdask.engine.pixels import Layer
-from fracdask.io import cog
+from fracdask.io import cog_writer
 from fracdask.reference.sources import open_map
 from tests.helpers import cube, gdalinfo
 
@@ -35,8 +35,8 @@ def qualified_map(shape=(7, 9), covers=("tree", "bare soil"), times=None):
 @pytest.mark.parametrize("big", [False, True])
 def test_tiles_and_overviews_whatever_the_chunks(tmp_path, monkeypatch, big):
     if big:
-        monkeypatch.setattr(cog, "_LARGEST_CLASSIC", 0)
-        monkeypatch.setattr(cog, "_MOST_PLANES", 1)
+        monkeypatch.setattr(cog_writer, "_LARGEST_CLASSIC", 0)
+        monkeypatch.setattr(cog_writer, "_MOST_PLANES", 1)
     result, layers = qualified_map((1100, 301)), ["fraction", "applicable"]
     fd.write(result.chunk(y=170, x=130), tmp_path / "a.tif", layers=layers)
     fd.write(result, tmp_path / "b.tif", layers=layers)

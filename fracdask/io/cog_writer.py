@@ -5,6 +5,7 @@ which takes longer than most jobs. Here each tile is compressed and halved while
 GDAL still writes every tag that describes the raster.
 """
 
+import io
 import itertools
 import struct
 import tempfile
@@ -21,6 +22,7 @@ from isal import isal_zlib
 from fracdask.engine.compute import worker_count
 from fracdask.engine.windows import Window, moved, window_shape
 from fracdask.io.stores.overviews import factors_for, halve_block
+from fracdask.io.truncation import tiff_fields
 
 _SIDE = 256
 _MOST_PLANES = 32  # in one piece, so that memory does not grow with the bands
@@ -80,7 +82,7 @@ def write_cog(
 def _by_tile(piece: Piece) -> Iterator[Piece]:
     """Cut a piece along the edges of tiles."""
     top, left = (span.start for span in piece.window)
-    cuts = (
+    down, across = (
         [
             slice(max(edge, span.start), min(edge + _SIDE, span.stop))
             for edge in range(span.start - span.start % _SIDE, span.stop, _SIDE)
@@ -88,7 +90,7 @@ def _by_tile(piece: Piece) -> Iterator[Piece]:
         for span in piece.window
     )
     planes = range(0, len(piece.values), _MOST_PLANES)
-    for rows, columns, first in itertools.product(*cuts, planes):
+    for rows, columns, first in itertools.product(down, across, planes):
         values = piece.values[first : first + _MOST_PLANES, *moved((rows, columns), -top, -left)]
         yield piece._replace(values=values, band=piece.band + first, window=(rows, columns))
 
@@ -151,16 +153,11 @@ class _Pyramid:
 
 def _tags_of(tiff: bytes) -> Tags:
     """Read the tags of a small TIFF, but for those of its strips."""
-    (start,) = struct.unpack_from("<I", tiff, 4)
-    (count,) = struct.unpack_from("<H", tiff, start)
-    tags = {}
-    for entry in range(start + 2, start + 2 + 12 * count, 12):
-        tag, kind, length, offset = struct.unpack_from("<HHII", tiff, entry)
-        if tag not in _OF_STRIPS:
-            is_inline = length * np.dtype(_TYPES[kind]).itemsize <= 4
-            values = np.frombuffer(tiff, _TYPES[kind], length, entry + 8 if is_inline else offset)
-            tags[tag] = kind, values
-    return tags
+    return {
+        field.tag: (field.kind, np.frombuffer(tiff, _TYPES[field.kind], field.length, field.start))
+        for field in tiff_fields(io.BytesIO(tiff))
+        if field.tag not in _OF_STRIPS
+    }
 
 
 def _header(described: Tags, pyramid: _Pyramid) -> bytes:
