@@ -11,6 +11,9 @@ import xarray as xr
 from fracdask.cube.bands import Bands
 from fracdask.cube.grid import Grid
 from fracdask.cube.images import make_image, weight_of
+from fracdask.cube.probe import probe_windows
+from fracdask.engine.shortcuts import recall, remember
+from fracdask.engine.windows import window_shape
 from fracdask.errors import InputError, require_choice
 from fracdask.feature_steps.textures import glcm_textures
 from fracdask.kernels.raster.cooccurrence import TEXTURES
@@ -85,29 +88,54 @@ def with_neighbourhoods(
     image: xr.DataArray, steps: Sequence[str], greys: Sequence[float] = ()
 ) -> xr.DataArray:
     """Add `spelt_out` steps after the bands of a normalised image. "glcm" needs ``greys``."""
-    bands, grid, data = Bands.of(image), Grid.of(image), image.data
-    native = np.fmax(bands.resolution, grid.resolution)
-    brightness = data.map_blocks(
-        _brightness, chunks=(*data.chunks[:-3], (1,), *data.chunks[-2:]), dtype=np.float32
-    )
-    arrays, described = [data], [bands]
+    bands, grid = Bands.of(image), Grid.of(image)
+    native, described = np.fmax(bands.resolution, grid.resolution), [bands]
     for step in steps:
         kind, size = _parsed(step)
         if kind == "glcm":
-            array = glcm_textures(brightness, size, greys)
             names = [f"{step}_{texture}" for texture in TEXTURES]
-        elif kind == "texture":
-            array, names = over_windows(brightness, window_std, size), [step]
         else:
-            array = over_windows(data, NEIGHBOURHOODS.load(kind), size)
-            names = [f"{name}_{step}" for name in bands.names]
+            names = [step] if kind == "texture" else [f"{name}_{step}" for name in bands.names]
         to_corner = size // 2 * 2**0.5 * grid.resolution
         widened = (native.max() if kind in _OF_BRIGHTNESS else native) + to_corner
-        arrays.append(array)
         described.append(Bands.named(names, resolution=widened))
-    joined = da.concatenate(arrays, axis=-3).rechunk({-3: -1})
     times, weight = image.coords.variables.get("time"), weight_of(image)
-    return make_image(joined, grid, Bands.joined(described), times, weight, **image.attrs)
+    joined = _extended(image.data, steps, greys)
+    result = make_image(joined, grid, Bands.joined(described), times, weight, **image.attrs)
+    if (pixels := recall(image, "probe")) is not None and image.sizes.get("time", 1) == 1:
+        remember(result, "probe", _extended_probe(pixels, image.shape, steps, greys))
+    return result
+
+
+def _extended(data: da.Array, steps: Sequence[str], greys: Sequence[float]) -> da.Array:
+    brightness = data.map_blocks(
+        _brightness, chunks=(*data.chunks[:-3], (1,), *data.chunks[-2:]), dtype=np.float32
+    )
+    arrays = [data]
+    for kind, size in map(_parsed, steps):
+        if kind == "glcm":
+            arrays.append(glcm_textures(brightness, size, greys))
+        elif kind == "texture":
+            arrays.append(over_windows(brightness, window_std, size))
+        else:
+            arrays.append(over_windows(data, NEIGHBOURHOODS.load(kind), size))
+    return da.concatenate(arrays, axis=-3).rechunk({-3: -1})
+
+
+def _extended_probe(
+    pixels: np.ndarray | da.Array, shape: tuple, steps: Sequence[str], greys: Sequence[float]
+) -> da.Array | None:
+    """Take the steps on a probe's windows, laid below each other, to spare whole chunks.
+
+    That is near enough for what a probe tells: the scale, and which bands are empty.
+    """
+    width = window_shape(probe_windows(shape)[0])[1]
+    if pixels.shape[1] % width:
+        return None
+    extended = _extended(
+        da.asarray(pixels).rechunk(-1).reshape(len(pixels), -1, width), steps, greys
+    )
+    return extended.reshape(len(extended), -1)
 
 
 def _brightness(block: np.ndarray) -> np.ndarray:

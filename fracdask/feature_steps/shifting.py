@@ -14,6 +14,7 @@ import xarray as xr
 from fracdask.cube.grid import Grid, source_of, to_pixels
 from fracdask.cube.probe import probe, probe_windows
 from fracdask.engine.blocks import map_windows
+from fracdask.engine.shortcuts import recall, remember
 from fracdask.errors import notify
 from fracdask.raster.pixel_values import values_at
 
@@ -67,6 +68,7 @@ def with_step_taken(image: xr.DataArray, step: Mapping[str, Any]) -> xr.DataArra
     margin = math.ceil(max(map(abs, shift))) + 1
     moved = image.copy(deep=False, data=map_windows(image.data, _shifted, margin, shift=shift))
     moved.encoding = {}
+    remember(moved, "probe", recall(image, "probe"))  # the scale is the same
     return moved
 
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
+from fracdask.kernels.models.reach import BLOCK, within_reach
+from fracdask.kernels.simd.buffers import aligned_zeros, padded
 from fracdask.models.kernel_machines import nearest
 from fracdask.models.predictors import Predictor, Standardise, in_slabs
 
 MOST_REFERENCE = 1_500
 _MOST_AXES = 32
 _TRIAL_PIXELS = 20_000
-_GROUPS = ((0, 32), (16, 32), (8, 16), (4, 8), (2, 4), (1, 2))  # every sample, in doublings
 
 
 def with_each_band_shuffled(predictor: Predictor, pixels: np.ndarray, bands: int) -> np.ndarray:
@@ -110,17 +112,32 @@ class Domain(Predictor):
 
     def contains(self, pixels: np.ndarray) -> np.ndarray:
         """Tell where the dissimilarity is at most 1, which is quicker than measuring it."""
-        return in_slabs(self._contains, pixels, 65536)[0]
+        return in_slabs(self._contains, pixels, 2048)
 
     def _contains(self, pixels: np.ndarray) -> np.ndarray:
-        points, outside = self.space(pixels), np.arange(pixels.shape[1])
-        for first, step in _GROUPS:  # most pixels are within reach of one of the first few samples
-            if len(samples := self.reference[first::step]):
-                far = nearest(points, samples)[0][0] > self.threshold
-                points, outside = points.compress(far, axis=1), outside[far]
-        inside = np.ones((1, pixels.shape[1]), bool)
-        inside[:, outside] = False
+        points = np.ascontiguousarray(self.space(pixels), np.float32)
+        if len(points) != self.reference.shape[1]:
+            raise ValueError("the pixels and the stored samples differ in their bands")
+        inside = np.empty(pixels.shape[1], bool)
+        within_reach(points, self._blocks, np.empty(len(points), np.float32), inside)
         return inside
+
+    @functools.cached_property
+    def _blocks(self) -> np.ndarray:
+        """Lay out the samples for the kernel, beginning with a few that reach most others."""
+        centres = self.reference.astype(np.float64)
+        lengths = (centres**2).sum(axis=1)
+        table = np.column_stack([2 * centres, self.threshold**2 - lengths])
+        reaches = (table[:, :-1] @ centres.T + table[:, -1:] >= lengths).astype(np.float32)
+        unreached, leaders = np.ones(len(centres), np.float32), []
+        while unreached.any() and len(leaders) < 2 * BLOCK:
+            leaders.append(int((reaches @ unreached).argmax()))
+            unreached *= 1 - reaches[leaders[-1]]
+        rest = np.random.default_rng(0).permutation(np.delete(np.arange(len(table)), leaders))
+        order = np.resize(np.r_[leaders, rest], padded(len(leaders) + len(rest), BLOCK))
+        blocks = aligned_zeros(len(order) // BLOCK, table.shape[1], BLOCK)
+        blocks[:] = table[order].reshape(-1, BLOCK, table.shape[1]).transpose(0, 2, 1)
+        return blocks
 
 
 def _representatives(points: np.ndarray, seed: int) -> np.ndarray:

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fracdask.kernels.models.bounds import widen
+from fracdask.kernels.simd.buffers import padded
+from fracdask.kernels.simd.lanes import WIDTH
 from fracdask.models.intervals import require_level
 
 _PRESENT = 0.05
@@ -52,12 +55,12 @@ class _Errors:
         inner = np.array(edges[1:], np.float32)
         bins = np.searchsorted(inner, predicted)
         binned = [_extremes(errors[bins == k], tail) for k in range(len(edges))]
-        return cls(inner, np.transpose(binned), low, high)
+        return cls(inner, np.array(np.transpose(binned), np.float32, order="C"), low, high)
 
-    def around(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return bounds within the range; they cross where it is out of reach."""
-        below, above = self.errors[:, np.searchsorted(self.edges, values)]
-        return np.maximum(values + below, self.low), np.minimum(values + above, self.high)
+    def widen(self, values: np.ndarray, gate: float, lower: np.ndarray, upper: np.ndarray) -> None:
+        """Make the bounds of predictions from ``gate`` up hold these errors, within the range."""
+        limits = np.array([gate, self.low, self.high], np.float32)
+        widen(values, self.edges, self.errors, limits, lower, upper)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,16 +104,14 @@ class _Table:
         ]
         return cls(everywhere, present, gate)
 
-    def around(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the bounds of predictions, which hold them too."""
-        lower, upper = self.everywhere.around(values)
-        lower, upper = np.minimum(lower, values), np.maximum(upper, values)
+    def around(self, values: np.ndarray) -> np.ndarray:
+        """Return the (lower or upper, pixel) bounds of predictions, which hold them too."""
+        rows = np.zeros((3, padded(values.size, WIDTH)), np.float32)
+        rows[:, : values.size] = values
+        self.everywhere.widen(rows[0], -np.inf, *rows[1:])
         for errors in self.present:
-            start, end = errors.around(values)
-            possible = (values >= self.gate) & (start <= end)
-            np.minimum(lower, start, out=lower, where=possible)
-            np.maximum(upper, end, out=upper, where=possible)
-        return lower, upper
+            errors.widen(rows[0], self.gate, *rows[1:])
+        return rows[1:, : values.size]
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,5 +157,5 @@ class FractionIntervals:
         """Return the lower and the upper bounds of (cover, pixel) predictions."""
         bounds = np.empty((2, *values.shape), np.float32)
         for cover, table in enumerate(self._tables(level)):
-            bounds[0, cover], bounds[1, cover] = table.around(values[cover])
+            bounds[:, cover] = table.around(values[cover])
         return list(bounds)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fracdask.kernels.models.networks import ROWS, run
+from fracdask.kernels.simd.buffers import aligned_zeros, padded
 from fracdask.models.predictors import Predictor, Standardise, in_slabs
 
 _TILE = 64  # pixels that go through all layers together
@@ -14,18 +15,6 @@ _KNEE = 0.25  # of a band's mean; darker values are mostly noise, which a logari
 _FLOOR = 1e-3  # of the variance; weaker axes are raised no further
 _MOST_AXES, _MOST_CONTEXT_AXES = 23, 8
 _CONTEXT_WEIGHT = 0.35
-
-
-def padded(size: int, multiple: int) -> int:
-    """Round a size up."""
-    return size + -size % multiple
-
-
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """Allocate float32 that starts on a cache line."""
-    size = int(np.prod(shape))
-    room = np.zeros(size + 16, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +31,13 @@ class Whitening:
     axes: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray, context: dict[int, int | None], log: bool) -> Whitening:
+    def fit(cls, features: np.ndarray, context: dict[int, int | None]) -> Whitening:
         """Measure (sample, band) features, and whiten them halfway.
 
         ``context`` has the bands that describe a pixel's surroundings, each with the band that it
         is a mean of, if any. They weigh less, and a mean counts by how it differs from the pixel.
         """
-        positive = log & (np.quantile(features, 0.02, axis=0) >= 0)
+        positive = np.quantile(features, 0.02, axis=0) >= 0
         knee = (_KNEE * positive * np.abs(features).mean(axis=0, dtype=float)).astype(np.float32)
         values = _logarithms(features.T, knee).T
         scaler, bands = Standardise.fit(values), np.eye(features.shape[1])

@@ -15,6 +15,7 @@ from fracdask.cube.maps import answer_in, answer_of, as_map, with_segments_of
 from fracdask.engine.blocks import map_windows
 from fracdask.engine.chunks import as_dask
 from fracdask.errors import InputError
+from fracdask.kernels.raster.window_means import window_means
 from fracdask.options import checked
 
 MOST_FILTER_SIZE = 255
@@ -101,10 +102,10 @@ def _window_sums(values: np.ndarray, size: int, dtype: Any) -> np.ndarray:
 
 def window_mean(block: np.ndarray, size: int) -> np.ndarray:
     """Average the valid values in the square around each pixel; no data stays no data."""
-    valid = np.isfinite(block)
-    totals = _window_sums(np.where(valid, block, 0), size, np.float64)
-    counts = _window_sums(valid.view(np.uint8), size, np.uint16)
-    return np.divide(totals, counts, out=np.full_like(block, np.nan), where=valid)
+    out, work = np.empty(block.shape, block.dtype), np.zeros((4, block.shape[-1] + size - 1))
+    for plane in np.ndindex(block.shape[:-2]):
+        window_means(np.require(block[plane], requirements="CW"), size // 2, work, out[plane])
+    return out
 
 
 def _majority(block: np.ndarray, size: int, legend: Legend) -> np.ndarray:

@@ -5,7 +5,7 @@ A few small networks are its core, since they map fastest. Other learners join w
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -26,10 +26,11 @@ _TRIAL_SAMPLES = 4_000
 _FEW_SAMPLES = 1_500
 _DETAILS = (0.5, 1.0, 2.0, 4.0)
 _NETWORKS = 4
-_LUCK = 0.02  # of the least error; networks that trail by so much get a third of its weight
-_CLEAR_GAIN = {"fraction": 0.015, "quantity": 0.002, "label": 0.002}
+_PRIOR = np.array([1, 1.5, 1, 0.5])  # the weight of each detail before any evidence
+_LUCK = 0.03  # a detail that surely trails by this share of the loss keeps a third of its weight
+# The share of the loss that another learner must save, beyond so many standard errors.
+_EVIDENCE = {"fraction": (0.003, 2), "quantity": (0.0, 0.5), "label": (0.0, 0.5)}
 _SHARES = (0.25, 0.5, 0.75, 1.0)
-_LOG = True
 
 
 class _Candidate(NamedTuple):
@@ -53,7 +54,7 @@ def _fit_blend(task: TrainingSet, seed: int, params: dict[str, Any]) -> Predicto
     """Try candidates on spatial folds of a bounded set of samples, and fit the best to all."""
     with_defaults(params)
     trial = task.thinned(_TRIAL_SAMPLES, seed)
-    splits = inner_folds(trial.samples, 5 if len(trial) <= _FEW_SAMPLES else 3, seed)
+    splits = inner_folds(trial.samples, 4 if len(trial) <= _FEW_SAMPLES else 3, seed)
     with serial_blas():
         if splits:
             choice = _Trial(trial, splits, seed).choose()
@@ -66,12 +67,21 @@ def _fit_blend(task: TrainingSet, seed: int, params: dict[str, Any]) -> Predicto
 
 
 def _blended(task: TrainingSet, choice: _Choice, seed: int) -> Blend:
-    members = [fit(learner, task, seed, params) for (learner, params), _ in choice.others]
+    members = [
+        fit(learner, task, seed, params | _sized(learner, weight))
+        for (learner, params), weight in choice.others
+    ]
     weights, names = [weight for _, weight in choice.others], [str(c) for c, _ in choice.others]
     if (rest := 1 - sum(weights)) > 0:
-        networks = bounded(_trainer(task).fit(choice.details, seed), task)
+        trainer = NetworkTrainer.of(task, _context_of(task))
+        networks = bounded(trainer.fit(choice.details, seed), task)
         members, weights, names = [networks, *members], [rest, *weights], ["networks", *names]
     return Blend(members, weights, names)
+
+
+def _sized(learner: str, weight: float) -> dict[str, Any]:
+    """Give a forest only as many trees as its weight is worth."""
+    return {"n_estimators": max(round(100 * weight), 20)} if learner == "binned_forest" else {}
 
 
 def _context_of(task: TrainingSet) -> dict[int, int | None]:
@@ -83,13 +93,12 @@ def _without_context(task: TrainingSet) -> tuple[np.ndarray, TrainingSet]:
     return own, task.on(task.samples.isel(band=own))
 
 
-def _trainer(task: TrainingSet) -> NetworkTrainer:
-    return NetworkTrainer.of(task, _context_of(task), _LOG)
-
-
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    """Some samples and their folds. Errors are (sample, name), at places held out."""
+    """Some samples and their folds. Errors are (sample, name), at places held out.
+
+    A few folds judge unsurely, so every choice leaves its default only on clear evidence.
+    """
 
     task: TrainingSet
     splits: list[Fold]
@@ -97,40 +106,55 @@ class _Trial:
 
     def choose(self) -> _Choice:
         """Settle the features, then the networks, and then which other learners join them."""
-        trial, errors_at = self, self._networks()
-        errors = [errors_at(detail) for detail in _DETAILS]
-        best = int(np.argmin([self._loss(each) for each in errors]))
+        errors = [self._of_network(detail) for detail in _DETAILS]
         if context := bool(_context_of(self.task)):
             plain = _Trial(_without_context(self.task)[1], self.splits, self.seed)
-            errors_at = plain._networks()
-            alone = errors_at(_DETAILS[best])
-            if self._loss(alone) * (1 + _LUCK / 2) < self._loss(errors[best]):
-                trial, context = plain, False
-                errors = [alone if i == best else errors_at(d) for i, d in enumerate(_DETAILS)]
-        members = _dealt(np.array([self._loss(each) for each in errors]))
-        others = trial._joining(np.mean([errors[member] for member in members], axis=0))
+            best = int(np.argmin([self._loss(each) for each in errors]))
+            alone = plain._of_network(_DETAILS[best])
+            if self._sure_gain(alone, errors[best], doubt=1) > 0:
+                return plain.choose()
+        members = self._dealt(errors)
+        others = self._joining(np.mean([errors[member] for member in members], axis=0))
         return _Choice(context, [_DETAILS[member] for member in members], others)
 
+    @functools.cached_property
+    def _unit(self) -> np.ndarray | int:
+        return Standardise.fit(self.task.targets).spread if self.task.answer == "quantity" else 1
+
     def _loss(self, errors: np.ndarray) -> float:
+        """Return the root of the mean squared error; for fractions, plus the absolute error."""
+        squares = np.mean((errors / self._unit) ** 2, axis=0)
         if self.task.answer == "fraction":
-            return float(np.abs(errors).mean())
-        unit = Standardise.fit(self.task.targets).spread if self.task.answer == "quantity" else 1
-        return float(np.sqrt(np.mean((errors / unit) ** 2)))
+            return float(np.sqrt(squares).mean() + np.abs(errors).mean())
+        return float(np.sqrt(squares.mean()))
 
-    def _networks(self) -> Callable[[float], np.ndarray]:
-        task, trainer = self.task, _trainer(self.task)
+    def _sure_gain(self, errors: np.ndarray, usual: np.ndarray, doubt: float) -> float:
+        """Return the share of the ``usual`` loss that is saved, less ``doubt`` standard errors."""
+        saved = [self._loss(usual[test]) - self._loss(errors[test]) for _, test in self.splits]
+        margin, loss = doubt * np.std(saved, ddof=1) / np.sqrt(len(saved)), self._loss(usual)
+        return float((loss - self._loss(errors) - margin) / (loss + 1e-30))
 
-        def errors_at(detail: float) -> np.ndarray:
-            parts = [
-                trainer.fit([detail], self.seed + number, train)(task.features[test].T).T
-                for number, (train, test) in enumerate(self.splits)
-            ]
-            return pooled(len(task), self.splits, parts)[0] - task.targets
+    @functools.cached_property
+    def _trainer(self) -> NetworkTrainer:
+        return NetworkTrainer.of(self.task, _context_of(self.task))
 
-        return errors_at
+    def _of_network(self, detail: float) -> np.ndarray:
+        parts = [
+            self._trainer.fit_one(detail, self.seed + number, train)(self.task.features[test].T).T
+            for number, (train, test) in enumerate(self.splits)
+        ]
+        return pooled(len(self.task), self.splits, parts)[0] - self.task.targets
+
+    def _dealt(self, errors: list[np.ndarray]) -> list[int]:
+        """Deal the networks to the levels of detail, with fewer for those that surely trail."""
+        best = min(errors, key=self._loss)
+        behind = np.clip([self._sure_gain(best, each, doubt=1) for each in errors], 0, None)
+        weights = _PRIOR * np.exp(-behind / _LUCK)
+        positions = (np.arange(_NETWORKS) + 0.5) / _NETWORKS * weights.sum()
+        return np.searchsorted(np.cumsum(weights), positions).tolist()
 
     def _joining(self, errors: np.ndarray) -> list[tuple[_Candidate, float]]:
-        """Add learners to a blend that has these errors, while each clearly lowers them."""
+        """Add learners to a blend that has these errors, while each surely lowers them."""
         task, candidates = self.task, _candidates(self.task)
 
         def fit_all(part: TrainingSet) -> Predictor:
@@ -138,26 +162,19 @@ class _Trial:
 
         values, _ = task.held_out(self.splits, fit_all)
         theirs = [part - task.targets for part in np.split(values, len(candidates), axis=1)]
-        weights = np.zeros(len(candidates))
+        weights, (least, doubt) = np.zeros(len(candidates)), _EVIDENCE[task.answer]
         for _ in candidates:
-            loss, index, share = min(
-                (self._loss(errors + share * (own - errors)), index, share)
+            gain, index, share = max(
+                (self._sure_gain(errors + share * (own - errors), errors, doubt), index, share)
                 for index, own in enumerate(theirs)
                 for share in _SHARES
             )
-            if loss >= (1 - _CLEAR_GAIN[task.answer]) * self._loss(errors):
+            if gain <= least:
                 break
             errors = errors + share * (theirs[index] - errors)
             weights *= 1 - share
             weights[index] += share
         return [(candidates[i], float(weights[i])) for i in np.flatnonzero(weights)]
-
-
-def _dealt(losses: np.ndarray) -> list[int]:
-    """Deal the networks to the levels of detail. The winner is partly luck, so rivals get some."""
-    weights = np.exp(-(losses - losses.min()) / (_LUCK * losses.min() + 1e-30))
-    positions = (np.arange(_NETWORKS) + 0.5) / _NETWORKS * weights.sum()
-    return np.searchsorted(np.cumsum(weights), positions).tolist()
 
 
 def _candidates(task: TrainingSet) -> list[_Candidate]:

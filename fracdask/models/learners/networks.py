@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fracdask.kernels.models.networks import LANES, ROWS, descend
+from fracdask.kernels.simd.buffers import aligned_zeros, padded
 from fracdask.models.predictors import Chain, Linear, Predictor, Standardise
-from fracdask.models.small_networks import SmallNetworks, Whitening, aligned_zeros, padded
+from fracdask.models.small_networks import SmallNetworks, Whitening
 from fracdask.models.training_set import TrainingSet, thin
 
 _UNITS, _BATCH = 32, 32
@@ -17,6 +18,8 @@ _RATE, _DECAY = 0.02, 0.1
 _ABSOLUTE = 0.75  # of the loss of fractions is absolute error, and the rest cross-entropy
 _NOISE_ROWS = 1021  # a prime, so that every row of a batch meets them all
 _MEASURED = 5_000  # samples, for the whitening
+_SEEN = 0.3
+_STRAY, _ROUNDS = 0.2, 12
 _STEPS = 15
 _NOISE = 0.1
 
@@ -29,45 +32,73 @@ class NetworkTrainer:
     """
 
     answer: str
+    features: np.ndarray
     whitening: Whitening
     inputs: np.ndarray
     targets: np.ndarray
     to_answer: Linear
 
     @classmethod
-    def of(cls, task: TrainingSet, context: dict[int, int | None], log: bool) -> NetworkTrainer:
-        """Prepare a task; ``context`` and ``log`` are as in `Whitening.fit`."""
-        whitening = Whitening.fit(task.features[thin(task.targets, _MEASURED, 0)], context, log)
+    def of(cls, task: TrainingSet, context: dict[int, int | None]) -> NetworkTrainer:
+        """Prepare a task; ``context`` is as in `Whitening.fit`."""
+        whitening = Whitening.fit(task.features[thin(task.targets, _MEASURED, 0)], context)
         shares = task.answer != "quantity"
         values, to_answer = (_as_shares if shares else _as_scores)(task.targets)
         targets = np.full((len(task), padded(values.shape[1], LANES)), -int(shares), np.float32)
         targets[:, : values.shape[1]] = values
-        return cls(task.answer, whitening, whitening.inputs(task.features), targets, to_answer)
+        inputs = whitening.inputs(task.features)
+        return cls(task.answer, task.features, whitening, inputs, targets, to_answer)
 
-    def fit(
-        self, details: Sequence[float], seed: int, chosen: np.ndarray | slice = np.s_[:]
-    ) -> Predictor:
-        """Train a member for each level of detail, on some samples."""
-        inputs, targets = self.inputs[chosen], self.targets[chosen]
-        members = [
-            self._member(inputs, targets, detail, np.random.default_rng([seed, number]))
-            for number, detail in enumerate(details)
-        ]
+    def fit_one(self, detail: float, seed: int, chosen: np.ndarray) -> Predictor:
+        """Train one network on some samples."""
+        member = self._member(chosen, detail, np.random.default_rng(seed))
+        return self._answering(self._joined([member]))
+
+    def fit(self, details: Sequence[float], seed: int) -> Predictor:
+        """Train a member for each level of detail. Each sees less of one stretch of the samples."""
+        members, count = [], len(self.inputs)
+        stretch = np.arange(count) * len(details) // count
+        for number, detail in enumerate(details):
+            rng = np.random.default_rng([seed, number])
+            chosen = np.flatnonzero((stretch != number) | (rng.random(count) < _SEEN))
+            members.append(self._member(chosen, detail, rng))
+        networks = self._joined(members)
+        if self.answer == "fraction":
+            self._keep_totals(networks)
+        return self._answering(networks)
+
+    def _keep_totals(self, networks: SmallNetworks) -> None:
+        """Move the biases until each cover's total is near that of the samples.
+
+        Absolute error favours the median, which would shrink the area of a rare cover.
+        """
+        some, outputs = np.s_[:: 1 + len(self.inputs) // _MEASURED], networks.outputs
+        pixels, true = self.features[some].T, self.targets[some, :outputs].mean(axis=0) + 1e-6
+        for _ in range(_ROUNDS):
+            share = (networks(pixels).mean(axis=1) + 1e-6) / true
+            step = np.log(share.clip(1 - _STRAY, 1 + _STRAY) / share).clip(-1, 1)
+            if abs(step).max() < 0.01:
+                break
+            networks.last[:, -1, :outputs] += step
+
+    def _joined(self, members: Sequence[Sequence[np.ndarray]]) -> SmallNetworks:
         first, second, last = map(np.stack, zip(*members, strict=True))
         outputs = self.to_answer.weights.shape[1]
         last = last[..., : padded(outputs, ROWS)].copy()
         shares = self.answer != "quantity"
-        networks = SmallNetworks(self.whitening, first, second, last, outputs, shares)
-        if shares and np.array_equal(self.to_answer.weights, np.eye(outputs)):
+        return SmallNetworks(self.whitening, first, second, last, outputs, shares)
+
+    def _answering(self, networks: SmallNetworks) -> Predictor:
+        if networks.shares and np.array_equal(self.to_answer.weights, np.eye(networks.outputs)):
             return networks
         return Chain([networks, self.to_answer])
 
     def _member(
-        self, inputs: np.ndarray, targets: np.ndarray, detail: float, rng: np.random.Generator
+        self, chosen: np.ndarray, detail: float, rng: np.random.Generator
     ) -> Sequence[np.ndarray]:
         """Train on inputs times ``detail``: the larger they are, the less the noise blurs them."""
+        inputs, targets = self.inputs[chosen] * np.float32(detail), self.targets[chosen]
         (count, width), outputs, shares = inputs.shape, targets.shape[1], self.answer != "quantity"
-        inputs = np.multiply(inputs, detail, dtype=np.float32, order="C")
         inputs[:, -1] = 1
         shapes = [(width, _UNITS), (_UNITS, _UNITS), (_UNITS, outputs)]
         ends = np.cumsum([rows * columns for rows, columns in shapes])
