@@ -28,19 +28,18 @@ _COMPONENTS = 10
 _CUTS, _FEWEST_BLOCKS = 5, 8
 _STEP = 0.25
 _STENCIL = np.array(list(itertools.product((-1, 0, 1), repeat=2)))
-_LEAST_SHIFT, _LEAST_GAIN, _CERTAINTY = 0.2, 0.01, 0.99
+_LEAST_SHIFT, _LEAST_GAIN, _LEAST_SKILL, _CERTAINTY = 0.2, 0.01, 0.1, 0.99
 
 
 class Shift(NamedTuple):
-    """An estimate, the half width of its intervals, and the share of squared error that it ends."""
+    """An estimate, the half width of its intervals, and whether it is worth undoing."""
 
     pixels: np.ndarray
     margin: np.ndarray
-    gain: float
     clear: bool
 
 
-_UNKNOWN = Shift(np.zeros(2), np.full(2, np.inf), 0.0, False)
+_UNKNOWN = Shift(np.zeros(2), np.full(2, np.inf), False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,11 +106,18 @@ class Patches:
         pulls = np.linalg.solve(curvature, [np.bincount(block, slope) for slope in slopes])
         covariance = np.cov(pulls) * count + 1e-6 * np.eye(2)
         hotelling = shift @ np.linalg.solve(covariance, shift) * (count - 2) / (2 * (count - 1))
-        gain = float(1 - self._errors(shift[None]).sum() / unshifted)
-        certain = hotelling > fdtri(2, count - 2, _CERTAINTY)
-        clear = certain and np.hypot(*shift) >= _LEAST_SHIFT and gain >= _LEAST_GAIN
+        before, after = self._errors(np.array([(0, 0), shift]))
+        # An image that explains next to nothing has a best shift too, by chance.
+        skill = 1 - after.mean() / self.targets.var(axis=0).sum()
+        if skill < _LEAST_SKILL + 2 * self.values.shape[2] / len(block):
+            return _UNKNOWN
+        saved, length = np.bincount(block, before - after), np.hypot(*shift)
+        clear = hotelling > fdtri(2, count - 2, _CERTAINTY) and length >= _LEAST_SHIFT
+        clear &= saved.sum() >= _LEAST_GAIN * unshifted
+        if length > 1:  # one of many that were searched, so it must also help all over
+            clear &= saved.mean() * count**0.5 > stdtrit(count - 1, _CERTAINTY) * saved.std(ddof=1)
         margin = stdtrit(count - 1, (1 + LEVEL) / 2) * np.sqrt(covariance.diagonal())
-        return Shift(shift, margin, max(gain, 0.0), bool(clear))
+        return Shift(shift, margin, bool(clear))
 
     def _errors(self, shifts: np.ndarray) -> np.ndarray:
         """Return the (shift, sample) squared residuals of a linear fit at each shift."""
