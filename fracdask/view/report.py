@@ -127,11 +127,11 @@ class Report:
 
     def write(self, file: Path, repeating: Iterable[Part]) -> None:
         """Write the page, which ends with how to repeat the run."""
-        found, small = self.findings, _small_map(self.map)
+        found, small, date = self.findings, _small_map(self.map), _date_of(self.map)
         image = None if self.image is None else as_image(self.image)
         sections = {
-            "Maps": [*_maps(small, _date_of(self.map)), *_picture_of(image)],
-            "Where to trust the map": list(_doubts(small, found.not_applicable)),
+            "Maps": [*_maps(small, date), *_picture_of(image)],
+            "Where to trust the map": list(_doubts(small, found.not_applicable, date)),
         }
         for heading, parts in self.after_maps.items():
             sections.setdefault(heading, []).extend(parts)
@@ -204,17 +204,18 @@ def _maps(small: xr.Dataset, date: str) -> Iterator[Part]:
             yield pictures.shaded(layer, f"The {meaning(layer)}{date}.")
 
 
-def _doubts(small: xr.Dataset, outside: float | None) -> Iterator[Part]:
+def _doubts(small: xr.Dataset, outside: float | None, date: str) -> Iterator[Part]:
     if outside is not None:
         caption = (
-            f"Of all mapped pixels, {percent(outside)} are farther from every training sample "
-            "than validation tested. The stated accuracy does not hold for them."
+            f"Where the model applies{date}. Of all mapped pixels{date and ' of all dates'}, "
+            f"{percent(outside)} are farther from every training sample than validation tested. "
+            "The stated accuracy does not hold for them."
         )
         yield pictures.classes(small["applicable"], caption)
     if "lower" in small:
         widths, caption = small["upper"] - small["lower"], "The width of each pixel's interval"
         spell = "{:.0%}".format if "fraction" in small else "{:.3g}".format
-        caption = f"{caption}. Darker pixels are less certain."
+        caption = f"{caption}{date}. Darker pixels are less certain."
         yield pictures.shaded(widths, caption, Shading.of_widths(widths), spell)
     if "agreement" in small:
         yield pictures.classes(small["agreement"], "Errors are likelier where the learners differ.")

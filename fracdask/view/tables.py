@@ -120,6 +120,8 @@ def _headed(cells: pd.DataFrame) -> pd.DataFrame:
 
 def scores(table: pd.DataFrame, accuracy: Accuracy, caption: str = "") -> Table:
     """Word the scores in a table, which are of the same kind of answer as ``accuracy``."""
+    if table.index.nlevels > 1 and "n" in table:  # a breakdown has many classes with no sample
+        table = table[(table["n"] > 0) | table.get("users", pd.Series(np.nan, table.index)).notna()]
     table, caption = _first_rows(table, caption)
     in_points, cells, keys = accuracy.of_fractions, pd.DataFrame(index=table.index), {}
     for column, (heading, spell, key) in _MEASURES.items():
@@ -252,7 +254,10 @@ def change_table(change: pd.DataFrame) -> Table:
         "loss_km2": _Column("Lost", "The same where it fell."),
         "uncorrected_km2": _Column("As mapped", _AS_MAPPED, signed=net),
     }
-    return _of_areas(change, AreaUnit.of(change), f"The change {period_text(change)}.", columns)
+    unit = AreaUnit.of(change)
+    if not net:  # most pairs of classes never follow each other
+        change = change[change.filter(["km2", "upper"]).max(axis=1) > 0]
+    return _of_areas(change, unit, f"The change {period_text(change)}.", columns)
 
 
 def period_text(change: pd.DataFrame) -> str:

@@ -21,7 +21,6 @@ from fracdask.models.output_layers import Applicability, IntervalLevel
 from fracdask.options import among, checked, with_options_of
 from fracdask.reference.sources import Reference, ReferenceOptions
 from fracdask.scoring.folds import inner_folds
-from fracdask.view.report import Report
 from fracdask.workflows.aligned_samples import aligned_samples
 from fracdask.workflows.dated_scenes import FEATURES, features_of_scenes, stored_features
 from fracdask.workflows.job_files import recorded
@@ -192,8 +191,8 @@ class _FractionJob(Job):
     ) -> Outcome:
         return dataclasses.replace(outcome, displacement=self.displacement)
 
-    def extend_report(self, report: Report, outcome: Outcome, out: Path) -> Report:
-        return dataclasses.replace(report, summary=str(self.displacement or ""))
+    def choices(self) -> dict[str, str]:
+        return {} if self.displacement is None else {"Alignment": str(self.displacement)}
 
 
 def _leaves_room(samples: xr.Dataset, options: JobOptions) -> bool:
