@@ -12,7 +12,7 @@ theme:
 
 nav:
   - index.md
-  - first-map.md
+  - Recipes: [city-trees.md, impervious-change.md, hyperspectral.md, area-estimate.md]
   - Input: [images.md, netcdf.md, reference.md, tables.md]
   - Methods: [models.md, unmixing.md, series.md, objects.md]
   - Results: [accuracy.md, areas.md, rates.md, plots.md, explore.md, scaling.md]

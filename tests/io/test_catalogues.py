@@ -1,5 +1,6 @@
 """Searching a STAC API, with a signing service, on loopback."""
 
+import contextlib
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -74,7 +75,8 @@ class Api(BaseHTTPRequestHandler):
             if first <= item["properties"]["datetime"] <= last.replace("..", "9")
             and item["collection"] in query["collections"]
         ]
-        following = {"datetime": f"{first}/{last}", "collections": "optical"}
+        collection = found[0]["collection"] if found else ""
+        following = {"datetime": f"{first}/{last}", "collections": collection}
         href = f"{server.url}/search?{urlencode(following | {'start': start + server.step})}"
         links = [{"rel": "next", "href": href}] if start + 5 < len(found) else []
         return {"type": "FeatureCollection", "features": found[start : start + 5], "links": links}
@@ -102,16 +104,24 @@ def items(tmp_path_factory):
     return made[::-1]
 
 
-@pytest.fixture
-def api(items):
+@contextlib.contextmanager
+def catalogue_of(items):
     with ThreadingHTTPServer(("127.0.0.1", 0), Api) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.items, server.failures, server.queries, server.signed = items, [], [], []
         server.name, server.methods, server.step = "loopback", ("GET", "POST"), 5
         server.conforms = ("core", "item-search", "collections")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture
+def api(items):
+    with catalogue_of(items) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.mark.parametrize("methods", [("GET",), ("GET", "POST")])
