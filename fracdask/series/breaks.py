@@ -56,7 +56,7 @@ def breaks(data: Raster) -> xr.Dataset:
     xarray.Dataset
         For each cover, target or band: ``date``, the first at the new level, and the same as a
         decimal ``year``; ``size``, the new level less the old; ``p``; and ``significant``, which
-        marks at most 5% of the pixels where nothing happened. A level series has no date.
+        is a test at 5% for each pixel. A level series has no date.
     """
     layers = Layers.of(data)
     series, source = layers.series, source_of(layers.series)
