@@ -97,8 +97,8 @@ def draw(
         The number of pixels.
     purpose : {"assess", "train"}
         "train" also takes an image. It spreads the pixels over the image's kinds of spectra, or
-        over the map's mixed and unsure values, and over the ground; it passes over those that
-        trained the map. They are no probability sample, and have no ``stratum`` or ``weight``.
+        over the map's values, and over the ground; it passes over those that trained the
+        map. They are no probability sample, and have no ``stratum`` or ``weight``.
     change : (start, end), optional
         Two years or dates of the map, for `area_change`. The strata are then its from-to pairs; or
         each fraction's gain and loss of 0.1 or more, a doubtful band from 0.05, and the rest.

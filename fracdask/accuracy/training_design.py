@@ -28,7 +28,6 @@ MOST_PROPOSED = 5000
 _CANDIDATES, _CANDIDATES_EACH = 20_000, 10
 _MOST_AXES = 12
 _PLACE = 0.3  # the weight of distance on the ground, against that between values
-_LEAST_DOUBT = 1e-3
 
 
 def training_pixels(source: Raster | PathLike, n: int, seed: int) -> tuple[pd.DataFrame, Grid]:
@@ -40,7 +39,7 @@ def training_pixels(source: Raster | PathLike, n: int, seed: int) -> tuple[pd.Da
     data = _opened(source) if isinstance(source, str | os.PathLike) else source
     grid, wanted = Grid.of(data), max(_CANDIDATES, _CANDIDATES_EACH * n)
     candidates = _of_image if answer_in(data) is None else _of_map
-    cells, values, doubt = candidates(data, wanted, seed)
+    cells, values = candidates(data, wanted, seed)
     if len(cells) < n:
         raise InputError(
             f"{source_of(data)} has only {len(cells)} valid pixels without a label, not {n}."
@@ -49,8 +48,7 @@ def training_pixels(source: Raster | PathLike, n: int, seed: int) -> tuple[pd.Da
     with threadpool_limits(1):  # threads would round the centres differently from run to run
         places = _PLACE * _unit_spread(np.column_stack([rows, columns]))
         space = np.hstack([_unit_spread(values), places])
-        clusters = KMeans(n, n_init=1, max_iter=10, random_state=seed)
-        clusters.fit(space, sample_weight=doubt)
+        clusters = KMeans(n, n_init=1, max_iter=10, random_state=seed).fit(space)
     off_centre = np.linalg.norm(space - clusters.cluster_centers_[clusters.labels_], axis=1)
     chosen = pd.Series(off_centre).groupby(clusters.labels_).idxmin().to_numpy()
     spare = np.setdiff1d(np.arange(len(cells)), chosen)[: n - len(chosen)]  # for empty clusters
@@ -66,7 +64,7 @@ def _opened(path: PathLike) -> Raster:
     return open_map(path) if record and record.answer else open_image(path)
 
 
-def _of_image(data: Raster, wanted: int, seed: int) -> tuple[np.ndarray, np.ndarray, None]:
+def _of_image(data: Raster, wanted: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Return some cells and their principal components, the weaker ones raised halfway."""
     image = drop_empty_bands(as_image(data))
     if image.sizes.get("time", 1) > 1:
@@ -75,14 +73,14 @@ def _of_image(data: Raster, wanted: int, seed: int) -> tuple[np.ndarray, np.ndar
         )
     cells, values = _complete(image.data.reshape(image.shape[-3:]), wanted, seed)
     if not len(cells):
-        return cells, values, None
+        return cells, values
     with threadpool_limits(1):
         axes, strengths, _ = np.linalg.svd(_standardised(values), full_matrices=False)
-    return cells, (axes * np.sqrt(strengths))[:, :_MOST_AXES], None
+    return cells, (axes * np.sqrt(strengths))[:, :_MOST_AXES]
 
 
-def _of_map(data: Raster, wanted: int, seed: int) -> tuple[np.ndarray, ...]:
-    """Return some cells that trained nothing, their values, and how mixed or unsure each is."""
+def _of_map(data: Raster, wanted: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return some cells that trained nothing, and their mapped values or class scores."""
     answer = MapValues.of(data)
     scores = answer.map.get("probability")
     values = answer if scores is None else MapValues.of(scores.rename("fraction"))
@@ -94,12 +92,9 @@ def _of_map(data: Raster, wanted: int, seed: int) -> tuple[np.ndarray, ...]:
         rows, columns = np.divmod(cells, answer.grid.shape[1])
         new = ~np.isin(units_at(answer, answer.grid.x[columns], answer.grid.y[rows]), ground.units)
         cells, found = cells[new], found[new]
-    if values.kind == "quantity":
-        return cells, _standardised(found), np.ones(len(cells))
-    shares = found.clip(0, 1)
     if values.kind == "label":
-        shares = (found == np.unique(found)).astype(np.float64)
-    return cells, shares, (shares * (1 - shares)).sum(axis=1) + _LEAST_DOUBT
+        return cells, (found == np.unique(found)).astype(np.float64)
+    return cells, _standardised(found) if values.kind == "quantity" else found
 
 
 def _complete(layers: da.Array, wanted: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
