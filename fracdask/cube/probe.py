@@ -12,7 +12,7 @@ from fracdask.cube.grid import source_of
 from fracdask.cube.selections import keep_selection
 from fracdask.engine.blocks import compute_blocks
 from fracdask.engine.compute import compute, worker_count
-from fracdask.engine.shortcuts import coarse_level, inherit_lineage, recall, remember
+from fracdask.engine.shortcuts import PROBES, Kind, coarse_level, inherit_lineage, recall, remember
 from fracdask.engine.windows import Window
 from fracdask.errors import InputError, listing, notify
 
@@ -44,16 +44,20 @@ def as_columns(blocks: list[np.ndarray] | tuple[np.ndarray, ...]) -> np.ndarray:
     return np.hstack([np.moveaxis(block, -3, 0).reshape(block.shape[-3], -1) for block in blocks])
 
 
-def probe(image: xr.DataArray) -> np.ndarray:
-    """Read (band, pixel) values from the fixed windows of a normalised image."""
-    if (pixels := recall(image, "probe")) is None:
+def probe(image: xr.DataArray, rough: bool = False) -> np.ndarray:
+    """Read (band, pixel) values from the fixed windows of a normalised image.
+
+    Where they only serve a check, ``rough`` accepts values like them that are cheaper to get.
+    """
+    kind: Kind = "glimpse" if rough and recall(image, "glimpse") is not None else "probe"
+    if (pixels := recall(image, kind)) is None:
         data = image.data
         if data.ndim == 4:
             data = data[probe_dates(len(data))]
         pixels = as_columns(compute(*(data[..., *window] for window in probe_windows(data.shape))))
     if dask.is_dask_collection(pixels):
         (pixels,) = compute(pixels)
-    remember(image, "probe", pixels)
+    remember(image, kind, pixels)
     return pixels
 
 
@@ -71,9 +75,9 @@ def _some_data(block: np.ndarray) -> np.ndarray:
     return pixels[:, np.unique(np.concatenate(chosen))]
 
 
-def probe_every_band(image: xr.DataArray) -> np.ndarray:
+def probe_every_band(image: xr.DataArray, rough: bool = False) -> np.ndarray:
     """Probe, then read on until each band has shown data or is confirmed empty."""
-    pixels = probe(image)
+    pixels = probe(image, rough)
     if np.isfinite(pixels).any(axis=1).all():
         return pixels
     blocks, done, batch = list(np.ndindex(image.data.numblocks)), 0, worker_count()
@@ -86,6 +90,8 @@ def probe_every_band(image: xr.DataArray) -> np.ndarray:
 
 def drop_empty_bands(image: xr.DataArray) -> xr.DataArray:
     """Leave out, and name, the bands of a normalised image that hold no data anywhere."""
+    if np.isfinite(probe(image, rough=True)).any(axis=1).all():
+        return image
     pixels = probe_every_band(image)
     filled = np.isfinite(pixels).any(axis=1)
     if not filled.any():
@@ -109,8 +115,9 @@ def select_bands(image: xr.DataArray, positions: Sequence[int]) -> xr.DataArray:
         return image
     chosen = image.isel(band=positions)
     chosen.encoding = {}
-    if (pixels := recall(image, "probe")) is not None:
-        remember(chosen, "probe", pixels[positions])
+    for kind in PROBES:
+        if (pixels := recall(image, kind)) is not None:
+            remember(chosen, kind, pixels[positions])
     inherit_lineage(chosen, image, positions)
     keep_selection(chosen, image)
     remember(chosen, "levels", functools.partial(_level_of_bands, image, positions))

@@ -3,6 +3,7 @@
 They travel in the layer's ``encoding``, with the dask name of the data that they describe:
 
 - ``probe``: a few of an image's pixels.
+- ``glimpse``: values like the probe's and in its layout, from one block on a few of the dates.
 - ``levels``: a function from a step, a power of two, to the lazy data at one pixel in that many,
   or to None where there is no cheap way. A file reads its overviews, and a per-pixel method runs
   on a coarse copy of its image.
@@ -25,7 +26,8 @@ from dask.tokenize import tokenize
 
 from fracdask.engine.windows import Window
 
-Kind = Literal["probe", "levels", "lineage", "coverage", "recipe", "gains", "selection"]
+Kind = Literal["probe", "glimpse", "levels", "lineage", "coverage", "recipe", "gains", "selection"]
+PROBES: tuple[Kind, ...] = ("probe", "glimpse")
 # A token, and the first and last row and column of the chunks that a scene touches.
 Piece = tuple[str, int, int, int, int]
 

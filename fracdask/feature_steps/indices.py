@@ -102,7 +102,7 @@ class Index:
         positions = have.select([given.get(v, v) for v in formula.variables], source)
         if by_name and set(formula.variables) <= _REFLECTED and _has_absolute_terms(formula):
             used = select_bands(image, positions)
-            require_reflectance(used, probe_every_band(used), name)
+            require_reflectance(used, probe_every_band(used, rough=True), name)
         return cls(name, formula, tuple(positions), np.fmax.reduce(have.resolution[positions]))
 
     @property

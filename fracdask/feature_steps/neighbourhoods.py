@@ -12,7 +12,7 @@ from fracdask.cube.bands import Bands
 from fracdask.cube.grid import Grid
 from fracdask.cube.images import make_image, weight_of
 from fracdask.cube.probe import probe_windows
-from fracdask.engine.shortcuts import recall, remember
+from fracdask.engine.shortcuts import PROBES, recall, remember
 from fracdask.engine.windows import window_shape
 from fracdask.errors import InputError, require_choice
 from fracdask.feature_steps.textures import glcm_textures
@@ -102,8 +102,11 @@ def with_neighbourhoods(
     times, weight = image.coords.variables.get("time"), weight_of(image)
     joined = _extended(image.data, steps, greys)
     result = make_image(joined, grid, Bands.joined(described), times, weight, **image.attrs)
-    if (pixels := recall(image, "probe")) is not None and image.sizes.get("time", 1) == 1:
-        remember(result, "probe", _extended_probe(pixels, image.shape, steps, greys))
+    for probed in PROBES:
+        if (pixels := recall(image, probed)) is not None and (
+            probed == "glimpse" or image.sizes.get("time", 1) == 1
+        ):
+            remember(result, probed, _extended_probe(pixels, image.shape, steps, greys))
     return result
 
 

@@ -53,17 +53,17 @@ class Cog:
         if (mark := file.read(4)) not in TIFF_MARKS:
             return None
         fields = []
-        for entry in tiff_fields(file):
+        for entry in tiff_fields(file):  # type: ignore[arg-type]
             if entry.stop > _MOST_HEADER:
                 return None
             fields.append(entry)
         order = "<" if mark.startswith(b"II") else ">"
         first = {entry.tag: entry for entry in fields if entry.directory == 0}
         tables = [
-            _Table(order + _UNSIGNED[entry.kind], entry.length, entry.start)
+            _Table(order + _UNSIGNED[table.kind], table.length, table.start)
             for tags in (_OFFSETS, _SIZES)
             for tag in tags
-            if (entry := first.get(tag)) and entry.kind in _UNSIGNED
+            if (table := first.get(tag)) and table.kind in _UNSIGNED
         ]
         if (
             len(tables) != 2

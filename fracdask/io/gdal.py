@@ -445,6 +445,6 @@ def lazy_blocks(
     return from_windows(functools.partial(read_patiently, read), chunks, dtype, name)
 
 
-def read_patiently(read: Callable[[Any], np.ndarray], part: Any) -> np.ndarray:
+def read_patiently(read: Callable[[Any], Result], part: Any) -> Result:
     """Read part of files that have been opened before, outlasting a passing failure."""
     return patiently(functools.partial(read, part), opened_before=True)

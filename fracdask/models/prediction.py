@@ -93,7 +93,8 @@ def _wrap(estimator: BaseEstimator, image: xr.DataArray) -> Model:
 
     numbers = numbered_names(range(1, estimator.n_features_in_ + 1))
     bands = Bands.named(getattr(estimator, "feature_names_in_", numbers))
-    rows = probe(image)[match_bands(Bands.of(image), bands, source_of(image), "the model")].T
+    pixels = probe(image, rough=True)
+    rows = pixels[match_bands(Bands.of(image), bands, source_of(image), "the model")].T
     rows = rows[np.isfinite(rows).all(axis=1)]
     rows = rows if len(rows) else np.ones((1, len(bands)), np.float32)
     learner, classifies = type(estimator).__name__, hasattr(estimator, "classes_")
@@ -111,14 +112,14 @@ def _fitted_to(image: xr.DataArray, model: Model) -> xr.DataArray:
     first = model.bands if model.recipe is None else source_bands(model.recipe)
     if Bands.of(image).anonymous and image.sizes["band"] > len(first):
         # Sampling leaves out the bands that are empty, and the others keep their numbers.
-        filled = np.isfinite(probe_every_band(image)).any(axis=1)
+        filled = np.isfinite(probe_every_band(image, rough=True)).any(axis=1)
         if tuple(image["band"].values[filled]) == first.names:
             image = drop_empty_bands(image)
     if model.recipe is not None:
         image = by_recipe(image, model.recipe, model.bands)
     order = match_bands(Bands.of(image), model.bands, source_of(image), "the model")
     image = select_bands(image, order)
-    pixels = probe_every_band(image)
+    pixels = probe_every_band(image, rough=True)
     if (empty := ~np.isfinite(pixels).any(axis=1)).any() and not empty.all():
         raise InputError(
             f"{source_of(image)} holds no data in {listing(image['band'].values[empty])}, which "

@@ -64,9 +64,10 @@ def transferred(image: xr.DataArray, model: Model) -> tuple[xr.DataArray, Model]
 
 def _with_data(image: xr.DataArray, found: list[int | None]) -> np.ndarray:
     """Flag the image's bands that hold data; it is searched only for those that are needed."""
-    usable = np.isfinite(probe(image)).any(axis=1)
+    usable = np.isfinite(probe(image, rough=True)).any(axis=1)
     if needed := sorted({position for position in found if position is not None}):
-        usable[needed] = np.isfinite(probe_every_band(select_bands(image, needed))).any(axis=1)
+        pixels = probe_every_band(select_bands(image, needed), rough=True)
+        usable[needed] = np.isfinite(pixels).any(axis=1)
     return usable
 
 
@@ -162,7 +163,7 @@ def _estimated(
             "--wavelengths)."
         )
     image = select_bands(image, used.tolist())
-    pixels = probe_every_band(image)
+    pixels = probe_every_band(image, rough=True)
     require_same_scale(image, pixels, magnitudes(weights @ examples), "the model's training data")
     notify(
         f"{cause}. They were estimated from the image's bands, as they relate in the training "

@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 from dask.tokenize import tokenize
 
-from fracdask.cube.probe import probe_windows
+from fracdask.cube.probe import as_columns, probe_windows
 from fracdask.cube.selections import Selection
 from fracdask.engine.chunks import ChunkSpec, memory_per_thread, plan_chunks
 from fracdask.engine.graphs import Chunks, from_windows
@@ -25,8 +25,8 @@ from fracdask.series.summaries import Summary
 _MOST_HELD = 2**30  # bytes of the bands in hand; beyond it, a task takes its rows in pieces
 _LEAST_DEPTH = 24  # bytes a pixel, which make chunks of about 1024²: each opens every file
 _MOST_ROW_BYTES = 2**31  # a store holds a row of chunks while it moves them onto its own grid
-_PROBED_DATES = 5
-_PROBED_PIXELS = 72  # a side
+_GLIMPSED_DATES = 5
+_GLIMPSED_SIDE = 512  # pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,14 +87,12 @@ class FileSummaries:
         shape, planes = self.reader.grid.shape, len(self.summary.counts)
         block, corner = self.reader.blocks()
         sides = plan_chunks(shape, max(planes, _LEAST_DEPTH), block, self.wish)
-        aligned = [4 * planes * sides[0] * shape[1] <= _MOST_ROW_BYTES, True]
         chunks = []
-        for size, side, unit, edge, wanted in zip(
-            shape, sides, block, corner, aligned, strict=True
-        ):
-            shifted = wanted and self.wish in (None, "auto") and side < size and not side % unit
-            edges = range(side - (-edge % unit if shifted else 0), size, side)
-            chunks.append(tuple(np.diff([0, *edges, size]).tolist()))
+        for axis, (size, side) in enumerate(zip(shape, sides, strict=True)):
+            ours = self.wish in (None, "auto") and side < size and not side % block[axis]
+            affordable = axis == 1 or 4 * planes * side * shape[1] <= _MOST_ROW_BYTES
+            first = side - (-corner[axis] % block[axis] if ours and affordable else 0)
+            chunks.append(tuple(np.diff([0, *range(first, size, side), size]).tolist()))
         return ((1,) * len(self.periods),) * self.dated + ((planes,), *chunks)
 
     def lazy(self) -> da.Array:
@@ -107,45 +105,37 @@ class FileSummaries:
         return da.where(inside, data, self.summary.of_nothing((1, 1)))
 
     def with_shortcuts(self, image: xr.DataArray) -> xr.DataArray:
-        """Give the image of the `lazy` array a cheap probe and coarse copies, and its lineage."""
-        whole = replace(self, inside=None)
-        chunks = ((len(self.summary.counts),), (math.prod(map(len, whole._probed()[1])),))
+        """Give the image of the `lazy` array its glimpse, its coarse copies and its lineage."""
+        size = sum(math.prod(window_shape(window)) for window in probe_windows(image.shape))
+        glimpse, chunks = replace(self, inside=None)._glimpse, ((image.sizes["band"],), (size,))
         remember(
-            image, "probe", from_windows(whole._probe, chunks, "f4", f"probe-{image.data.name}")
+            image, "glimpse", from_windows(glimpse, chunks, "f4", f"glimpse-{image.data.name}")
         )
         if self.inside is None:
             remember(image, "levels", self._level)
         regular = da.core.normalize_chunks(image.data.chunksize, image.shape) == image.chunks
         if regular and (lineage := self.reader.lineage(image.data)):
             mask = None if self.inside is None else self.inside.name
-            remember(
-                image,
-                "lineage",
-                replace(lineage, recipe=tokenize(lineage.recipe, self._token, mask)),
-            )
+            recipe = tokenize(lineage.recipe, self._token, mask)
+            remember(image, "lineage", replace(lineage, recipe=recipe))
         return image
 
     def _level(self, step: int) -> da.Array:
         return replace(self, reader=self.reader.coarsened(step), wish=None).lazy()
 
-    def _probed(self) -> tuple[Window, list[range]]:
-        """Choose the middle block of the files, and some of its rows and columns."""
-        window, (block, corner) = probe_windows(self.reader.grid.shape)[0], self.reader.blocks()
-        spans = []
-        for span, size, side, edge in zip(
-            window, self.reader.grid.shape, block, corner, strict=True
-        ):
-            first = span.start - (span.start - edge) % side
-            start, stop = max(first, span.start - 256, 0), min(first + side, span.start + 256, size)
-            spans.append(slice(start, max(stop, span.stop)))
-        rows, columns = spans
-        sizes = window_shape((rows, columns))
-        return (rows, columns), [range(0, size, -(-size // _PROBED_PIXELS)) for size in sizes]
-
-    def _probe(self, _: object) -> np.ndarray:
-        """Summarise one block on a few dates of the fullest period, as (plane, pixel)."""
-        dates, (window, places) = max(self.periods, key=len), self._probed()
-        few = dict(list(dates.items())[:: -(-len(dates) // _PROBED_DATES)])
-        pixels = self._summarised(few, window)[:, *np.ix_(*places)]
-        pixels[self.summary.counts] *= len(dates) / len(few)
-        return pixels.reshape(len(pixels), -1)
+    def _glimpse(self, _: object) -> np.ndarray:
+        """Summarise the files' middle block on a few dates of the fullest period, as a probe."""
+        dates, shape = max(self.periods, key=len), self.reader.grid.shape
+        few = dict(list(dates.items())[:: -(-len(dates) // _GLIMPSED_DATES)])
+        shapes = np.array([window_shape(window) for window in probe_windows(shape)])
+        (block, corner), least, spans = self.reader.blocks(), shapes.max(axis=0).tolist(), []
+        for size, side, edge, needed in zip(shape, block, corner, least, strict=True):
+            first = size // 2 - (size // 2 - edge) % side
+            start = max(0, min(max(first, size // 2 - _GLIMPSED_SIDE // 2), size - needed))
+            stop = min(size, first + side, start + _GLIMPSED_SIDE)
+            spans.append(slice(start, max(stop, start + needed)))
+        values = self._summarised(few, (spans[0], spans[1]))
+        values[self.summary.counts] *= len(dates) / len(few)
+        corners = np.linspace(0, 1, len(shapes))[:, None] * (values.shape[1:] - shapes)
+        places = zip(corners.astype(int), shapes, strict=True)
+        return as_columns([values[:, y : y + h, x : x + w] for (y, x), (h, w) in places])

@@ -179,7 +179,8 @@ class Summary:
 
 def _statistics(values: np.ndarray, methods: Sequence[str]) -> dict[str, np.ndarray]:
     """Reduce (layer, pixel) by the methods that treat a band alone, and count it."""
-    values, found = np.ascontiguousarray(values, np.float32), {}
+    values = np.ascontiguousarray(values, np.float32)
+    found: dict[str, np.ndarray] = {}
     names = [*methods, "p25", "p75"] if "iqr" in methods else methods
     ranked = {name: rank for name in names if (rank := percentile_of(name)) is not None}
     if ranked:

@@ -113,7 +113,7 @@ def _by_name(image: xr.DataArray, library: xr.DataArray) -> tuple[xr.DataArray, 
 
 
 def _without_zeroed_bands(image: xr.DataArray) -> xr.DataArray:
-    if not (zeroed := zeroed_bands(probe(image).T)).any():
+    if not (zeroed := zeroed_bands(probe(image, rough=True).T)).any():
         return image
     notify(
         f"{source_of(image)}: left out bands that hold only zeros: "
@@ -125,7 +125,7 @@ def _without_zeroed_bands(image: xr.DataArray) -> xr.DataArray:
 def require_one_scale(image: xr.DataArray, library: xr.DataArray, exact: bool = False) -> None:
     """Refuse an image and a library of the same bands that are on different scales."""
     low, high = _EXACT_GAINS if exact else _GAINS
-    spectra, pixels, source = library.values, probe(image), source_of(library)
+    spectra, pixels, source = library.values, probe(image, rough=True), source_of(library)
     lengths, names = np.linalg.norm(spectra, axis=1), library["spectrum"].values
     if (faint := lengths <= 1e-3 * lengths.max()).any():
         raise InputError(

@@ -9,6 +9,7 @@ import rasterio
 import shapely
 from numpy.testing import assert_array_equal
 from rasterio.transform import from_origin
+from sklearn.tree import DecisionTreeRegressor
 
 import fracdask as fd
 from fracdask.cube.probe import probe
@@ -159,10 +160,22 @@ def test_a_stack_too_deep_for_memory_is_taken_in_pieces(items, monkeypatch):
     assert {values.dtype.name for values in loaded} == {"uint16"}
 
 
-def test_the_probe_and_a_coarse_copy_read_little(items, reads):
-    composite = fd.composite(fd.open_image(items[0]), "all", ["median", "count"])
-    pixels = probe(composite)
+def test_checks_and_a_coarse_copy_read_little(items, reads):
+    series = fd.open_image(items[0])
+    composite = fd.composite(series, "all", ["median", "count"])
+    pixels = probe(fd.features(composite, neighbourhood=3), rough=True)[:6]
     assert len(reads) == 4 * 4  # one block of the files of four dates
     values = composite.values.reshape(6, -1)
     np.testing.assert_allclose(np.nanmean(pixels, axis=1), np.nanmean(values, axis=1), rtol=0.15)
+    assert_array_equal(probe(composite), probe(composite.compute().chunk()))
     assert coarse_level(composite, 4).compute().shape == (6, 24, 24)
+
+
+def test_predicting_decodes_no_further_file_until_it_is_computed(items, reads):
+    features = fd.features(series := fd.open_image(items[0][:6]), indices="NDMI").compute()
+    table = features.values.reshape(features.sizes["band"], -1).T
+    table = table[np.isfinite(table).all(axis=1)]
+    forest = DecisionTreeRegressor(max_depth=2).fit(table, table[:, 0])
+    reads.clear()
+    fd.predict(fd.features(series, indices="NDMI"), forest)
+    assert 0 < len(reads) <= 0.25 * 6 * 4 * 9

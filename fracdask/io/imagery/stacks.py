@@ -24,6 +24,7 @@ from fracdask.kernels.raster.repeating import copy_where, repeat_into, repeat_la
 
 _SHELF_BYTES = 128 * 2**20
 _ONE_DATE = slice(0, 1)
+_NAN = np.full(1, np.nan, np.float32)
 _DECODED = BandCoding(nodata=())
 
 
@@ -112,7 +113,8 @@ class _AsStored:
         cls, scene: Scene, bands: Sequence[int], weighted: bool, *where: Any
     ) -> _AsStored | None:
         """Plan a scene's reads, unless it is off the grid or its gaps depend on all its bands."""
-        sources, first, quality = {}, 0, None
+        sources: dict[int, tuple[Part, _Place, list[int]]] = {}
+        first, quality = 0, None
         for part in scene.parts:
             own = [band for band in range(first, first + len(part.indexes)) if band in bands]
             if own and (place := _Place.of(part.grid, *where)):
@@ -235,7 +237,7 @@ class _Band:
         dtypes = {plane.dtype for plane in planes}
         dtype = dtypes.pop() if len(dtypes) == 1 else np.dtype("f4")
         codings = [plane.coding if plane.dtype == dtype else _DECODED for plane in planes]
-        fills = [_fills(c, dtype) if dtype.kind != "f" else np.float32([np.nan]) for c in codings]
+        fills = [_fills(c, dtype) if dtype.kind != "f" else _NAN for c in codings]
         self.planes, self.cells, most = planes, cells, max(map(len, fills))
         self.values = np.empty((len(planes), *cells.shape), dtype)
         self.fills = np.array([np.resize(each, most) for each in fills])
