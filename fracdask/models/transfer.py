@@ -143,7 +143,7 @@ def _estimated(
     used = np.flatnonzero(weights.any(axis=1))
     weights, source = weights[used], source_of(image)
     exact, missing = np.isclose(weights, 1).any(axis=0), ~weights.any(axis=0)
-    if min(len(used), np.sum(~missing)) < (1 - _MOST_MISSING) * len(need):
+    if min(len(used), int(np.sum(~missing))) < (1 - _MOST_MISSING) * len(need):
         return image, model
     examples = model.examples[[model.bands.names.index(name) for name in need.names]]
     moved, share = _effect(model, need, weights)

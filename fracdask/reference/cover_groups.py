@@ -5,11 +5,12 @@ from __future__ import annotations
 import difflib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 
+from fracdask.cube.crs import Raster
 from fracdask.cube.grid import source_of
 from fracdask.cube.legend import Legend, legend_of
 from fracdask.cube.libraries import as_library, covers_of, fields_of
@@ -18,11 +19,10 @@ from fracdask.cube.provenance import Provenance, TrainingLocations
 from fracdask.errors import InputError, listing, notify, require_choice, unknown
 
 Groups: TypeAlias = Mapping[Any, Any]
-_Data = TypeVar("_Data", xr.DataArray, xr.Dataset)
 _ADDITIVE = ("fraction", "probability")
 
 
-def group_covers(data: _Data, groups: str | Groups) -> _Data:
+def group_covers(data: Raster, groups: str | Groups) -> Raster:
     """Put covers into coarser classes, such as vegetation, impervious and soil.
 
     Parameters
@@ -39,7 +39,7 @@ def group_covers(data: _Data, groups: str | Groups) -> _Data:
     xarray.DataArray or xarray.Dataset
         Of the same kind as ``data``, and as lazy. A group takes the place of its first cover.
     """
-    if not isinstance(data, xr.DataArray | xr.Dataset):
+    if not isinstance(data, Raster):
         raise InputError(
             f"group_covers takes a library, samples, a class map or a map, not "
             f"{type(data).__name__}. Open a file first; where reference is read, merge= groups it."
@@ -119,7 +119,7 @@ def regrouped(data: xr.Dataset, names: Mapping[str, str]) -> xr.Dataset:
     return result if record is None else _regrouped_record(record, names, data).attach(result)
 
 
-def _normalised(data: xr.DataArray | xr.Dataset) -> xr.Dataset:
+def _normalised(data: Raster) -> xr.Dataset:
     if "sample" not in data.dims:
         return as_map(data)
     if isinstance(data, xr.DataArray):
@@ -170,7 +170,7 @@ def _summed(data: xr.Dataset, names: Mapping[str, str]) -> xr.Dataset:
 def _regrouped_record(record: Provenance, names: Mapping[str, str], data: xr.Dataset) -> Provenance:
     """Group the out-of-fold predictions too, so that a map is still scored without leaks."""
     members = _members(covers_in(data), names)
-    held = None if record.never_shrinks is None else names.get(*[record.never_shrinks] * 2)
+    held = record.never_shrinks and names.get(record.never_shrinks, record.never_shrinks)
     # Classes that were hardened at a threshold are no longer so once they are joined.
     joined = "label" in data and len(members) < len(covers_in(data))
     training = record.training and _regrouped_training(record.training, names, "label" in data)

@@ -205,7 +205,8 @@ def _mesma(pixels: np.ndarray, job: _Selection) -> list[np.ndarray]:
     lit[invalid], residuals = bounded.sum(axis=0), []
     if job.spectra is not None:
         columns = job.spectra.T.astype(np.float32)
-        fitted = sum(columns[:, s] * w for s, w in zip(chosen, weights, strict=True))
+        parts = (columns[:, s] * w for s, w in zip(chosen, weights, strict=True))
+        fitted = sum(parts, np.zeros_like(pixels))
         fitted[:, invalid] = columns @ bounded
         residuals = [pixels - fitted]
         bounded = np.add.reduceat(bounded, np.unique(job.membership, return_index=True)[1])

@@ -26,14 +26,14 @@ def test_a_rare_spectrum_and_every_quarter_are_drawn_and_no_gap():
     assert len(fd.draw(IMAGE, 5, purpose="train", points=2)) == 20
 
 
-def test_of_a_map_mixed_pixels_are_drawn_and_none_that_trained_it():
+def test_of_a_map_every_mixture_is_drawn_and_no_pixel_that_trained_it():
     share = np.tile(np.linspace(-2, 3, 20, dtype=np.float32).clip(0, 1), (1, 20, 1))
     image = cube(np.vstack([share, 1 - share]))
     truth = image.rename("fraction").rename(band="cover").assign_coords(cover=["a", "b"])
     mapped = fd.predict(image, fd.train(fd.sample(image, truth[:, :10]), "ridge"))
     points = fd.draw(mapped, 20, purpose="train")
     assert (points["y"] < float(image["y"][9])).all()
-    assert (abs(values_at(points, image)[0] - 0.5) < 0.5).mean() > 0.7
+    assert set(values_at(points, image)[0]) == set(share.ravel())
     assert len(fd.draw(fd.harden(mapped), 20, purpose="train")) == 20
     with pytest.raises(fd.InputError, match="only 200 valid pixels without a label"):
         fd.draw(mapped, 201, purpose="train")
