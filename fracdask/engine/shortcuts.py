@@ -3,7 +3,7 @@
 They travel in the layer's ``encoding``, with the dask name of the data that they describe:
 
 - ``probe``: a few of an image's pixels.
-- ``glimpse``: values like the probe's and in its layout, from one block on a few of the dates.
+- ``glimpse``: values like the probe's, for checks, which take fewer blocks of a series' files.
 - ``levels``: a function from a step, a power of two, to the lazy data at one pixel in that many,
   or to None where there is no cheap way. A file reads its overviews, and a per-pixel method runs
   on a coarse copy of its image.

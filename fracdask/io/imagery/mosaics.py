@@ -232,14 +232,16 @@ class Sequenced:
         weight = depth * (self.shape[0] if dates < 0 else dates) / _SERIES_GROWTH
         return dates, *plan_chunks(self.grid.shape, weight, (rows, columns), chunks)
 
-    def probe(self, name: str) -> da.Array:
-        """Return (band, pixel) values of the probe's windows, without reading whole chunks."""
+    def probe(self, name: str, rough: bool = False) -> da.Array:
+        """Return (band, pixel) values of the probe's windows, without reading whole chunks.
+
+        If it is ``rough``, each date gives one window in turn.
+        """
         dates = range(self.shape[0])[probe_dates(self.shape[0])]
-        windows = probe_windows(self.shape)
-        parts = [
-            (slice(date, date + 1), slice(None), *window) for date in dates for window in windows
-        ]
-        size = len(dates) * sum(math.prod(window_shape(window)) for window in windows)
+        windows, name = probe_windows(self.shape), f"rough-{name}" if rough else name
+        pairs = zip(dates, itertools.cycle(windows)) if rough else itertools.product(dates, windows)
+        parts = [(slice(date, date + 1), slice(None), *window) for date, window in pairs]
+        size = sum(math.prod(window_shape((rows, columns))) for *_, rows, columns in parts)
         pixels = dask.delayed(functools.partial(_probe, self, parts), name=f"prober-{name}")
         return da.from_delayed(
             pixels(dask_key_name=f"probe-{name}"), (self.bands, size), np.float32

@@ -38,6 +38,8 @@ from fracdask.options import checked
 from fracdask.raster.masking import area_bounds, blank_outside, polygon_cover
 from fracdask.raster.reprojection import crop_window
 
+_FEW_DATES = 8  # of more, the checks read less than the whole probe
+
 
 @checked
 def open_image(
@@ -229,6 +231,8 @@ def _image(
     if not dated and first.tile is not None and len({s.times for s in steps[0]}) == len(times) == 1:
         image = image.assign_coords(time=times[0])
     remember(image, "probe", reader.probe(data.name))
+    if dated and len(steps) > _FEW_DATES:
+        remember(image, "glimpse", reader.probe(data.name, rough=True))
     return image
 
 
