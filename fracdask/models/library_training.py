@@ -100,6 +100,8 @@ def fit_library(
     typical = np.abs(unitless.values).mean(axis=0)
     steps = _onto_span(unitless.values) if spectral else []
     steps.append(SoftLogarithm(_KNEE * np.where(typical > 0, typical, 1)))
+    # Once centred, the values are not taken for reflectance and logged again by a learner.
+    steps.append(Standardise.fit(Chain(steps)(halves[0]["features"].values.T).T))
     with serial_blas():
         regressors = [
             regressor
@@ -189,5 +191,5 @@ def _regressors(
     task = TrainingSet.of(mixtures.assign(features=features))
     if learner is not None:
         return [fitting.fit(learner, task, seed, params)]
-    trainer = NetworkTrainer.of(task, {}, log=False)
+    trainer = NetworkTrainer.of(task, {})
     return [trainer.fit(_DETAILS, seed + number) for number in range(2)]
