@@ -87,7 +87,7 @@ def features(
     if steps == ["auto"]:  # an empty band would leave no brightness
         image = drop_empty_bands(image)
     first_day = YearStart.parse(start)
-    timing = {"period": period, "start": f"{first_day.month:02}-{first_day.day:02}"}
+    timing = {"period": period, "start": str(first_day)}
     timed = period != "year" or months is not None
     if recipe := Provenance.of(image).recipe:
         if indices or statistics or timed or (steps and "neighbourhood" in recipe):

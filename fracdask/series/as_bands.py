@@ -6,10 +6,12 @@ from typing import Any, Self
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from fracdask.cube.bands import Bands
 from fracdask.cube.crs import Raster
+from fracdask.cube.dates import dates_of
 from fracdask.cube.grid import Grid, source_of, with_yx
 from fracdask.cube.images import as_image, make_image, screened, unpacked
 from fracdask.cube.legend import Legend, legend_of
@@ -171,3 +173,14 @@ class Layers:
             return cls(as_image(layer), answer, "band", [], legend)
         series = as_image(layer).assign_attrs(source=source_of(normal))
         return cls(series, answer, dim, layer[dim].values.tolist())
+
+    def dates_for(self, what: str) -> pd.DatetimeIndex:
+        """Return the dates, and refuse classes or too few dates for a trend or a break."""
+        source = source_of(self.series)
+        if self.answer == "label":
+            raise InputError(
+                f"{source} holds classes, which have no slope or step. Use fd.change or fd.area."
+            )
+        if (count := (dates := dates_of(self.series)).nunique()) < 3:
+            raise InputError(f"{source} has {count} dates; {what} needs 3. Use fd.change.")
+        return dates

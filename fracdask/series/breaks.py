@@ -6,11 +6,10 @@ import numpy as np
 import xarray as xr
 
 from fracdask.cube.crs import Raster
-from fracdask.cube.dates import dates_of
 from fracdask.cube.grid import source_of
 from fracdask.cube.provenance import Provenance
 from fracdask.engine.pixels import Layer, map_pixels
-from fracdask.errors import InputError, notify
+from fracdask.errors import notify
 from fracdask.kernels.series.steps import largest_steps
 from fracdask.options import checked
 from fracdask.series.as_bands import Layers, as_rows
@@ -60,11 +59,7 @@ def breaks(data: Raster) -> xr.Dataset:
     """
     layers = Layers.of(data)
     series, source = layers.series, source_of(layers.series)
-    if layers.answer == "label":
-        raise InputError(f"{source} holds classes, which have no size of step. Use fd.change.")
-    dates = dates_of(series)
-    if dates.nunique() < 3:
-        raise InputError(f"{source} has {dates.nunique()} dates; a break needs 3. Use fd.change.")
+    dates = layers.dates_for("a break")
     order = np.argsort(dates, kind="stable")
     years = decimal_years(dates)[order]
     span, dense = np.ptp(years), np.median(np.diff(np.unique(years))) <= 0.7

@@ -183,7 +183,7 @@ def _tell_unadjusted(labels: list, found: list[Gains], source: str) -> None:
 
 def _applied(image: xr.DataArray, by_date: list[Gains]) -> xr.DataArray:
     gain, offset = (
-        np.float32([getattr(gains, term) for gains in by_date]).reshape(image.shape[:-2])
+        np.array([getattr(gains, term) for gains in by_date], "f4").reshape(image.shape[:-2])
         for term in ("gain", "offset")
     )
     result = image

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fracdask.cube.dates import as_dates, dates_of
+from fracdask.cube.dates import as_dates
 from fracdask.cube.grid import source_of
 from fracdask.cube.provenance import Provenance
 from fracdask.engine.pixels import Layer, map_pixels
@@ -62,11 +62,7 @@ def trend(data: Any, method: str = "least_squares", *, min_dates: int | None = N
         return area_trends(data, method)
     layers = Layers.of(data)
     series, source = layers.series, source_of(layers.series)
-    if layers.answer == "label":
-        raise InputError(f"{source} holds classes, which have no slope. Use fd.change or fd.area.")
-    dates = dates_of(series)
-    if dates.nunique() < 3:
-        raise InputError(f"{source} has {dates.nunique()} dates; a trend needs 3. Use fd.change.")
+    dates = layers.dates_for("a trend")
     order = np.argsort(dates, kind="stable")
     years = Years.of(decimal_years(dates)[order])
     if method == "theil_sen" and len(years.times) > MOST_THEIL_SEN_YEARS:

@@ -69,6 +69,9 @@ class YearStart:
         """Begin on a date's day, which for a leap day is the day before."""
         return cls(date.month, min(date.day, 28) if date.month == 2 else date.day)
 
+    def __str__(self) -> str:
+        return f"{self.month:02}-{self.day:02}"
+
     @property
     def day_of_year(self) -> int:
         """Its number in a year of 365 days."""

@@ -66,7 +66,7 @@ class Derivation:
     kind: str | None = None
     recipe: Mapping[str, Any] = field(default_factory=dict)
     smoothing: Mapping[str, Any] = field(default_factory=dict)
-    start: When | YearStart | None = None
+    start: When | None = None
     index: str | None = None
     extras: Mapping[str, xr.DataArray] = field(default_factory=dict)
     water: ZoneSource | None = None
@@ -89,8 +89,8 @@ class Derivation:
             calendar = Calendar.of(dates_of(series), start)
             dates = calendar.dates[_years_to_map(calendar, source_of(series))]
             smoothed = smooth(series, times=dates.ravel(), **self.smoothing)
-            values = by_year(smoothed, start=start)
-            summary = phenology(smoothed, start=start, metrics=_SUMMARY)
+            values = by_year(smoothed, start=str(start))
+            summary = phenology(smoothed, start=str(start), metrics=_SUMMARY)
             parts = {f"{dates.shape[1]} values": values, "4 summary indices": summary}
             parts = dict(reversed(parts.items())) if kind == "summary" else parts
         else:
@@ -125,7 +125,7 @@ class Derivation:
         recipe = {"statistics": _OBSERVED[kind], **self.recipe}
         if not recipe["statistics"]:
             raise InputError("A year needs statistics. Name some, or leave statistics= out.")
-        yearly = features(series, start=start, **recipe)
+        yearly = features(series, start=str(start), **recipe)
         whole = _whole_years(yearly, series, start, recipe.get("months"))
         return with_recipe(whole, Provenance.of(yearly).recipe)
 
