@@ -62,7 +62,7 @@ def _write_scene(folder: Path, shares: dict[int, np.ndarray], season: float, see
     for name, (sealed, tree, grass, soil) in SPECTRA.items():
         metres = 10 if name in FINE else 20
         leaves = [season * green + (1 - season) * 0.7 * soil for green in (tree, grass)]
-        values = np.einsum("c,cyx", 10 * np.float32([sealed, *leaves, soil]), shares[metres])
+        values = np.einsum("c,cyx->yx", 10 * np.float32([sealed, *leaves, soil]), shares[metres])
         values += haze[metres] + rng.integers(930, 1070, values.shape, np.int16)
         _write(folder / f"{name}.tif", values.astype(np.uint16), metres)
 
