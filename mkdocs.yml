@@ -13,10 +13,10 @@ theme:
 nav:
   - index.md
   - Recipes: [city-trees.md, impervious-change.md, hyperspectral.md, area-estimate.md]
-  - Input: [images.md, netcdf.md, reference.md, tables.md]
+  - Jobs and input: [commands.md, images.md, reference.md]
   - Methods: [models.md, unmixing.md, series.md, objects.md]
-  - Results: [accuracy.md, areas.md, rates.md, plots.md, explore.md, scaling.md]
-  - Look-up: [commands.md, api.md, equivalents.md, formats.md, limits.md, speed.md, architecture.md]
+  - Results: [accuracy.md, rates.md, looking.md, formats.md]
+  - Look-up: [scaling.md, api.md, equivalents.md, speed.md, architecture.md]
 
 markdown_extensions:
   - pymdownx.highlight

@@ -19,7 +19,7 @@ from tests.io.test_catalogues import catalogue_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RECIPES = ("city-trees", "impervious-change", "hyperspectral", "area-estimate")
+WITH_OWN_INPUTS = ("city-trees", "impervious-change", "hyperspectral", "area-estimate", "commands")
 EXAMPLE = re.compile(r"^ *```(python|sh|toml)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
@@ -108,13 +108,21 @@ def test_the_recipe_for_areas():
     assert not areas["uncorrected_km2"].between(areas["lower"], areas["upper"]).all()
 
 
+@pytest.mark.usefixtures("empty_folder")
+def test_the_job_file_that_is_written_by_hand():
+    with catalogue_of(recipe_inputs.impervious_change()) as api:
+        follow(ROOT / "docs/commands.md", api.url)
+    assert fd.open_store("sealed/fractions.zarr").sizes["time"] == 3
+
+
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if page.stem not in RECIPES and any(examples(page))],
+    [page for page in PAGES if page.stem not in WITH_OWN_INPUTS and any(examples(page))],
     ids=lambda page: page.stem,
 )
 def test_examples_run(page, city, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(city, tmp_path / "city"))
+    recipe_inputs.write_library("library.sli")
     follow(page)
 
 
@@ -126,7 +134,7 @@ def test_the_api_reference_lists_every_public_name():
 def test_every_command_is_listed():
     page = (ROOT / "docs/commands.md").read_text("utf-8")
     for name in main.list_commands(None):
-        assert f"| `{name}` |" in page
+        assert f"`{name}`" in page
 
 
 def test_the_manual_names_only_functions_that_exist():
@@ -138,3 +146,9 @@ def test_the_manual_names_only_functions_that_exist():
 def test_the_navigation_lists_every_page_once():
     listed = re.findall(r"[\w-]+\.md", (ROOT / "mkdocs.yml").read_text())
     assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))
+
+
+def test_every_link_leads_to_a_page():
+    for page in (*PAGES, ROOT / "CHANGELOG.md"):
+        for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
