@@ -84,6 +84,11 @@ def area_change(
         ``lower`` and ``upper``. ``uncorrected_km2`` is the map's own figure, ``n`` counts the
         places used, and ``basis`` is as in `trend`. A "mapped" row has no interval, and a
         "calibrated" one no gain or loss.
+
+    Notes
+    -----
+    A place with only one date passes its weight to the rest of its stratum. A "calibrated" row
+    needs training places that were labelled in these very two years.
     """
     answer, zones = MapValues.of(map, model, options.get("merge")), placed_zones(zones, zone_field)
     steps, _ = two_steps(answer, start, end), normal_quantile(level)

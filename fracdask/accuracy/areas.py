@@ -87,6 +87,35 @@ def area(
         ``uncorrected_km2`` and the ``n`` samples used; for fractions ``label_worth``, and for
         labels the accuracies of `ErrorMatrix.areas`. ``basis`` says whether a row is "corrected"
         or as "mapped", and columns ``response_…`` hold what calibrates its `trend`.
+
+    Notes
+    -----
+    Labels whose strata are the map's classes get the stratified estimator of Olofsson et al.
+    (2014), and with other strata that of Stehman (2014). Fractions get λ times the mapped area,
+    plus the ground's area times the weighted mean of reference − λ · map. λ, from 0 to 2 and shared
+    by all covers, minimises the variance. ``label_worth`` is how many labels without the map one
+    label with it is worth.
+
+    Points left unlabelled pass their weight to the rest of their stratum, and a stratum with no
+    usable point is an error. Where the strata are the map's own, their areas are taken from the
+    map, so points may be deleted or added; if every point lies in one of the ``zones``, the areas
+    are those within the zones. Samples at one place or in one ``group`` count as one draw in the
+    variance. Each zone and time is corrected by its own samples: with under two it stays as mapped,
+    and with under 30 a notice calls the interval rough.
+
+    At the map's training pixels, out-of-fold predictions replace its values, and a pixel without
+    one is left out. Predictions from spatial folds would bias the estimate, so where over a tenth
+    of the sample has such, λ is 0 and a notice says so.
+
+    An interval allows for what the sample may have missed: three points' worth of a stratum, added
+    in quadrature to the normal margin, or to Student's for fractions. That counts in full for a
+    cover under 5% or over 95%, and fades for the others. The margins of accuracies allow for it
+    too. Intervals are held to the ground's area, and have no finite-population correction. For a
+    dated map, ``attrs["replicates"]`` holds 500 resamples of the places, the same for all times.
+
+    Zones may overlap, and the part of one that lies outside the map counts as missing. Their names
+    are by default in a column called "zone" or "name", or else in the first column of text whose
+    values all differ, or else in the only one of text.
     """
     answer = MapValues.of(map, model, options.get("merge"))
     answer = answer.normalized() if normalize else answer

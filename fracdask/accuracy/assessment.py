@@ -73,6 +73,22 @@ def assess(
     Accuracy
         Against a raster it has the lazy map ``difference``. Labels with ``probability`` get
         ``auc`` and ``roc``.
+
+    Notes
+    -----
+    Names of covers match in any letter case. A polygon with measured fractions or quantities is one
+    sample, which meets the map's mean over its area; it is left out if over a tenth of it has no
+    data. For a map that was hardened at a threshold, reference fractions are hardened alike. A
+    class "other" stands for every class that the map does not name.
+
+    Out-of-fold predictions count only in the image and year that were sampled. A training pixel of
+    another image or year, or of a filtered or coarsened map, is left out, as is reference in one
+    polygon with a training pixel. A training object of a painted map counts as one training pixel.
+    Pixels that gave the spectra for an unmixing are left out. The map of differences treats all
+    these places as the figures do.
+
+    The record of training places survives xarray's arithmetic, ``xr.where`` and `open_store`, and a
+    blend of maps has the places of them all.
     """
     answer = MapValues.of(map, model, options.get("merge"))
     paired = Pairs.of(answer, reference, field=field, **options)

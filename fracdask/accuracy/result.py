@@ -47,6 +47,25 @@ class Accuracy(Displayed):
         many were scored by their out-of-fold predictions instead.
     predicted_reference : bool
         Whether the reference was itself a model's map, so that the figures are of agreement.
+
+    Notes
+    -----
+    ``mae``, ``rmse`` and ``bias`` are of predicted less observed. ``rmse_percent`` is in percent of
+    the observed mean, ``r2`` is 1 − SSres / SStot, and ``slope`` is of predicted on observed.
+    ``users`` is precision and ``producers`` recall; ``commission`` and ``omission`` are one less
+    those. ``quantity_disagreement`` and ``allocation_disagreement``, the errors from wrong totals
+    and from wrong places, add up to 1 − ``overall``. For objects, the figures that end in
+    ``_by_area`` count each by its pixels.
+
+    An undefined figure is NaN, and null in JSON. A cover that no sample holds has no MAE or RMSE,
+    unless an assessed map shows it there. One with an R² of 0 or less has no skill, and gets no
+    trend.
+
+    The 95% limits, such as ``mae_lower`` and ``mae_upper``, come from a jackknife over clusters,
+    because neighbouring pixels share their errors. The clusters of a probability sample are its
+    places or groups. Other places and groups are gathered into 6 × 6 blocks if there are over 36.
+    With under 20 clusters a note calls the limits rough. ``kappa_z``, which is kappa over its
+    delta-method standard error, allows for the same clusters.
     """
 
     runs: Sequence[xr.Dataset]

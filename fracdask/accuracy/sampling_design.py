@@ -116,6 +116,12 @@ def draw(
     geopandas.GeoDataFrame
         Pixel centres in random order, with ``x``, ``y``, ``stratum`` and ``weight``: the km² that
         each stands for. With ``change``, each pixel has two rows, one for each ``time``.
+
+    Notes
+    -----
+    With ``points``, a GeoPackage also gets the layer "pixel_outlines". The points of one
+    ``pixel_key`` and date become one sample. A pixel with no label is left out. One that is partly
+    labelled is an error, as a blank may mean another cover or an unclear one.
     """
     import geopandas as gpd
 

@@ -78,6 +78,13 @@ def validate(
     -------
     Accuracy
         Metrics over the pooled held-out predictions.
+
+    Notes
+    -----
+    Given folds that put a place, a group or close neighbours on both sides are labelled "leaky
+    (optimistic)". Folds run as dask tasks, on threads or on a cluster. Tuning minimises the MAE of
+    fractions, the MSE of quantities or the error rate of labels, which for two classes is averaged
+    with 1 − AUC.
     """
     if not isinstance(tune, int | np.integer) or tune < 0:
         raise InputError(f"tune is the number of settings to try, not {tune}.")

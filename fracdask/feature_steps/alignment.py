@@ -52,6 +52,13 @@ def align(image: Raster, reference: Reference, **options: Any) -> Displacement:
     Returns
     -------
     Displacement
+
+    Notes
+    -----
+    The 95% intervals come from 25 blocks of samples. A displacement is ``clear`` if it is a fifth
+    of a pixel or more, is significant at 1%, and saves 1% of the fit's squared error. Only then
+    does its ``undo`` resample the image, by cubic convolution on the same grid. A model undoes it
+    on that scene, which it knows by 40 of its pixels, and on no other.
     """
     image = drop_empty_bands(as_image(image))
     if reason := _unfit_image(image):

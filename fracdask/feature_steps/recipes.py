@@ -82,6 +82,11 @@ def features(
     xarray.DataArray
         An image with bands such as ``NDVI``, ``B04_p10`` and ``B04_mean5``. Their ``resolution``
         allows for the square, so that folds keep samples which share pixels apart.
+
+    Notes
+    -----
+    "auto" is "texture3", and for up to 40 bands also "mean3". Scenes that are cloud or snow
+    throughout are found by a white rise of blue over the other dates.
     """
     image, steps = as_image(image), spelt_out(neighbourhood)
     if steps == ["auto"]:  # an empty band would leave no brightness

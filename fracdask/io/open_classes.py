@@ -79,6 +79,15 @@ def open_classes(
     ------
     InputError
         For a code that is neither in the legend nor no data, here or when it is first read.
+
+    Notes
+    -----
+    The legend is the first of these that the file has: an attribute table, also as ``.vat.dbf``;
+    category names or ENVI's class names; CF flags; the palette or exact colour ramp of a ``.qml``;
+    or a ``.csv``. An attribute table's codes are its column "Value", or its one column of distinct
+    whole numbers, or its ranges, or else its row numbers. Names such as "NoData" and "Unclassified"
+    are unlabelled. With no legend and no no-data value, the common fill values of `open_image` are
+    no data, with a notice. In a NetCDF file of several layers, the map is the one with a legend.
     """
     if not (files := rasters_in(source)):
         raise InputError("There is nothing to open: the list of files is empty.")

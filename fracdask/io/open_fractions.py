@@ -65,6 +65,12 @@ def open_fractions(
     xarray.Dataset
         A lazy map of ``fraction`` and ``coverage``, as from `aggregate`. A GeoTIFF that fracdask
         wrote also gives its other layers, such as ``lower``, ``upper`` and ``applicable``.
+
+    Notes
+    -----
+    Values above 1.025 are percent. They are an error above 100, beside other covers in 0–1, or
+    among values that are mostly 0–1. A pixel that is 0 in every band holds none of the covers, or
+    is unlabelled where those are complete.
     """
     source = unrolled(source)
     image = without_codes(

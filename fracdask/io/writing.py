@@ -73,6 +73,31 @@ def write(
     training_locations : bool, default False
         Put the coordinates of the training samples into a GeoTIFF, a NetCDF file or the table of a
         library. By default only a store has them, since field plots are often confidential.
+
+    Notes
+    -----
+    In a table, text never becomes a formula; in CSV an apostrophe guards it. A cover that is called
+    like another column becomes "fraction x", or in a GeoPackage "tree 2". Samples keep their CRS,
+    resolution and provenance. Overviews halve the raster down to 512 pixels a side; they average
+    valid values, and take the first of four codes or dates. With ``percent``, intervals are rounded
+    outwards, and the raw solution of an unmixing gets int16.
+
+    A store is built in the hidden folder ``.NAME.fracdask-partial`` and renamed, under a lock that
+    needs ``flock``. A replacement in a bucket is built there too and copied by the server, under a
+    lease that lapses 20 s after a kill. If that last step or an upload is cut short, repeat the
+    call. After a power cut, an empty chunk is computed again and a torn one fails its checksum.
+
+    A repeated write keeps its finished chunks unless an input, the model, an option, the chunks or
+    the version of fracdask changed, or the input is an array in memory. A file has changed when its
+    path, size or modification time has, or on a server its ETag; so do its side files and the local
+    sources of a VRT. Where a model, an unmixing or a composite is mapped straight over a mosaic,
+    only the chunks under changed scenes are mapped again. A function of your own in ``map_blocks``
+    counts as dask's token for it does, so editing an imported module goes unnoticed. On a server,
+    the tiles behind a VRT, the chunks of others' Zarr data and files that only GDAL has the
+    credentials for are not watched.
+
+    The scheduler gets 2,000 chunks at a time, or 100 for each thread if that is more. Reading,
+    mapping and writing a chunk are one task, and a model travels to each worker once.
     """
     target, layers = Path(path), [layers] if isinstance(layers, str) else layers
     require_choice("kind of output", suffix := target.suffix.lower(), WRITTEN)

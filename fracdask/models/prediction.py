@@ -64,6 +64,30 @@ def predict(
     xarray.Dataset
         The model's answer, with no data where a pixel lacks a band or lies in none of the model's
         regions. Labels come with each class's ``probability``, and a vote's ``agreement``.
+
+    Notes
+    -----
+    Where bands differ from the model's, a library's model is trained again on the shared ones.
+    Other models resample a finer image, or estimate missing and shifted bands from 1,000 samples
+    that they keep. That is refused if over a quarter are missing or the predictions move much, and
+    intervals are withheld if they move noticeably.
+
+    A few windows of the image are compared with the training data. It is refused at ten times their
+    scale or more, at a tenth or less, or with Sentinel-2's 0.1 or Landsat's 0.2 added to every
+    band. An explicit ``scale=`` of `open_image` lifts that up to 25-fold, and ``offset=`` lifts it
+    for offsets. The checks need three bands, and on unlike ground an offset cannot be told from
+    thin cloud.
+
+    Intervals of fractions take the errors of samples with a similar prediction. Where a cover may
+    be present (0.05 or more), they widen to hold the errors of the samples that have it. A rare
+    cover that the model cannot see keeps narrow ones, and a notice gives the share of its
+    occurrences that they hold. Those of quantities depend on the prediction, and grow with a
+    pixel's distance from the training samples.
+
+    For applicability, bands are standardised, and weighted by how far shuffling them moves the
+    predictions. A pixel is applicable if it is as near to a training sample as the samples are to
+    those of other folds, outliers aside. The model keeps at most 1,500 samples for this, and
+    reduces more than 32 bands to 31 principal axes and the distance from them.
     """
     image = as_image(image)
     model = model if isinstance(model, Model) else _wrap(model, image)

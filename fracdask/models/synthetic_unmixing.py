@@ -47,6 +47,12 @@ def unmix_synthetic(
     -------
     xarray.Dataset
         ``fraction``, and its ``spread`` among the members of the ensemble.
+
+    Notes
+    -----
+    The networks learn from two sets of 8,000 mixtures: one trusts the library, and one adds shade
+    and errors of calibration. Dark covers such as water come from the networks alone, which see
+    them from clear to turbid.
     """
     params = without_none({"blend": blend, "n": n, **mixing})
     model = train_on_library(library, image, learner, seed, params)

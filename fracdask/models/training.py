@@ -96,6 +96,37 @@ def train(
     Returns
     -------
     Model
+
+    Notes
+    -----
+    The learners' defaults are these:
+
+    - "forest" has 100 trees of at most 25,000 samples, with a third of the bands a split and leaves
+      of 5, or for labels the square root and 1.
+    - "binned_forest" is the same on 256 quantile bins a band. It takes ``n_estimators``,
+      ``max_features``, ``min_samples_leaf``, ``max_depth`` and ``max_samples``.
+    - "boosting" has, for each cover, 100 trees of 8 to 31 leaves.
+    - "kernel_ridge" has ``alpha=0.01`` and a ``gamma`` of 0.3 / bands. It is exact up to
+      ``n_components=768`` samples, and beyond that fits all samples on so many centres.
+    - "svm" has ``C=10``, a ``gamma`` of 0.3 / bands or for labels 1 / bands, and
+      ``max_samples=5000``. It also takes ``kernel="linear"``, and both take ``kernel="poly"``.
+    - "knn" has ``n_neighbors=5``, ``weights="distance"`` and ``max_samples=20000``.
+    - "mlp" has 32 hidden units, or 64 and 32 from 2,000 samples.
+    - "ridge" chooses ``alpha`` by leave-one-out, and "pls" has up to 10 components.
+    - "linear" is least squares, or for labels scikit-learn's default logistic regression.
+
+    Features and quantities are standardised for all but the trees and least squares, so that a
+    parameter means the same in any unit. A cover that no sample holds is mapped as 0. The
+    probabilities of "ridge", "pls" and "kernel_ridge" are regressed class indicators, and are not
+    calibrated. A region with under 20 samples is named, and gets a model of all samples. The folds
+    for ``validated`` learn from at most 10,000 samples, and those for ``tune`` take at most 5,000.
+
+    These scikit-learn estimators run on fracdask's code and can be saved: trees, forests, gradient
+    boosting, the common linear models, PLS, SVR, SVC, KernelRidge and MLP, also behind a
+    StandardScaler or in a MultiOutputRegressor or a grid search. Each is first compared with its
+    own `predict` on some 32 rows, and one that differs runs on that. A kernel machine works in
+    float32, unless a trial shows an error above 0.00005 of its output's range, or 0.001 for
+    "kernel_ridge".
     """
     refuse_near_misses(params, train)
     if like is not None or isinstance(samples, xr.DataArray):

@@ -70,6 +70,13 @@ def object_features(
     xarray.Dataset
         Samples, one an object in the order of their ids, with the coordinates ``segment`` (the
         id, or a polygon's row from 0), ``pixels``, and the centroid's ``x`` and ``y``.
+
+    Notes
+    -----
+    A segment's perimeter follows its pixels' sides, and without a CRS lengths are in the grid's
+    units. ``compactness`` is 4π · area / perimeter², and ``elongation`` is the ratio of the axes of
+    the ellipse with the same second moments. The table is held in memory, so for many bands and
+    millions of objects choose fewer ``statistics``.
     """
     statistics = list(dict.fromkeys(listed(statistics)))
     for name in statistics:

@@ -50,6 +50,12 @@ def paint(segments: xr.DataArray | xr.Dataset, values: Any) -> xr.Dataset:
         A map with one layer a column or variable. Text becomes class codes with their legend.
         Pixels of no segment, or of one without a value, are no data. A model's predictions
         also get the layer ``segment``, by which `assess` and `area` know the training objects.
+
+    Notes
+    -----
+    Predictions that were made from other segments are refused, by a hash of the settings and of the
+    image's probed pixels. Ids from another tool or from a GeoTIFF have none, and are taken on
+    trust.
     """
     require_same_segmentation(segments := as_segments(segments), values)
     ids, grid = segment_ids(segments)

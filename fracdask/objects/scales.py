@@ -72,6 +72,12 @@ def choose_scale(
     -------
     ScaleChoice
         With the best ``.scale`` and the ``.table`` of all; `plot.scales` draws it.
+
+    Notes
+    -----
+    The method is Johnson and Xie's. For each band, the area-weighted variance within segments and
+    Moran's I of their means are each rescaled to [0, 1] over the candidates, and added. The lowest
+    mean over bands wins, so the result depends on the range that is tried.
     """
     name = "size" if method == "slic" else "scale"
     if name in settings:

@@ -78,6 +78,21 @@ def segment(
         Integer ids on (y, x), unique over the scene but not consecutive; 0 where a band has no
         data. They do not depend on the image's chunks. The attributes hold the settings used,
         and in ``segmentation`` a mark by which `paint` refuses the objects of other segments.
+
+    Notes
+    -----
+    Every pixel with data in all weighted bands is in one segment, whose pixels connect by their
+    sides. SLIC joins a fragment of under a third of ``size``² to its most similar neighbour.
+
+    The cost of a merge is Baatz and Schäpe's: the heterogeneity of the merged segment less that of
+    its two parts. For n pixels with perimeter l, bounding-box perimeter b and standard deviations
+    σ, it is (1 − shape) · Σ weight · n · σ + shape · (compactness · l · √n + (1 − compactness) · n
+    · l / b). Only mutually best neighbours merge.
+
+    The scene is segmented in fixed tiles of 1,024 pixels for up to 8 bands, 512 for up to 48, and
+    else 256. Each has a margin, of 4.5 × ``size`` for SLIC and else 64 to 96 pixels, and claims
+    whole segments, so tiles meet along the segments' own boundaries. A segment that is wider than a
+    tile comes out in several parts. Writing holds about three rows of tiles in memory.
     """
     scale = getattr(scale, "scale", scale)  # all of what choose_scale gives
     method = method or ("slic" if scale is None else "multiresolution")

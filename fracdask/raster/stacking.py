@@ -42,6 +42,11 @@ def stack(
     xarray.DataArray
         One image, whose bands keep their native ``resolution``. A name that an earlier image has
         taken gets its image's number, as in ``red_2``.
+
+    Notes
+    -----
+    Going up, a pixel is no data where the one under its centre is. Integers on (y, x) alone count
+    as class maps. Nameless bands are numbered through the stack.
     """
     if len(images) == 1 and isinstance(images[0], list | tuple):
         images = tuple(images[0])

@@ -110,6 +110,17 @@ def aggregate(
     xarray.Dataset
         ``coverage``, the labelled share of each cell, and ``fraction``, the shares of that part.
         Vectors add ``group``, the polygon that a cell lies in, or -1.
+
+    Notes
+    -----
+    Nothing is resampled: in the tests, shares are within 0.00002 of shapely's intersections, and
+    within 0.003 for cells of several degrees. Polygons may be multipart, holed, self-crossing (by
+    the even-odd rule) or smaller than a pixel. Overlaps of one cover count once, and widened lines
+    have square ends. Burnt polygons keep their exact area, and replace the pixels of the class map
+    that lie mostly under them; a ``background`` then fills only its no data.
+
+    Several class maps are joined, and may differ in alignment, CRS and legend. A cell on their seam
+    is right to one row of their pixels, and no ``background`` fills the gaps between them.
     """
     if (like is None) == (factor is None):
         raise InputError("Give one of like= (--like) and factor= (--factor).")

@@ -38,6 +38,11 @@ def group_covers(data: Raster, groups: str | Groups) -> Raster:
     -------
     xarray.DataArray or xarray.Dataset
         Of the same kind as ``data``, and as lazy. A group takes the place of its first cover.
+
+    Notes
+    -----
+    A grouped map is still scored by its out-of-fold predictions. For intervals of the groups, group
+    before training. With ``merge=`` in `assess` and `area`, either side may be coarse already.
     """
     if not isinstance(data, Raster):
         raise InputError(

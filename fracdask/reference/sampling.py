@@ -104,6 +104,27 @@ def reference_samples(image: Raster, reference: Reference, **options: Any) -> xr
     -------
     xarray.Dataset
         ``features`` and the reference's answer, with ``x`` and ``y`` in the image's CRS.
+
+    Notes
+    -----
+    A raster is fractions if it has several bands, a scale, or only values in 0–1 that are not all
+    whole; one band of percent needs ``fraction``. Fractions of pixels over 1.5 times the image's
+    are refused: bring the image to their grid with `stack`. Class maps whose pixel sizes differ
+    more than twofold are sampled apart.
+
+    The cover of vectors is in the column called class, label, cover or landcover, or else in the
+    only column of text if that has at most 30 values. With none, a file of footprints is one cover,
+    named after the file. A ``background`` fills only the features' convex hull if that is under
+    half the image. Where each class is one feature, each part is a group, and a pixel that mixes
+    covers is its own. Where several sources label one pixel, the later one counts. A plot is left
+    out if over a tenth of it has no data.
+
+    With no ``field``, the answer of a table is in the columns in 0–1 that sum to one, or else in
+    its class column. The time is by default the map's, or in the columns time, year, date, from and
+    to, or start_date and end_date. A year takes the step that starts in it. A date takes the year
+    or composite that holds it, or the nearest single scene within the usual gap. A period takes the
+    step that it overlaps most. A year or period that spans several steps is an error: use `by_year`
+    or `composite` first.
     """
     image, settings = drop_empty_bands(as_image(image)), ReferenceOptions(**options)
     return _Router(image, settings, labels=settings.answer == "label").sample(reference)

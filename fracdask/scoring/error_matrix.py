@@ -39,6 +39,11 @@ class ErrorMatrix(Displayed):
     ----------
     counts, shares : pandas.DataFrame
         The counts, and each cell's share of the whole.
+
+    Notes
+    -----
+    A DataFrame's rows and columns are matched by name, and a last row or column of totals is left
+    out.
     """
 
     def __init__(

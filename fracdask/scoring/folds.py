@@ -69,6 +69,17 @@ def folds(
     -------
     list of (ndarray, ndarray)
         Training and test indices, fit for scikit-learn's ``cv=``.
+
+    Notes
+    -----
+    A band's native pixel is its ``resolution``, which products supply; for a band that was
+    resampled elsewhere, pass ``resolution=`` to `open_image`. Landsat 8 with its thermal band of
+    100 m thus gets a buffer of 200 m.
+
+    To spread a class over spatial folds, the number of clusters is doubled, up to 8 × ``k``, since
+    the class would otherwise be tested on a model that had hardly seen it. Where pixels touch,
+    "place" and "holdout" deal out 25 clumps, as buffers around single pixels would leave nothing to
+    train on. A class with fewer polygons than folds is named, and the run goes on.
     """
     splits = repeated_folds(samples, kind, k, seed, repeats, buffer, size, test_share)
     return [fold for split in splits for fold in split]

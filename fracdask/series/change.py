@@ -43,6 +43,10 @@ def change(
         ``before``, ``after`` and ``changed``. A pixel that lacks either step is no data. Where
         the map's model was trained on places that were labelled alike in two years, ``significant``
         marks a change that only 5% of those show.
+
+    Notes
+    -----
+    ``significant`` rests on out-of-fold predictions, and needs 19 such places.
     """
     layers = Layers.of(map)
     dates = dates_of(layers.series)

@@ -83,6 +83,16 @@ def composite(
     xarray.DataArray
         An image whose ``time`` is the first day of each period, NaN where a period has no
         observation. One method keeps the bands; a list gives bands such as ``B04_p10``.
+
+    Notes
+    -----
+    A series as `open_image` gave it, or a choice of its dates and bands, is read straight from its
+    files. A task takes one period and about 1024² pixels, and holds all dates of one band in their
+    stored type: 2 MiB a date for Sentinel-2. An index holds the bands that it needs, and the medoid
+    all. Beyond 1 GiB, or a third of a thread's share of memory, it takes its rows in pieces and
+    decodes its blocks for each. Files of several bands, and scenes that overlap or need resampling,
+    wait in memory up to 128 MiB a task, and then in a temporary file under ``TMPDIR``. Blocks of
+    remote Cloud Optimized GeoTIFFs arrive by up to 16 requests at a time.
     """
     series = as_image(series)
     return over_time(series, period, method, months=months, start=start, weights=weights, by=by)

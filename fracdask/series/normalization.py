@@ -52,6 +52,12 @@ def normalize(
     -------
     xarray.DataArray
         ``image * gain + offset``, with those two as coordinates on ``([time,] band)``.
+
+    Notes
+    -----
+    A drought looks like a drift, so bare ground (NDVI under 0.3) has the last word. Without any,
+    only one gain for all bands, with haze, is taken for drift. A gain beyond 1.5 either way is
+    implausible.
     """
     return normalized(as_image(image), like, YearStart.parse(start))[0]
 

@@ -48,6 +48,10 @@ def phenology(
     -------
     xarray.DataArray
         An image with a time step a year and a band a metric; with several bands, ``EVI_peak``.
+
+    Notes
+    -----
+    A pixel that usually peaks in a year's last 16 days counts those seasons to the next year.
     """
     metrics = [metrics] if isinstance(metrics, str) else list(metrics)
     for metric in metrics or [""]:

@@ -276,6 +276,15 @@ def smooth(
     xarray.DataArray
         An image (time, band, y, x). With "double_logistic", the coordinate ``fallback`` is True
         in seasons that could not be fitted, which hold a Whittaker curve.
+
+    Notes
+    -----
+    "whittaker" takes the pixel's mean season from its other years. Each year may move it by up to
+    24 days and scale it down to nothing, and the penalty is one of six. "double_logistic" cuts the
+    series at its troughs, so seasons may cross New Year, and blends the curves where they meet; a
+    season with under seven observations, of over 550 days, or badly fitted falls back. "savgol"
+    first fills gaps linearly, at a weight of 0.05. "linear" holds the first and last values. A pass
+    of ``envelope`` multiplies the weight of values under the curve by 0.3.
     """
     require_choice("smoothing method", method, SMOOTHERS)
     series = as_image(series)

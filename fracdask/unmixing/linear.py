@@ -72,6 +72,16 @@ def unmix(
     -------
     xarray.Dataset
         ``fraction`` and ``rmse``.
+
+    Notes
+    -----
+    An image of over 40 bands is instead resampled to a library of at most 20. With more spectra
+    than bands, several mixtures may fit equally well; the choice depends only on the pixel and the
+    library. "sum_to_one" and "none" need independent spectra.
+
+    An image that is about five times brighter or darker than the library is refused. The full
+    constraint without shade has nothing to take up a gain, and refuses from twice and from a third.
+    A smaller gain shows only in ``rmse``.
     """
     require_choice("constraint", constraint, _CONSTRAINTS)
     image, library = match_library(image, library, exact=constraint == "full" and not shade)

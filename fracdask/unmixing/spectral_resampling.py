@@ -172,6 +172,11 @@ def resample_spectra(data: xr.DataArray | xr.Dataset, to: Any = "sentinel-2") ->
     -------
     xarray.DataArray
         An image or a library, like ``data``.
+
+    Notes
+    -----
+    A response is flat between its edges from a width of 14 nm, and Gaussian when narrower. A band
+    needs data at its centre and over half its response.
     """
     if not isinstance(data, xr.DataArray | xr.Dataset):
         raise InputError(f"Expected an image or a library, not {type(data).__name__}.")

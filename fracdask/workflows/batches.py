@@ -81,6 +81,12 @@ def map_scenes(
     -------
     Batch
         The lists ``written`` and ``skipped``, and ``failed``, a message for each bad scene.
+
+    Notes
+    -----
+    Scenes run one after another, each on all workers; to fill a large cluster, make a mosaic. A
+    mosaic leaves out the scenes that cannot be opened, and lists them in its attribute
+    ``left_out``. A block that cannot be read stops it, to be resumed.
     """
     sources, batch = _by_name(scenes), Batch()
     writing: dict[str, Any] = {

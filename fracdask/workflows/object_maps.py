@@ -113,6 +113,13 @@ def map_objects(
     Returns
     -------
     Outcome
+
+    Notes
+    -----
+    The experiments take the mean and standard deviation of each band, and of height also the
+    minimum and maximum. QuickBird's bands need more than four, with wavelengths. Without height,
+    the vote uses the spectra. In ``experiments.csv``, ``vote_z`` is McNemar's z of the vote against
+    that row.
     """
     options, settings = among(JobOptions, locals()), dict(segmentation or {})
     settings.setdefault("method", "slic" if "size" in settings else "multiresolution")

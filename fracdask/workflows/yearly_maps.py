@@ -130,6 +130,19 @@ def map_series(
     Returns
     -------
     Outcome
+
+    Notes
+    -----
+    A year is mapped if the series spans three quarters of it, and the smoother fills in the rest.
+    For statistics of the scenes, it must span three quarters of the seasons that the other years
+    show. A series of one band is not normalised.
+
+    An ``extra`` without dates holds for every year, one with a few dates a year gives their median,
+    and a denser one its 10th, 50th and 90th percentiles. Only years that all have are mapped. The
+    series alone, with each extra and with all of them is validated on the same folds.
+
+    ``overwrite`` also removes the outputs that the earlier job listed in ``accuracy.json`` and this
+    one does not make. Other files in the folder stay.
     """
     options = among(JobOptions, locals())
     require_choice("design", design, (None, "random"))

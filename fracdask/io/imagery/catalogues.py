@@ -69,6 +69,12 @@ def search(
     pystac.ItemCollection
         In order of time. `open_image` and the whole jobs take it. Scenes are whole tiles, so give
         those ``region`` or ``bounds`` too.
+
+    Notes
+    -----
+    An item that comes twice counts once. A request that fails or meets a busy server is repeated up
+    to five times, and a search that cannot be completed is an error, as is one with over 20,000
+    matches. The assets of any catalogue are signed if ``PC_SDK_SAS_URL`` names a signing service.
     """
     import pystac
     from pystac_client.exceptions import APIError

@@ -110,6 +110,75 @@ def open_image(
         float32 on (band, y, x) or (time, band, y, x), with NaN for no data. A series with a quality
         layer has the coordinate ``weight``, which keeps snow and saturation out of statistics
         over time: 1 where good, 0.5 where marginal, and else 0.
+
+    Notes
+    -----
+    Files. A lone nameless band takes its name from its file, and globs and folders are sorted
+    naturally. In ENVI, wavelengths with no unit are micrometres if all are under 100, bands that
+    ``bbl`` flags are left out, and reflectance scale factors and gains are applied. South-up grids
+    are read as they are. A band tagged as alpha masks where it is 0, unless it is not mostly opaque
+    elsewhere, and then it is data.
+
+    No data. Masks, valid ranges and values beyond ±10³⁰ count. A file that declares no value has
+    −9999, −32767, −32768, 32767, 65535, −99999, −999999, −2147483647 and the 32-bit limits.
+
+    Sensors. One is known from a product, from a file name that starts with a product's identifier,
+    or from its bands: B04, B8A, or B11 and B12 without B10 mean Sentinel-2; SR_B6 or ST_B10 mean
+    Landsat 8 and 9; ST_B6, or SR_B1 to SR_B5 with SR_B7, mean Landsat 4 to 7; and sur_refl_b01
+    means MODIS. Two sets of bare numbers that fit one sensor are taken to be of that sensor.
+
+    Many files. Bands take the finest of their grids. Files of one footprint and day whose names
+    differ in a time or a sequence number make one scene, the latest first. In a mosaic, the first
+    file with a valid pixel gives all its bands; others are placed by nearest neighbour, or averaged
+    if they are finer. A chunk of a series holds all of time, unless that would decode each block
+    more than eight times; ``chunks=256`` keeps it whole.
+
+    Dates. They come from a time coordinate, band names, or tags such as ACQUISITION_DATE, but never
+    TIFFTAG_DATETIME. Else they come from the name of the file or its folder: 2020-02-18, 20200218,
+    A2020049, doy2020049 or 18Feb2020; 18-02-2020 or 02-18-2020 if only one order fits all the
+    files; or a month or a year if every file has one. An acquisition with a time of day, which in a
+    name is UTC, takes its local solar day. Dates from ``times`` and from a cube stay as written.
+
+    Products. Sentinel-2 has its ten bands of 10 m and 20 m, less the offset of baseline 04.00, and
+    Landsat its reflective ones; ``bands`` reaches the others, and "thermal" gives kelvin. Landsat
+    Level 1 stays in digital numbers, and Sentinel-1 in gamma0. MODIS and VIIRS open as HDF on disk,
+    or as one raster a layer, named as by NASA, AppEEARS or MODIStsp. One band file by itself is
+    read by its own tags, files that already hold floating-point reflectance are not scaled again,
+    and of an item that was downloaded in part only the local assets are used. Beside Landsat,
+    Sentinel-2 Level-2A gets the band adjustments of HLS to OLI, which has none for B08; TM and ETM+
+    stay as they are. Mixed processing levels are refused, as is radar from different orbits. Where
+    Earth Search says that an item's offset is still in, the darkest pixels of two whole assets
+    decide; if they cannot, the item needs ``offset``.
+
+    Flags. In MOD13 and VNP13, snow is excluded by default too. These layers mask in any file or
+    cube:
+
+    - SCL has cloud in 8 to 10, shadow in 3, snow in 11, and no data in 0 and 1.
+    - QA60 has cloud in bits 10 and 11.
+    - QA_PIXEL has no data in bit 0, cloud in bits 1 to 3, shadow in 4 and snow in 5; QA_RADSAT has
+      saturation in bits 0 to 6.
+    - HLS's Fmask and FORCE's QAI have cloud in bits 1 and 2, shadow in 3 and snow in 4. No data is
+      255 in the first and bit 0 in the second, which has saturation in bit 9.
+    - fmask and oa_fmask have no data in 0, cloud in 2, shadow in 3 and snow in 4.
+    - state_1km and StateQA have cloud where cloudy or mixed, under average or high cirrus, and in
+      bit 10; shadow in bit 2; and snow in bits 12 and 15.
+    - SummaryQA and pixel reliability have no data in −1, snow in 2 and cloud in 3.
+
+    NetCDF and Zarr. Variables on y and x are the bands: of a map only its answer, and beside
+    variables with time none without. Axes in kilometres, feet and geostationary radians are
+    converted, and degrees with no CRS are WGS 84. The coordinates give the place, and may be
+    rounded by 5% of a pixel. Unwritten cells are no data, and a valid range is in stored units
+    unless integers have a range of floats. Other calendars keep their dates, but a series with 29
+    or 30 February of a 360-day year is spread over the real one. A swath opens without a CRS.
+
+    Longitudes. A crop over a global grid's seam is one piece, in the box's longitudes. Coordinates
+    that jump from 179° to −179° count on to 181°. A polygon's edge between those two goes round the
+    world, so write 181° or cut it. Only grids in degrees wrap, and they refuse a projected polygon
+    around a pole.
+
+    Servers. The header of a Cloud Optimized GeoTIFF is fetched once. GDAL fills a short answer with
+    zeros in ENVI and other raw formats, so each of their chunks is read twice and compared. The
+    signature of an address is left out of messages and results.
     """
     if scale is not None and not (isinstance(scale, Real) and 0 < abs(scale) < np.inf):
         raise InputError(

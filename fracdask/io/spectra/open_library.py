@@ -59,6 +59,18 @@ def open_library(
     -------
     xarray.DataArray
         On (spectrum, band), with the coordinate ``cover`` and one for each other column.
+
+    Notes
+    -----
+    Headings of bands may be 450, 0.45, "450 nm", "X450" or "B02", and wavelengths that are all
+    under 100 are micrometres. With a spectrum in each column, a column "wavelength" is needed and a
+    row "class" may follow the names. With one value a row, the columns are "name", "wavelength" and
+    "reflectance". ENVI's classes may be header lists that end in "spectra names", and its scale,
+    no-data value, ``fwhm`` and ``bbl`` apply.
+
+    Several files are interpolated to the wavelengths of the one with most bands, and those in
+    several folders get the column "folder". Values at one wavelength are averaged, with no
+    correction at the joins of detectors. Radiance and transmittance are refused.
     """
     if isinstance(source, pd.DataFrame):
         name, stored = "the table", _from_table(source, "the table", decimal, encoding)

@@ -102,6 +102,12 @@ def open_samples(
     -------
     xarray.Dataset
         Samples: ``features`` and the answer.
+
+    Notes
+    -----
+    Text is split by tabs, semicolons, bars, commas or spaces. The header is the first full row, and
+    rows of titles, units and totals are left out. "45%" is 0.45 and "01" is a label; "NA", "n/a",
+    "-" and −9999 are missing. Fractions are percent if any exceeds 1.025. Dates stay as written.
     """
     asked = {"fraction": fraction, "quantity": quantity, "label": label}
     if len(answers := [answer for answer, given in asked.items() if given is not None]) != 1:

@@ -36,6 +36,16 @@ def explore(
     -------
     ipywidgets.Widget
         Shown when it ends a cell.
+
+    Notes
+    -----
+    The cover and date are kept for other layers, and any layer can lie beneath another, at the
+    nearest date. Colours stay fixed so that dates compare, until they are stretched to the view. If
+    a store's image has gone, has changed or needs a signed address, the map is shown alone.
+
+    Zoomed out, the explorer reads overviews, and runs `predict` or `unmix` on those, which only
+    approximates the result. Without overviews it computes up to 2 GiB from the centre outwards, on
+    the active dask client if there is one. Clicks and single pixels are always exact.
     """
     if importlib.util.find_spec("ipyleaflet") is None:
         raise ImportError(
