@@ -1,6 +1,6 @@
-"""The errors and the coverage of intervals that docs/models.md quotes.
+"""Each learner's error on Berlin, and the coverage of intervals that docs/models.md quotes.
 
-python -m benchmarks.studies.learners DATA [development] [berlin] [intervals]
+python -m benchmarks.studies.learners DATA [berlin] [intervals]
 """
 
 import sys
@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 import fracdask as fd
-from benchmarks.studies.learning_sets import berlin, city, development_sets
+from benchmarks.studies.learning_sets import berlin, city
 from fracdask.scoring.metrics import ratio
 
 LEARNERS = ("auto", "kernel_ridge", "svm", "mlp", "ridge", "pls", "boosting", "forest")
@@ -53,13 +53,6 @@ def main(data: Path, parts: list[str]) -> None:
     """Print the chosen tables."""
     warnings.simplefilter("ignore")
     pd.set_option("display.float_format", "{:.4f}".format, "display.width", 120)
-    if "development" in parts:
-        compared = ("auto", "kernel_ridge", "ridge", "binned_forest")
-        errors = {
-            name: {own: fd.validate(samples, own).metrics["mae"].mean() for own in compared}
-            for name, samples in development_sets(data)
-        }
-        print(pd.DataFrame(errors).T.to_string())
     if "berlin" in parts:
         samples = berlin(data)
         table = pd.DataFrame(
@@ -73,4 +66,4 @@ def main(data: Path, parts: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or ["development", "berlin", "intervals"])
+    main(Path(sys.argv[1]), sys.argv[2:] or ["berlin", "intervals"])

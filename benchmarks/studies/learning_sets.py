@@ -1,11 +1,9 @@
-"""The samples that the learners' defaults were chosen on, and Berlin, which they were not."""
+"""Samples of Berlin and of a simulated city, to score learners on."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from scipy.io import loadmat
 
 import fracdask as fd
 from fracdask.cube.bands import Bands, numbered_names
@@ -58,46 +56,8 @@ def city(bands: int, coarser: int, patch: int, seed: int = 0) -> xr.Dataset:
     return _in_patches(image, truth, list(COVERS.values()), FACTOR * coarser, patch, seed)
 
 
-def jasper(data: Path) -> xr.Dataset:
-    """Sample Jasper Ridge, whose reference is itself an estimate."""
-    image = loadmat(data / "jasper/jasperRidge2_R198.mat")["Y"].reshape(-1, 100, 100) / 5000
-    truth = loadmat(data / "jasper/end4.mat")["A"].reshape(-1, 100, 100)
-    return _in_patches(image, truth, ["tree", "water", "dirt", "road"], 20, 7, 0)
-
-
-def canopy(data: Path) -> xr.Dataset:
-    """Pair 4 m blocks of the IDTReeS spectra with their shares of three lidar height classes."""
-    features, fractions, x, y = [], [], [], []
-    for path in sorted((data / "idtrees/HSI").glob("*.tif")):
-        image, height = fd.open_image(path), fd.open_image(data / "idtrees/CHM" / path.name)
-        layer = np.digitize(height.values[0], [2, 10])
-        features.append(_coarser(image.values, 4).reshape(len(image), -1).T)
-        fractions.append(_coarser(np.stack([layer == i for i in range(3)]), 4).reshape(3, -1).T)
-        across, down = np.meshgrid(image["x"].values[2::4], image["y"].values[2::4])
-        x, y = [*x, *across.ravel()], [*y, *down.ravel()]
-    return make_samples(
-        np.vstack(features),
-        Bands.of(image),
-        "fraction",
-        np.vstack(fractions),
-        ["open", "low", "tall"],
-        crs=32617,
-        x=np.array(x),
-        y=np.array(y),
-    )
-
-
 def berlin(data: Path) -> xr.Dataset:
     """Sample the 597 fully labelled EnMAP pixels."""
     image = fd.open_image(data / "berlin-2017/EnMAP_BerlinUrbanGradient.bsq")
     path = data / "berlin-reference/landcover_polygon_1m.tif"
     return fd.sample(image, fd.aggregate(fd.open_classes(path, classes=BERLIN_COVERS), like=image))
-
-
-def development_sets(data: Path) -> Iterator[tuple[str, xr.Dataset]]:
-    """Yield each set of fractions that defaults were chosen on."""
-    yield "City, 10 bands, 10 m", city(10, 1, 7)
-    yield "City, 10 bands, 10 m, large", city(10, 1, 22, seed=1)
-    yield "City, 177 bands, 30 m", city(177, 3, 7, seed=2)
-    yield "Jasper Ridge", jasper(data)
-    yield "IDTReeS canopy", canopy(data)

@@ -27,7 +27,7 @@ _FEW_SAMPLES = 1_500
 _DETAILS = (0.5, 1.0, 2.0, 4.0)
 _NETWORKS = 4
 _PRIOR = np.array([1, 1.5, 1, 0.5])  # the weight of each detail before any evidence
-_LUCK = 0.03  # a detail that surely trails by this share of the loss keeps a third of its weight
+_LUCK = 0.06  # a detail that surely trails by this share of the loss keeps a third of its weight
 # The share of the loss that another learner must save, beyond so many standard errors.
 _EVIDENCE = {"fraction": (0.003, 2), "quantity": (0.0, 0.5), "label": (0.0, 0.5)}
 _SHARES = (0.25, 0.5, 0.75, 1.0)
@@ -111,7 +111,7 @@ class _Trial:
             plain = _Trial(_without_context(self.task)[1], self.splits, self.seed)
             best = int(np.argmin([self._loss(each) for each in errors]))
             alone = plain._of_network(_DETAILS[best])
-            if self._sure_gain(alone, errors[best], doubt=1) > 0:
+            if self._sure_gain(alone, errors[best], doubt=2) > 0:
                 return plain.choose()
         members = self._dealt(errors)
         others = self._joining(np.mean([errors[member] for member in members], axis=0))
