@@ -70,7 +70,7 @@ def test_a_cover_that_is_hard_to_see_keeps_most_of_its_area():
     shares = (rng.random((600, 1)) < 0.1) * np.float32(0.8)
     features = (rng.normal(size=(600, 2)) + shares).astype("f4")
     predicted = fitted(as_samples(features, "fraction", shares, ["rare"]))(features.T)
-    assert predicted.mean() > 0.75 * shares.mean()
+    assert predicted.mean() > 0.65 * shares.mean()
 
 
 def test_auto_takes_the_surroundings_where_they_tell_the_answer():

@@ -29,7 +29,7 @@ _NETWORKS = 4
 _PRIOR = np.array([1, 1.5, 1, 0.5])  # the weight of each detail before any evidence
 _LUCK = 0.06  # a detail that surely trails by this share of the loss keeps a third of its weight
 # The share of the loss that another learner must save, beyond so many standard errors.
-_EVIDENCE = {"fraction": (0.003, 2), "quantity": (0.0, 0.5), "label": (0.0, 0.5)}
+_EVIDENCE = {"fraction": (0.002, 1), "quantity": (0.0, 0.5), "label": (0.0, 0.5)}
 _SHARES = (0.25, 0.5, 0.75, 1.0)
 
 

@@ -19,7 +19,7 @@ _ABSOLUTE = 0.75  # of the loss of fractions is absolute error, and the rest cro
 _NOISE_ROWS = 1021  # a prime, so that every row of a batch meets them all
 _MEASURED = 5_000  # samples, for the whitening
 _SEEN = 0.3  # of its own stretch of the samples, by each member
-_STRAY, _ROUNDS = 0.2, 12  # how far a cover's total may be off, and the tries to bring it there
+_STRAY, _ROUNDS = 0.3, 12  # how far a cover's total may be off, and the tries to bring it there
 _STEPS = 15  # times the root of the samples
 _NOISE = 0.1  # on the inputs of 2,000 samples; more need less
 
