@@ -64,21 +64,24 @@ def impervious_change():
     first = rng.beta(0.5, 1, (SIDE, SIDE)) * 0.7
     growth = np.zeros_like(first)
     growth[:10] = 0.25
-    assets = {name: archive.SPECTRA[name] for name in ("green", "red", "nir", "swir16")}
+    spectra = {name: archive.SPECTRA[name] for name in ("green", "red", "nir", "swir16")}
     box = (corner[0], corner[1] - 10 * SIDE, corner[0] + 10 * SIDE, corner[1])
     degrees, items = transform_bounds(simulation.CRS, 4326, *box), []
     for step in range(15):
         day = pd.Timestamp("2021-01-05") + pd.Timedelta(days=75 * step + rng.integers(30))
         share, scene = first + growth * (day.year - 2021) / 2, Path(f"{day:%F}").resolve()
-        for name, (sealed, _, grass, _) in assets.items():
+        cloudy = np.indices(share.shape)[1] // 8 == step % 5
+        _write(scene / "scl.tif", np.where(cloudy, 9, 4).astype("u1")[None], 10, corner=corner)
+        for name, (sealed, _, grass, _) in spectra.items():
             values = (sealed * share + grass * (1 - share) + rng.normal(0, 3, share.shape)) / 1000
+            values += 0.3 * cloudy
             _write(scene / f"{name}.tif", values[None].astype("f4"), 10, corner=corner)
+        assets = {n: {"href": f"{scene}/{n}.tif", "type": "image/tiff"} for n in (*spectra, "scl")}
         facts = {"datetime": f"{day:%F}T10:00:00Z", "eo:cloud_cover": 5, "platform": "sentinel-2b"}
         items.append(
             {"type": "Feature", "stac_version": "1.0.0", "id": f"S2B_{day:%Y%m%d}", "links": []}
             | {"collection": "sentinel-2-c1-l2a", "properties": facts, "bbox": degrees}
-            | {"geometry": shapely.geometry.mapping(shapely.box(*degrees))}
-            | {"assets": {n: {"href": f"{scene}/{n}.tif", "type": "image/tiff"} for n in assets}}
+            | {"geometry": shapely.geometry.mapping(shapely.box(*degrees)), "assets": assets}
         )
     _save("city.gpkg", [shapely.box(*box)])
     rows, columns = np.unravel_index(rng.choice(SIDE**2, 150, replace=False), first.shape)
