@@ -56,6 +56,10 @@ def breaks(data: Raster) -> xr.Dataset:
         For each cover, target or band: ``date``, the first at the new level, and the same as a
         decimal ``year``; ``size``, the new level less the old; ``p``; and ``significant``, which
         is a test at 5% for each pixel. A level series has no date.
+
+    Notes
+    -----
+    Spikes are left out of the fit, so a gap that soon greens again is rarely significant.
     """
     layers = Layers.of(data)
     series, source = layers.series, source_of(layers.series)

@@ -56,6 +56,19 @@ def trend(data: Any, method: str = "least_squares", *, min_dates: int | None = N
         with a ``basis``: "corrected" by a probability sample; "calibrated" by training places that
         were labelled in two years; "mapped", which is too flat and has no interval; or "given",
         for a table from elsewhere.
+
+    Notes
+    -----
+    Generalised least squares is fitted for correlations of 0 to 0.8 from year to year, and the five
+    fits are mixed by their likelihood. For Theil–Sen, outlying residuals are first cut back. With
+    under three years there is a slope but no test. ``significant`` follows Benjamini and Hochberg
+    for each cover, so any part of it needs the whole map, and a large map is read twice.
+
+    Trends of areas use the pixels that are valid in every year. A "corrected" interval holds the
+    sample's error and the swings between years; ``sampling_lower`` and ``sampling_upper`` hold the
+    first alone. For a "calibrated" one, the map's out-of-fold rate at the training places is
+    regressed on their true rate, and that response is undone for the area. It rests on the model
+    and not on a design, and needs a response that is surely over 0.2.
     """
     require_choice("trend method", method, LINES)
     if isinstance(data, pd.DataFrame):
