@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
@@ -73,6 +74,11 @@ class Cog:
             return None
         file.seek(0)
         return cls(path, file.stamp, file.read(max(entry.stop for entry in fields)), *tables)
+
+    def has_blocks(self, shape: tuple[int, int], block: tuple[int, int], planes: int) -> bool:
+        """Tell whether GDAL's blocks are those of the file: it cuts up a very long strip."""
+        count = math.prod(-(-size // side) for size, side in zip(shape, block, strict=True))
+        return self.sizes.length == count * planes
 
     def _numbers(self, table: _Table) -> np.ndarray:
         return np.frombuffer(self.header, *table)

@@ -212,7 +212,9 @@ def _inspect_remote(
         options = _NO_SIDE_FILES
     if options and file is not None and not pixels and (cog := Cog.of(path, file)):
         dataset = stack.enter_context(opened_in_memory(path, cog.header))
-        if _is_placed(dataset) and ColorInterp.alpha not in dataset.colorinterp:
+        planes = dataset.count if dataset.interleaving == Interleaving.band else 1
+        plain = cog.has_blocks(dataset.shape, dataset.block_shapes[0], planes)
+        if plain and _is_placed(dataset) and ColorInterp.alpha not in dataset.colorinterp:
             found = Fingerprint(tuple(stamps.items()), _metadata(dataset), options, cog=cog)
             return dataset, found
         stack.close()

@@ -42,6 +42,13 @@ def test_each_layout_reads_as_it_does_from_the_disk(server, folder, layout):
     assert {line.split()[0] for line in server.requests()} == {"GET"}  # GDAL would begin with HEAD
 
 
+@pytest.mark.parametrize(("rows", "compress"), [(5, None), (2100, None), (2100, "deflate")])
+def test_a_file_of_one_strip(server, folder, rows, compress):
+    values = np.random.default_rng(0).integers(1, 200, (1, rows, 30), np.uint8)
+    path = write_raster(folder / "long.tif", values, blockysize=rows, compress=compress)
+    assert_array_equal(fd.open_image(f"{server.url}/{path.name}", chunks=1000), values)
+
+
 @pytest.mark.parametrize("fault", [None, "cut", "drop", 503])
 def test_a_composite_takes_one_request_a_block_and_outlasts_a_fault(server, folder, fault):
     names = [f"2020-0{month}-01.tif" for month in range(1, 6)]

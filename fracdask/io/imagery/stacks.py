@@ -6,7 +6,7 @@ import contextlib
 import functools
 import math
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any, NamedTuple
 
@@ -66,7 +66,7 @@ class _Place(NamedTuple):
     window: Window
 
     @classmethod
-    def of(cls, file: Grid, grid: Grid, window: Window, extent: Window) -> _Place | None:
+    def of(cls, grid: Grid, window: Window, extent: Window, file: Grid) -> _Place | None:
         """Place a file whose pixels are squares of the grid's, and that covers just ``extent``."""
         if (nesting := file.nesting(grid)) is None or not 0 < nesting[0][1] == nesting[1][1]:
             return None
@@ -110,21 +110,25 @@ class _AsStored:
 
     @classmethod
     def of(
-        cls, scene: Scene, bands: Sequence[int], weighted: bool, *where: Any
+        cls,
+        scene: Scene,
+        bands: Sequence[int],
+        weighted: bool,
+        place_of: Callable[[Grid], _Place | None],
     ) -> _AsStored | None:
         """Plan a scene's reads, unless it is off the grid or its gaps depend on all its bands."""
         sources: dict[int, tuple[Part, _Place, list[int]]] = {}
         first, quality = 0, None
         for part in scene.parts:
             own = [band for band in range(first, first + len(part.indexes)) if band in bands]
-            if own and (place := _Place.of(part.grid, *where)):
+            if own and (place := place_of(part.grid)):
                 source = (part.take([band - first for band in own]), place, own)
                 sources |= dict.fromkeys(own, source)
             first += len(part.indexes)
         if scene.quality and (weighted or (scene.quality.masks and scene.quality.exclude)):
             grids = {part.grid for part, _ in scene.quality.layers}
-            if len(grids) > 1 or not (place := _Place.of(grid := grids.pop(), *where)):
-                grid, place = scene.grid, _Place.of(scene.grid, *where)
+            if len(grids) > 1 or not (place := place_of(grid := grids.pop())):
+                grid, place = scene.grid, place_of(scene.grid)
             if place is None:
                 return None
             quality = (grid, place)
@@ -295,7 +299,8 @@ class FileStack:
                 continue
             (scene, extent), layer = placed[0], None
             if len(placed) == 1:
-                layer = _AsStored.of(scene, wanted, weighted, reader.grid, window, extent)
+                place_of = functools.partial(_Place.of, reader.grid, window, extent)
+                layer = _AsStored.of(scene, wanted, weighted, place_of)
             self._layers.append(layer or _Mosaicked(reader, date, wanted, weighted, window))
             seen.append(position)
         self.dates = np.array(seen, int)
