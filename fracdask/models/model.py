@@ -43,7 +43,12 @@ from fracdask.models.predictors import (
 from fracdask.models.regions import ByRegion, PolygonRegions, RasterRegions, Regions
 from fracdask.models.small_networks import SmallNetworks, Whitening
 from fracdask.models.summary import ModelSummary
-from fracdask.models.table_rows import as_table_columns, index_of, pixels_of_table
+from fracdask.models.table_rows import (
+    as_table_columns,
+    index_of,
+    pixels_of_table,
+    require_surroundings,
+)
 from fracdask.options import checked
 
 
@@ -153,6 +158,7 @@ class Model(Displayed):
             vote's ``agreement``. A row that lacks a band is missing in all of them.
         """
         request = Request.of(self, interval, applicability, layers)
+        require_surroundings(table, self.bands)
         outputs = tuple((layer.depth, float, np.nan) for layer in request.layers)
         pixels = pixels_of_table(table, self.bands, self.regions, self.magnitudes)
         results = zip(

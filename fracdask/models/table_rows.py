@@ -10,7 +10,8 @@ from fracdask.cube.bands import Bands, match_bands
 from fracdask.cube.maps import ANSWER_DIMS
 from fracdask.cube.scale import scale_mismatch
 from fracdask.engine.pixels import Layer
-from fracdask.errors import InputError
+from fracdask.errors import InputError, listing
+from fracdask.feature_steps.neighbourhoods import context_bands
 from fracdask.models.regions import Regions
 
 _TELLING_ROWS = 10  # fewer may be unusual values rather than another scale
@@ -42,6 +43,20 @@ def pixels_of_table(
     if regions is not None:
         values = np.vstack([values, _region_numbers(table, regions)])
     return np.ascontiguousarray(values, np.result_type(values, np.float32))
+
+
+def require_surroundings(table: Any, bands: Bands) -> None:
+    """Refuse a table of plain bands for a model that also learned from neighbourhood features."""
+    context = [bands.names[band] for band in context_bands(bands.names)]
+    named = (
+        table.get("band", ()) if isinstance(table, xr.Dataset) else getattr(table, "columns", None)
+    )
+    if context and named is not None and set(context).isdisjoint(np.asarray(named)):
+        raise InputError(
+            f"The model also needs each pixel's surroundings ({listing(context)}). Sample "
+            "from fd.features(image, neighbourhood=...), or make the model with neighbourhood=None "
+            "(--neighbourhood none)."
+        )
 
 
 def _region_numbers(table: xr.Dataset | pd.DataFrame, regions: Regions) -> np.ndarray:

@@ -85,6 +85,8 @@ def test_auto_takes_the_surroundings_where_they_tell_the_answer():
     )
     model = fd.train(samples, validated=False)
     assert abs(fd.predict(image, model).fraction.values - truth.values).mean() < 0.02
+    with pytest.raises(fd.InputError, match="--neighbourhood none"):
+        model.predict(samples.isel(band=[0, 1]))
 
 
 def test_auto_drops_surroundings_that_mislead():
