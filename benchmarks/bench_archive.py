@@ -107,7 +107,7 @@ def _jobs(run: Run, dates: int) -> Iterator[Row]:
     np.testing.assert_array_equal(_fractions(folder / "map.zarr"), expected)
     np.testing.assert_array_equal(mapped, found)
     yield compared("only mapping, with those forests", local, theirs, 3)
-    yield _memory("its peak memory", local, 1.2, theirs)
+    yield _memory("peak memory of only mapping", local, 1.2, theirs)
     deeper, _ = predict(archive.write_items(folder, 3 * dates))
     yield _memory(f"its peak memory at {3 * dates} dates", deeper, 1.4)
 
