@@ -59,6 +59,21 @@ def notify(message: str) -> None:
     warnings.warn(message, Notice, stacklevel=level)  # so that it shows the user's own line
 
 
+@contextlib.contextmanager
+def merged_notices() -> Iterator[None]:
+    """Hold notices back, and give those that differ only in the "NAME: " they begin with as one."""
+    subjects: dict[str, list[str]] = {}
+    try:
+        with collected_notices(shown=False) as messages:
+            yield
+    finally:
+        for message in messages:
+            subject, colon, rest = message.partition(": ")
+            subjects.setdefault(colon + rest or message, []).append(subject if colon else "")
+        for rest, names in subjects.items():
+            notify(listing(names, most=2) + rest)
+
+
 def listing(items: Iterable[object], most: int = 12) -> str:
     """Join items for a message, cutting a long list short."""
     texts = [str(item) for item in items]

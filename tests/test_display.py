@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import fracdask as fd
+from fracdask.errors import collected_notices, merged_notices, notify
 
 NAME = "<script>&roof"
 
@@ -38,3 +39,11 @@ def test_both_displays_hold_the_figures():
     matrix = RESULTS["matrix"]()
     for display in (repr(matrix), matrix._repr_html_()):
         assert "0.850" in display and "0.700" in display  # 17 of 20, and (0.85 - 0.5) / 0.5
+
+
+def test_the_same_notice_of_many_scenes_is_given_once():
+    with collected_notices(shown=False) as said, merged_notices():
+        for name in "abcd":
+            notify(f"{name}.tif: it has no mask.")
+        notify("Left out a band.")
+    assert said == ["a.tif, b.tif and 2 more: it has no mask.", "Left out a band."]

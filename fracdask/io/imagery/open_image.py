@@ -23,7 +23,7 @@ from fracdask.cube.selections import Selection, selection_of
 from fracdask.cube.sensors import sensor_named_in
 from fracdask.engine.chunks import ChunkSpec
 from fracdask.engine.shortcuts import inherit_lineage, remember
-from fracdask.errors import InputError, listing, notify
+from fracdask.errors import InputError, listing, merged_notices, notify
 from fracdask.io.image_origins import ImageOrigin
 from fracdask.io.imagery.discovery import arrange, find_scenes
 from fracdask.io.imagery.file_names import parse_times
@@ -192,7 +192,8 @@ def open_image(
     name = describe_source(source)
     screening = Screening.of(exclude, cloud_buffer, keep_clouds)
     stated = tuple(key for key, v in (("scale", scale), ("offset", offset)) if v is not None)
-    scenes = find_scenes(source, crs)
+    with merged_notices():
+        scenes = find_scenes(source, crs)
     if offset is None:
         scenes = [s.settle_offset(s) if s.settle_offset else s for s in scenes]
     scenes = harmonised(scenes, name)

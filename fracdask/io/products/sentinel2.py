@@ -203,7 +203,7 @@ def _offset_by_pixels(identifier: str, doubt: str, scene: Scene) -> Scene:
             f"The STAC item {identifier} {doubt}, and its pixels do not tell. Give offset=-0.1 "
             "(--offset) if they hold the 1,000 that ESA adds from baseline 04.00, or else offset=0."
         )
-    notify(f"{identifier} {doubt}; by its pixels the offset is {offset / 10_000:g}.")
+    notify(f"{identifier}: it {doubt}; by its pixels the offset is {offset / 10_000:g}.")
     return scene.recoded(lambda coding: replace(coding, offset=offset * coding.scale))
 
 
