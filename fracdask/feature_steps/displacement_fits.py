@@ -132,7 +132,9 @@ class Patches:
 
 
 def _along(block: np.ndarray, axes: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    return np.tensordot(axes.astype(np.float32), block - np.float32(centre)[:, None, None], 1)
+    return np.tensordot(
+        axes.astype(np.float32), block - centre.astype(np.float32)[:, None, None], 1
+    )
 
 
 def _targets(samples: xr.Dataset) -> np.ndarray:

@@ -143,4 +143,4 @@ def _extended_probe(
 
 def _brightness(block: np.ndarray) -> np.ndarray:
     # Band by band, since NumPy's order of summing follows a block's shape.
-    return (sum(np.moveaxis(block, -3, 0)) / np.float32(block.shape[-3]))[..., None, :, :]
+    return np.expand_dims(sum(np.moveaxis(block, -3, 0)) / np.float32(block.shape[-3]), -3)

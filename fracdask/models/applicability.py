@@ -129,7 +129,8 @@ class Domain(Predictor):
         lengths = (centres**2).sum(axis=1)
         table = np.column_stack([2 * centres, self.threshold**2 - lengths])
         reaches = (table[:, :-1] @ centres.T + table[:, -1:] >= lengths).astype(np.float32)
-        unreached, leaders = np.ones(len(centres), np.float32), []
+        unreached = np.ones(len(centres), np.float32)
+        leaders: list[int] = []
         while unreached.any() and len(leaders) < 2 * BLOCK:
             leaders.append(int((reaches @ unreached).argmax()))
             unreached *= 1 - reaches[leaders[-1]]

@@ -111,7 +111,7 @@ class SmallNetworks(Predictor):
         depths = (len(pixels), inputs, units, units, units, columns[2], columns[2])
         work = tuple(aligned_zeros(depth, _TILE) for depth in depths)
         centre, gain, axes, *layers = (
-            np.require(part, np.float32, "CW")
+            np.require(part, np.float32, ["C", "W"])
             for part in (white.centre, white.gain, white.axes, self.first, self.second, self.last)
         )
 

@@ -104,7 +104,8 @@ def window_mean(block: np.ndarray, size: int) -> np.ndarray:
     """Average the valid values in the square around each pixel; no data stays no data."""
     out, work = np.empty(block.shape, block.dtype), np.zeros((4, block.shape[-1] + size - 1))
     for plane in np.ndindex(block.shape[:-2]):
-        window_means(np.require(block[plane], requirements="CW"), size // 2, work, out[plane])
+        values = np.require(block[plane], requirements=["C", "W"])
+        window_means(values, size // 2, work, out[plane])
     return out
 
 
