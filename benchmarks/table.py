@@ -1,4 +1,4 @@
-"""The table of results, and its place in the manual."""
+"""The table of results, and its place in the manual or beside the benchmarks."""
 
 import dataclasses
 import os
@@ -7,11 +7,9 @@ import re
 from importlib import metadata
 from pathlib import Path
 
-import psutil
-
 from benchmarks.harness import Row
 
-PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
+PAGES = (Path(__file__).parents[1] / "docs" / "speed.md", Path(__file__).with_name("README.md"))
 _HEADINGS = ("job", "fracdask", "against", "its time", "result", "target")
 _PACKAGES = (
     "numba numpy scipy dask xarray zarr rasterio scikit-learn scikit-learn-intelex onnxruntime "
@@ -33,22 +31,28 @@ def markdown(rows: list[Row], narrow: list[Row] | None = None) -> str:
 
 
 def machine() -> str:
-    """Describe the hardware and the versions."""
+    """Describe the hardware."""
     facts = Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else ""
     model = re.search(r"model name\s*: (.*)", facts)
+    vectors = " with AVX-512" if "avx512f" in facts else " with AVX2" if "avx2" in facts else ""
+    processor = model[1] if model else platform.processor()
+    return f"Measured on {os.cpu_count()} cores of {processor}{vectors}."
+
+
+def versions() -> str:
+    """Name the versions of Python and of the packages that matter."""
     installed = {package.name.lower(): package.version for package in metadata.distributions()}
-    versions = (f"{name} {installed[name]}" for name in _PACKAGES.split() if name in installed)
-    return (
-        f"Measured on {os.cpu_count()} cores of {model[1] if model else platform.processor()}"
-        f"{' with AVX-512' * ('avx512f' in facts)} and "
-        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, under {platform.system()} with "
-        f"Python {platform.python_version()}, {', '.join(versions)}."
-    )
+    named = (f"{name} {installed[name]}" for name in _PACKAGES.split() if name in installed)
+    python = f"Python {platform.python_version()}"
+    return f"The latest run used {platform.system()}, {python}, {', '.join(named)}."
 
 
 def publish(name: str, text: str) -> None:
-    """Replace what stands between ``<!-- name -->`` and ``<!-- end -->`` in the manual."""
-    before, mark, rest = PAGE.read_text("utf-8").partition(f"<!-- {name} -->")
-    if not mark:
-        raise LookupError(f"{PAGE} has no place marked <!-- {name} -->")
-    PAGE.write_text(f"{before}{mark}\n\n{text}\n\n{rest[rest.index('<!-- end -->') :]}", "utf-8")
+    """Replace what stands between ``<!-- name -->`` and ``<!-- end -->`` on a page."""
+    for page in PAGES:
+        before, mark, rest = page.read_text("utf-8").partition(f"<!-- {name} -->")
+        if mark:
+            after = rest[rest.index("<!-- end -->") :]
+            page.write_text(f"{before}{mark}\n\n{text}\n\n{after}", "utf-8")
+            return
+    raise LookupError(f"No page has a place marked <!-- {name} -->")
