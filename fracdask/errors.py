@@ -5,7 +5,7 @@ import contextvars
 import difflib
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from traceback import walk_stack
 from typing import NamedTuple
 
@@ -55,8 +55,9 @@ def notify(message: str) -> None:
         if not collection.shown:
             return
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
-    level = next((i for i, name in enumerate(modules, 1) if not name.startswith("fracdask.")), 1)
-    warnings.warn(message, Notice, stacklevel=level)  # so that it shows the user's own line
+    # The user's own line called the outermost of our frames; functools may lie between the others.
+    outermost = max(i for i, name in enumerate(modules, 1) if name.startswith("fracdask."))
+    warnings.warn(message, Notice, stacklevel=outermost + 1)
 
 
 @contextlib.contextmanager
@@ -79,6 +80,11 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """Put each count before its words, and leave out those of none."""
+    return listing(f"{count} {words}" for words, count in counts.items() if count)
 
 
 def unknown(what: str, name: object, choices: Iterable[object]) -> InputError:

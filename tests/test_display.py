@@ -1,3 +1,4 @@
+import functools
 import html
 
 import numpy as np
@@ -47,3 +48,12 @@ def test_the_same_notice_of_many_scenes_is_given_once():
             notify(f"{name}.tif: it has no mask.")
         notify("Left out a band.")
     assert said == ["a.tif, b.tif and 2 more: it has no mask.", "Left out a band."]
+
+
+def test_a_notice_names_the_users_line_through_other_libraries():
+    inside = {"__name__": "fracdask.made_up", "notify": notify, "functools": functools}
+    source = "class Map: layers = functools.cached_property(lambda self: notify('Note'))"
+    exec(f"{source}\ndef predict(): return Map().layers", inside)
+    with pytest.warns(fd.Notice) as notices:
+        inside["predict"]()
+    assert notices[0].filename == __file__

@@ -102,8 +102,8 @@ class MapValues:
         elif self.record.withheld:
             raise InputError(
                 f"{self.source} lacks the locations that it was trained at, and scoring them would "
-                "flatter it. Exports withhold them. Pass its store as fd.open_store gives it, or "
-                "its model with model= (--model); or export with training_locations=True."
+                "flatter it. Exports withhold them. Pass its store (fd.open_store in Python), "
+                "or its model with model= (--model); or export with training_locations=True."
             )
         return self.provenance.training
 

@@ -156,7 +156,7 @@ class Accuracy(Displayed):
             if has_groups(self.predictions):
                 notes.append(
                     "This is the accuracy within the chosen polygons or groups, not the map's, "
-                    "which has mixed pixels and edges too. That needs a probability sample."
+                    "which has mixed pixels and edges too."
                 )
         elif not self.of_labels:
             count = clusters_of(self.predictions).max() + 1
@@ -273,7 +273,7 @@ class Accuracy(Displayed):
     def title(self) -> str:
         """What was scored, and how."""
         what = "Agreement" if self.predicted_reference else "Accuracy"
-        parts = [f"{what} on {self.predictions.sizes['sample']} samples"]
+        parts = [f"{what} on {self.predictions.sizes['sample']:,} samples"]
         if self.folds:
             parts.append(f"{self.folds} folds{self._caveat}")
         if len(self.runs) > 1:

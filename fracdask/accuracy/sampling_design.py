@@ -246,7 +246,7 @@ def _allocate(sizes: pd.Series, n: int, allocation: Any) -> np.ndarray:
     quota = np.floor(exact).astype(np.int64)
     quota[np.argsort(quota - exact, kind="stable")[: n - quota.sum()]] += 1
     if whole := list(sizes.index[(quota == available) & (available > 0)]):
-        notify(f"Every pixel of {listing(whole)} is drawn.")
+        notify(f"These strata are so small that all their pixels are drawn: {listing(whole)}.")
     return quota
 
 

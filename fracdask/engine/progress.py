@@ -8,16 +8,20 @@ import dask
 
 _LOG_SECONDS = 10
 _LINE = (
-    "{desc}: {percentage:.0f}% {n_fmt}/{total_fmt}, {rate_fmt}, {elapsed} gone, {remaining} left"
+    "{desc}: {percentage:.0f}% {n_fmt}/{total_fmt}, {rate_noinv_fmt}, {elapsed} gone, "
+    "{remaining} left"
 )
 
 
 class _Lines:
     """Turns each redrawing of a bar into a line of its own."""
 
+    _last = ""
+
     def write(self, text: str) -> None:
-        if line := text.replace("\x1b[A", "").strip():
+        if (line := text.replace("\x1b[A", "").strip()) and line != self._last:
             print(line, file=sys.stderr, flush=True)
+            self._last = line
 
     def flush(self) -> None:
         pass

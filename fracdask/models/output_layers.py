@@ -186,8 +186,8 @@ def _describe_interval(request: Request) -> list[Layer]:
     if isinstance(intervals, FractionIntervals) and level is not None:
         for cover, held in intervals.unseen(level).items():
             notify(
-                f"The model cannot tell where {model.names[cover]} is. Its intervals hold over all "
-                f"pixels, but only {held:.0%} of the samples that have some."
+                f"The model cannot tell where {model.names[cover]} is. Where there is some, only "
+                f"{held:.0%} of its intervals hold the true share."
             )
     dim, attrs = ANSWER_DIMS[model.answer], {"level": level}
     return [Layer(name, dim, model.names, attrs=attrs) for name in ("lower", "upper")]

@@ -69,7 +69,8 @@ def _class_column(table: pd.DataFrame, sole_text: bool = True) -> str | None:
             return None
     if len(found) != 1:
         return None
-    notify(f"{name_of(table)}: the reference is the column '{found[0]}'. Choose with field=.")
+    if found != ["cover"] or "stratum" not in table:  # the column that `draw` asks for is no guess
+        notify(f"{name_of(table)}: the reference is the column '{found[0]}'. Choose with field=.")
     return found[0]
 
 

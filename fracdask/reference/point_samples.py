@@ -19,7 +19,7 @@ from fracdask.cube.maps import answer_of
 from fracdask.cube.provenance import Provenance, amended
 from fracdask.cube.samples import OUTLINE, require_holdable
 from fracdask.cube.time_steps import steps_of
-from fracdask.errors import InputError, listing, notify
+from fracdask.errors import InputError, listing, notify, tally
 from fracdask.io.vectors import open_area
 from fracdask.io.zones import PolygonZones
 from fracdask.raster.pixel_values import pixels_of, values_at
@@ -63,8 +63,9 @@ def with_features(
     outside = rows < 0
     untimely = ~outside & (False if steps is None else steps < 0)
     lost = {"outside the image": outside.sum(), "outside its time": untimely.sum()}
-    lost["on no data"] = drawn - valid.size - sum(lost.values())
-    causes = listing(f"{count} {cause}" for cause, count in lost.items() if count)
+    unexplained = drawn - valid.size - sum(lost.values())
+    lost["on no data, such as cloud or ground outside the region"] = unexplained
+    causes = tally(lost)
     if not valid.size:
         raise InputError(
             f"None of the {total} {what} of {source} lies on valid data of "
@@ -122,7 +123,8 @@ def answered(samples: xr.Dataset, what: str) -> np.ndarray:
 
 def responses(samples: xr.Dataset) -> xr.Dataset:
     """Keep the points that have an answer; in a probability sample they stand for the others."""
-    known = answered(samples, "plots" if OUTLINE in samples.coords else "points")
+    places = "sampled places" if "stratum" in samples.coords else "points"  # a grid counts once
+    known = answered(samples, "plots" if OUTLINE in samples.coords else places)
     if "weight" in samples.coords and not known.all():
         weights = pd.DataFrame({"all": samples["weight"], "known": samples["weight"] * known})
         strata = samples["stratum"].values if "stratum" in samples.coords else np.zeros(known.size)

@@ -16,7 +16,7 @@ from fracdask.cube.provenance import amended
 from fracdask.cube.time_steps import steps_of
 from fracdask.engine.compute import compute
 from fracdask.engine.windows import whole_window
-from fracdask.errors import OptionError, listing, notify
+from fracdask.errors import OptionError, listing, notify, tally
 from fracdask.io.vectors import open_area
 from fracdask.raster.masking import polygon_cover
 from fracdask.raster.pixel_values import values_at
@@ -136,8 +136,10 @@ def _without_centre(
     free = np.flatnonzero((taken == 0) & (shares > 0.499 * covered))
     cells, first = np.unique(rows[free] * grid.shape[1] + columns[free], return_index=True)
     if lost := rest.size - cells.size:
-        notify(
-            f"Left out {lost} of {len(frame)} polygons of {name_of(frame)}: {np.sum(rows < 0)} "
-            f"outside the image, {lost - np.sum(rows < 0)} in pixels that other polygons hold."
-        )
+        outside = np.sum(rows < 0)
+        counts = {
+            "outside the image": outside,
+            "in pixels that other polygons hold": lost - outside,
+        }
+        notify(f"Left out {lost} of {len(frame)} polygons of {name_of(frame)}: {tally(counts)}.")
     return rest[free[first]], cells

@@ -8,6 +8,7 @@ import shapely
 import xarray as xr
 
 import fracdask as fd
+from fracdask.errors import collected_notices
 from tests.helpers import run
 
 
@@ -82,8 +83,17 @@ def test_the_command_writes_points_and_outlines(last, tmp_path):
         assert result.exit_code == 0, result.output
     outlines = gpd.read_file(tmp_path / "a.gpkg", layer="pixel_outlines")
     assert (len(outlines), len(fd.open_vectors(tmp_path / "a.gpkg"))) == (20, 500)
+    assert gpd.list_layers(tmp_path / "a.gpkg")["name"].tolist() == ["a", "pixel_outlines"]
     with pytest.raises(fd.InputError, match="No point .* has a cover"):
         fd.area(last, samples=tmp_path / "a.gpkg")
+
+
+def test_stopping_early_is_the_only_notice_and_counts_pixels(last):
+    points, _ = labelled(fd.draw(last, 20, points=3))
+    points.loc[9 * 15 :, "cover"] = ""
+    with collected_notices(shown=False) as notices:
+        fd.sample(last.fraction.rename(cover="band"), points)
+    assert len(notices) == 1 and notices[0].startswith("Left out 5 of 20 sampled places")
 
 
 @pytest.mark.parametrize("points", [0, 2.5, 1000])

@@ -313,7 +313,7 @@ def _applied(steps: list[list[Scene]], choice: BandChoice) -> list[str]:
         said += [f"left out {what}" for what in scene.left_out if choice.usual]
         said += scene.notes
         for dtype, coding in {(p.dtype, c): None for p in scene.parts for c in p.codings}:
-            fills = listing(f"{value:.10g}" for value in coding.fills(dtype))
+            fills = listing(dict.fromkeys(f"{value:.10g}" for value in coding.fills(dtype)))
             if coding.nodata is None and fills:
                 said.append(f"no data (assumed): {fills}")
             elif coding.nodata:

@@ -73,14 +73,14 @@ def _write_layer(parts: Iterable[pd.DataFrame], file: Path, path: Path, crs: CRS
     try:
         for number, part in enumerate(parts):
             frame = _located(part.drop(columns="crs", errors="ignore") if crs else part, crs, path)
-            if PIXEL_OUTLINES in frame.select_dtypes("geometry"):
-                outlines = frame.pop(PIXEL_OUTLINES).drop_duplicates().to_frame()
-                pyogrio.write_dataframe(
-                    outlines.set_geometry(PIXEL_OUTLINES), file, PIXEL_OUTLINES, **ours
-                )
+            outlined = PIXEL_OUTLINES in frame.select_dtypes("geometry")
+            outlines = frame.pop(PIXEL_OUTLINES).drop_duplicates() if outlined else None
             pyogrio.write_dataframe(
                 _for_geopackage(frame), file, path.stem, append=number > 0, **ours
             )
+            if outlines is not None:  # second, since other tools open a file at its first layer
+                layer = outlines.to_frame().set_geometry(PIXEL_OUTLINES)
+                pyogrio.write_dataframe(layer, file, PIXEL_OUTLINES, **ours)
             rows += len(frame)
         written = pyogrio.read_info(file, layer=path.stem)["features"]
     except (DataLayerError, DataSourceError) as error:
