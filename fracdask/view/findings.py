@@ -60,10 +60,8 @@ class Findings(Displayed):
                 f"Of the mapped pixels, {percent(self.not_applicable)} are unlike those that the "
                 "model learned from, and may be far off."
             )
-        if areas is not None and "zone" not in areas and "missing_km2" in areas:
-            missing = _latest(areas)["missing_km2"].iloc[0]
-            if missing > 0:
-                yield f"Another {unit.text(missing)} have no data, and count in no area."
+        if areas is not None and "missing_km2" in areas:
+            yield from _gaps(_latest(areas), unit)
         if self.accuracy is not None:
             yield from filter(_is_of_covers, self.accuracy.notes)
 
@@ -122,7 +120,7 @@ def _amounts(areas: pd.DataFrame, unit: AreaUnit) -> Iterator[str]:
     covers = rows.groupby("cover", sort=False)["km2"].sum().nlargest(_MOST_COVERS).index
     if "zone" in rows and (count := rows["zone"].nunique()) > 1:  # they may overlap, so no sums
         yield f"{when} map covers {count:,} zones."
-        for cover in covers[:_MOST_SENTENCES]:
+        for cover in covers:
             part = rows[rows["cover"] == cover].set_index("zone")["share"]
             yield (
                 f"The share of {cover} runs from {percent(part.min())} ({part.idxmin()}) to "
@@ -139,6 +137,23 @@ def _amounts(areas: pd.DataFrame, unit: AreaUnit) -> Iterator[str]:
     yield f"Of that, {_series_of(shares)}."
     if rest := len(rows) - len(covers):
         yield f"The table has {rest} smaller {plural('cover', rest)} too."
+
+
+def _gaps(rows: pd.DataFrame, unit: AreaUnit) -> Iterator[str]:
+    missing = rows["missing_km2"]
+    if not missing.max() > 0:
+        return
+    if "zone" in rows:
+        share = (missing / (missing + rows["mapped_km2"])).set_axis(rows["zone"])
+        yield (
+            f"Up to {percent(share.max())} of a zone ({share.idxmax()}) has no data, and counts "
+            "in no area."
+        )
+    else:
+        yield (
+            f"Another {unit.text(missing.iloc[0])} have no data or lie outside the region, and "
+            "count in no area."
+        )
 
 
 def _largest(table: pd.DataFrame, column: str) -> Iterator[tuple[str, pd.Series]]:
@@ -232,6 +247,11 @@ def _bases(areas: pd.DataFrame | None, change: pd.DataFrame | None) -> Iterator[
         else:
             yield "The areas are as mapped, with the map's bias."
             yield "An interval for them needs a probability sample."
+    if change is not None and (bases(change) == "calibrated").any():
+        yield (
+            "The change is calibrated by places that were labelled in two years, so it is not the "
+            "difference of the yearly areas."
+        )
     if change is not None and (bases(change) == "mapped").any():
         error = "too small" if "net_km2" in change else "too large, as errors pass for change"
         yield f"A change as mapped has no interval, and is often {error}."

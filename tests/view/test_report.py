@@ -26,6 +26,8 @@ def test_the_findings_give_amounts_change_and_their_basis():
     assert "roof grew by 140 km² (as mapped)" in said["Change"]
     assert "tree shrank by 140 km² (as mapped)" in said["Change"]
     assert "as mapped" in said["How sure"] and "under 0.1%" in said["Where not to trust it"]
+    calibrated = Findings(change=fd.area_change(maps).assign(basis="calibrated")).paragraphs()
+    assert "not the difference of the yearly areas" in calibrated["How sure"]
     assert change_table(fd.area_change(maps)).cells["Net change (km²)"].tolist() == ["+140", "-140"]
 
 
@@ -53,6 +55,14 @@ def test_a_caption_is_true_of_every_row():
         and "As mapped" in area_table(areas[1:]).caption
     )
     assert "from 30.0% (east) to 50.0% (west)" in Findings(areas).paragraphs()["How much"]
+
+
+def test_by_zone_the_findings_name_small_covers_and_the_largest_gap():
+    areas = pd.DataFrame({"cover": ["roof", "road", "grass", "tree"], "km2": [4.0, 3, 2, 1]})
+    gaps = pd.DataFrame({"zone": ["east", "west"], "mapped_km2": 10.0, "missing_km2": [0, 30.0]})
+    said = Findings(gaps.merge(areas, how="cross")).paragraphs()
+    assert "The share of tree" in said["How much"]
+    assert said["Where not to trust it"].startswith("Up to 75.0% of a zone (west) has no data")
 
 
 def test_the_share_that_is_not_applicable_counts_pixels_and_not_a_preview(tmp_path):
