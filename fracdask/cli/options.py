@@ -11,8 +11,10 @@ import click
 
 import fracdask as fd
 from fracdask.cli.help import Bundled
+from fracdask.errors import InputError
 from fracdask.models.learners.registry import LEARNERS
 from fracdask.options import without_none
+from fracdask.spellings import parsed_classes, parsed_groups
 
 Command = Callable[..., Any]
 
@@ -36,15 +38,10 @@ class Classes(click.ParamType):
     name = "1=roof,2=tree"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        legend: dict[int | str, str] = {}
-        for entry in filter(str.strip, value.split(",")):
-            code, _, name = (part.strip() for part in entry.partition("="))
-            if not name or not code:
-                self.fail(f"'{entry}' is not CODE=NAME, as in 1=roof,2=tree.", param, ctx)
-            key = int(code) if code.removeprefix("-").isdecimal() else code
-            if legend.setdefault(key, name) != name:
-                self.fail(f"the code {code} has two names.", param, ctx)
-        return legend
+        try:
+            return parsed_classes(value)
+        except InputError as error:
+            self.fail(str(error), param, ctx)
 
 
 def _option(name: str, negatable: bool = False, **settings: Any) -> Callable[[Command], Command]:
@@ -157,13 +154,10 @@ def _metres_or_column(text: str) -> float | str:
 
 
 def _groups(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
-    groups: dict[str, list[str]] = {}
-    for entry in given:
-        name, _equals, parts = entry.partition("=")
-        if not name.strip() or not all(covers := [part.strip() for part in parts.split("+")]):
-            raise click.BadParameter(f"'{entry}' is not NAME=A+B, as in vegetation=tree+grass.")
-        groups.setdefault(name.strip(), []).extend(covers)
-    return groups or None
+    try:
+        return parsed_groups(given) or None
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 MERGE: dict[str, Any] = {

@@ -13,6 +13,7 @@ from fracdask.io.imagery.catalogues import query_of
 from fracdask.io.paths import is_remote, shown
 from fracdask.options import listed
 from fracdask.reference.sources import named_sources
+from fracdask.spellings import class_code, parsed_classes, parsed_groups
 
 Settings: TypeAlias = dict[str, Any]
 
@@ -52,19 +53,19 @@ def _is_vector(value: Any) -> bool:
 
 
 def arguments(value: Any, key: str = "") -> Any:
-    """Undo `plain`, and take the dates that TOML has parsed back to text."""
+    """Undo `plain`, read the command's spellings, and take TOML's dates back to text."""
     if value == NONE or (key == "interval" and value is False):
         return None
     if isinstance(value, dict):
         named = {name: arguments(item, name) for name, item in value.items()}
-        return {_code(name): item for name, item in named.items()} if key == "classes" else named
+        return {class_code(name): named[name] for name in named} if key == "classes" else named
+    if key == "classes" and isinstance(value, str):
+        return parsed_classes(value)
+    if key == "merge" and all("=" in str(entry) for entry in listed(value)):
+        return parsed_groups(map(str, listed(value)))
     if isinstance(value, list):
         return [arguments(item) for item in value]
     return value.isoformat() if isinstance(value, datetime.date) else value
-
-
-def _code(name: str) -> int | str:
-    return int(name) if name.removeprefix("-").isdecimal() else name
 
 
 def held_in_memory(value: Any, key: str = "") -> list[str]:

@@ -12,7 +12,7 @@ import xarray as xr
 import fracdask as fd
 from fracdask.cli.main import main
 from fracdask.options import keywords_of
-from fracdask.workflows import job_commands
+from fracdask.workflows import job_commands, job_settings
 from fracdask.workflows.job_files import JOBS, JobFile
 from tests.helpers import run
 
@@ -145,6 +145,14 @@ def test_a_faulty_file_is_refused_with_the_cause(tmp_path, old, new, message):
     (tmp_path / "job.toml").write_bytes(WRITTEN.replace(old, new).encode())
     with pytest.raises(fd.InputError, match=message):
         fd.run(tmp_path / "job.toml")
+
+
+@pytest.mark.parametrize("merge", ["green = tree+low grass", ["green=tree", "green=low grass"]])
+def test_a_file_may_spell_groups_and_classes_as_the_command_does(merge):
+    assert job_settings.arguments({"merge": merge, "classes": "1=tree, 2=low grass"}) == {
+        "merge": {"green": ["tree", "low grass"]},
+        "classes": {1: "tree", 2: "low grass"},
+    }
 
 
 def test_objects_are_named_and_signatures_left_out(tmp_path):
