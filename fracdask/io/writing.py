@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -205,7 +206,7 @@ def write_netcdf(data: xr.Dataset, path: Path) -> None:
     data.attrs = {**_netcdf_attrs(data.attrs), "Conventions": "CF-1.10"}
     encoding: dict[Any, Any] = {}
     for name, variable in data.variables.items():
-        variable.attrs = _netcdf_attrs(variable.attrs)
+        variable.attrs = _netcdf_attrs(_without_folders(variable.attrs))
         if "flag_values" in variable.attrs:
             variable.attrs["flag_values"] = np.array(variable.attrs["flag_values"], variable.dtype)
         if name in data.dims:
@@ -224,6 +225,18 @@ def write_netcdf(data: xr.Dataset, path: Path) -> None:
         finally:
             if file.error is not None:
                 raise file.error
+
+
+def _without_folders(attrs: dict[Any, Any]) -> dict[Any, Any]:
+    """Name an image's files without their place on this machine, as an export is passed on."""
+
+    def bare(value: Any) -> Any:
+        if isinstance(value, list):
+            return [bare(item) for item in value]
+        folder = r"(?<!\S)(?:[A-Za-z]:)?[/\\](?:\S.*[/\\])"
+        return re.sub(folder, "", value) if isinstance(value, str) else value
+
+    return attrs | {key: bare(attrs[key]) for key in ("source", "applied") if key in attrs}
 
 
 def _netcdf_attrs(attrs: dict[Any, Any]) -> dict[Any, Any]:

@@ -149,3 +149,14 @@ def test_a_geotiff_keeps_its_legend_under_any_name(tmp_path, monkeypatch, name):
     back = fd.open_classes(name)
     assert Legend.of(back) == Legend.of(label_map()["label"])
     np.testing.assert_array_equal(back, label_map()["label"])
+
+
+def test_netcdf_names_an_images_files_without_their_folders(tmp_path):
+    (folder := tmp_path / "secret client").mkdir()
+    fd.write(cube(np.ones((2, 3, 4), np.float32)), folder / "scene.tif")
+    image = fd.open_image(folder / "scene.tif")
+    image.attrs["applied"] = [r"no data: outside C:\secret client\city.gpkg", "stored / 2 / 5"]
+    fd.write(2 * image, tmp_path / "twice.nc")
+    assert b"secret" not in (tmp_path / "twice.nc").read_bytes()
+    with xr.open_dataset(tmp_path / "twice.nc") as back:
+        assert back["image"].attrs["applied"] == ["no data: outside city.gpkg", "stored / 2 / 5"]
