@@ -248,7 +248,7 @@ def with_yx(data: Any) -> Any:
     if not isinstance(data, Raster):
         raise InputError(
             f"Expected an xarray raster, not {type(data).__name__}. "
-            "Open files with fd.open_image or fd.open_classes."
+            "Open files with fd.open_image, fd.open_classes or fd.open_store."
         )
     if (axes := spatial_axes(data)) is None:
         raise InputError(

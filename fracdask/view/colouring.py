@@ -1,5 +1,6 @@
 """From values to RGBA, for plots and the explorer alike. No data is transparent."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -22,8 +23,10 @@ def composite_bands(image: xr.DataArray, bands: Sequence[str | int] | None) -> l
         if len(chosen := have.select(bands, source_of(image))) not in (1, 3):
             raise InputError(f"A composite takes one band or three, not {len(chosen)}.")
         return chosen
-    for colours in _COMPOSITES:
-        if len(found := [i for i in map(have.find, colours) if i is not None]) == 3:
+    # Among statistics over time, a band's median stands for it.
+    medians = Bands.named(name.removesuffix("_median") for name in have.names).recognised()
+    for known, colours in itertools.product((have, medians), _COMPOSITES):
+        if len(found := [i for i in map(known.find, colours) if i is not None]) == 3:
             return found
     count = len(have)
     return [0] if count < 3 else [2, 1, 0] if count < 5 else [count * i // 6 for i in (4, 3, 1)]

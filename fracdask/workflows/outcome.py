@@ -121,8 +121,8 @@ class Outcome(Displayed):
         return self.figures() | tables | {"caveat": self.caveat or None, "folder": str(self.folder)}
 
     def gains_table(self) -> Table | None:
-        """Word the `gains`, with a row a year."""
-        if self.gains is None:
+        """Word the `gains`, with a row a year, if any were applied."""
+        if self.gains is None or not self.gains["pixels"].any():
             return None
         terms = map("×{:.3f} {:+.3g}".format, self.gains["gain"], self.gains["offset"].round(4))
         table = self.gains.assign(terms=list(terms))
@@ -139,13 +139,10 @@ class Outcome(Displayed):
             yield scores(agreement, self.accuracy, "The vote's errors, by how its learners agree.")
 
     def _parts(self) -> Parts:
-        gains = (
-            self.gains_table() if self.gains is not None and self.gains["pixels"].any() else None
-        )
         return [
             self.findings,
             self.displacement if self.displacement and self.displacement.clear else None,
             *self.experiment_tables(),
-            gains,
+            self.gains_table(),
             f"See {self.folder}/report.html",
         ]

@@ -8,6 +8,7 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 import fracdask as fd
 from fracdask.view import preview
+from fracdask.view.colouring import composite_bands
 from tests.helpers import cube
 
 NAMES = {1: "$\\frac{roof", 2: "_low vegetation", 3: "tree", 4: "soil", 5: "water"}
@@ -122,3 +123,11 @@ def test_a_lazy_result_is_previewed_from_the_images_overviews(city, monkeypatch)
 def test_unknown_names_suggest_the_nearest(job):
     with pytest.raises(fd.InputError, match="Did you mean 'tree'"):
         fd.plot.fractions(job["map"], "trees")
+
+
+def test_statistics_over_time_are_shown_in_the_true_colour_of_their_medians():
+    bands = ("B02", "B03", "B04", "B08", "B8A", "B11", "B12")
+    names = [f"{band}_{statistic}" for band in bands for statistic in ("p10", "median", "p90")]
+    image = cube(np.ones((len(names), 2, 2), np.float32), names=names)
+    shown = [names[i] for i in composite_bands(image, None)]
+    assert shown == ["B04_median", "B03_median", "B02_median"]
