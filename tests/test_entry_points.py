@@ -50,8 +50,11 @@ def test_the_command_gives_the_files_of_the_whole_job(city, job, mapped, tmp_pat
         assert (tmp_path / name).read_text() == (job.folder / name).read_text()
 
 
-def test_the_steps_give_the_whole_job(image, samples, job, mapped):
-    accuracy = fd.validate(samples, seed=SEED)
+def test_the_steps_give_the_whole_job(city, image, job, mapped):
+    displacement = fd.align(image, city / "reference.tif")
+    features = fd.features(displacement.undo(image), neighbourhood="auto")
+    samples = fd.reference_samples(features, city / "reference.tif", seed=SEED)
+    accuracy = fd.validate(samples, seed=SEED, displacement=displacement)
     result = fd.predict(image, fd.train(samples, validated=accuracy, seed=SEED))
     pd.testing.assert_frame_equal(accuracy.metrics, job.accuracy.metrics)
     assert_array_equal(result.fraction, mapped.fraction)
@@ -72,8 +75,9 @@ def test_single_commands_through_a_file_of_samples(city, mapped, tmp_path, monke
     monkeypatch.chdir(tmp_path)
     scene, table = city / "image.tif", f"samples{suffix}"
     columns = [] if suffix == ".zarr" else ["--fraction", ",".join(mapped.cover.values)]
+    as_in_the_job = "--align", "--neighbourhood", "auto", "--seed", SEED
     for command in (
-        ["sample", scene, "--reference", city / "reference.tif", "--seed", SEED, "-o", table],
+        ["sample", scene, "--reference", city / "reference.tif", *as_in_the_job, "-o", table],
         ["train", table, *columns, "--seed", SEED, "-o", "model.npz"],
         ["predict", scene, "--model", "model.npz", "-o", "map.zarr"],
     ):

@@ -249,7 +249,7 @@ def test_raw_weights_are_normalized_on_request(tmp_path):
     assert_allclose(fd.area(raw.sel(cover="b"), normalize=True).km2, [1.9], 1e-5)
     fd.write(raw, tmp_path / "raw.zarr")
     assert run("area", tmp_path / "raw.zarr").exit_code == 2
-    assert "1.750" in run("area", tmp_path / "raw.zarr", "--normalize").stdout
+    assert "87.5% is b (175 ha)" in run("area", tmp_path / "raw.zarr", "--normalize").stdout
 
 
 def test_a_class_that_the_sample_missed_gets_the_rule_of_three():

@@ -93,5 +93,6 @@ def test_every_command_that_reads_images_takes_a_scheduler():
         name: {parameter.name for parameter in main.get_command(context, name).params}
         for name in main.list_commands(context)
     }
+    del options["info"]  # it reads only headers and a probe
     assert {"map", "predict", "unmix", "aggregate"} <= options.keys()
     assert all("scheduler" in own for own in options.values() if "images" in own)
