@@ -122,10 +122,9 @@ def _amounts(areas: pd.DataFrame, unit: AreaUnit) -> Iterator[str]:
         yield f"{when} map covers {count:,} zones."
         for cover in covers:
             part = rows[rows["cover"] == cover].set_index("zone")["share"]
-            yield (
-                f"The share of {cover} runs from {percent(part.min())} ({part.idxmin()}) to "
-                f"{percent(part.max())} ({part.idxmax()})."
-            )
+            low, high = percent(part.min()), percent(part.max())
+            span = f"runs from {low} ({part.idxmin()}) to {high} ({part.idxmax()})"
+            yield f"The share of {cover} {f'is {low} in each' if low == high else span}."
         return
     where = f" of {rows['zone'].iloc[0]}" if "zone" in rows else ""
     yield f"{when} map covers {unit.text(rows['mapped_km2'].iloc[0])}{where}."

@@ -61,7 +61,7 @@ def test_by_zone_the_findings_name_small_covers_and_the_largest_gap():
     areas = pd.DataFrame({"cover": ["roof", "road", "grass", "tree"], "km2": [4.0, 3, 2, 1]})
     gaps = pd.DataFrame({"zone": ["east", "west"], "mapped_km2": 10.0, "missing_km2": [0, 30.0]})
     said = Findings(gaps.merge(areas, how="cross")).paragraphs()
-    assert "The share of tree" in said["How much"]
+    assert "The share of tree is 10.0% in each." in said["How much"]
     assert said["Where not to trust it"].startswith("Up to 75.0% of a zone (west) has no data")
 
 
