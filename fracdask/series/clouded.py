@@ -43,7 +43,7 @@ def over_clear_dates(series: xr.DataArray, *arguments: Any, **options: Any) -> x
 
     The gains of `normalize` are passed on as terms, so that the files are still read directly.
     """
-    gain, offset = 1.0, 0.0
+    gain, offset = np.ones(()), np.zeros(())
     if gains := recall(series, "gains"):
         raw, gain, offset = gains
         series = series.copy(data=raw.data)  # its dates and names may have been changed since

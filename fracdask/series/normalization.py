@@ -81,6 +81,7 @@ def normalized(
     if other is not None:
         reference, target = None, _median(_views(other, windows, first_day, monthly))
     else:
+        assert not isinstance(like, Raster)
         reference = _reference(views, labels, like, source)
         target = views[reference]
     red, nir = _red_and_nir(Bands.of(image))

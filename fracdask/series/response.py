@@ -121,8 +121,10 @@ class Response:
         unlearned = dict(zip(rows["time"].dt.year.astype(str), columns.iloc[:, -1], strict=True))
         return cls(drift, gain, [[of_drift, shared], [shared, of_gain]], int(freedom), unlearned)
 
-    def calibrate(self, rate: float, margin: float = 0.0, level: float = 0.95) -> dict[str, float]:
-        """Turn a mapped ``rate`` a year, with its own ``margin``, into a true one.
+    def calibrate(
+        self, rate: float, margin: float = 0.0, freedom: int = 1, level: float = 0.95
+    ) -> dict[str, float]:
+        """Turn a mapped ``rate`` a year, with its own ``margin`` and ``freedom``, into a true one.
 
         The result has ``slope``, Fieller's ``lower`` and ``upper``, and ``p``.
         """
@@ -135,5 +137,12 @@ class Response:
             "slope": rate / self.gain,
             "lower": (middle - root) / leading if leading > 0 else -np.inf,
             "upper": (middle + root) / leading if leading > 0 else np.inf,
-            "p": 2 * special.stdtr(self.freedom, -abs(rate) / max(variance, 1e-60) ** 0.5),
+            "p": self._p(rate, margin / special.stdtrit(freedom, (1 + level) / 2), freedom),
         }
+
+    def _p(self, rate: float, error: float, freedom: int) -> float:
+        """Find the level at which the interval reaches 0. Its two parts have unlike tails."""
+        p = np.geomspace(1, 1e-12, 2000)
+        of_drift = special.stdtrit(self.freedom, p / 2) * self.covariance[0][0] ** 0.5
+        margins = np.hypot(of_drift, special.stdtrit(freedom, p / 2) * error)
+        return float(np.interp(abs(rate), margins, p))

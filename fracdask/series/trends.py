@@ -218,7 +218,8 @@ def _line(
         margins = 1.96 * np.array([-1, 1]) * variance**0.5
         line["sampling_lower"], line["sampling_upper"] = line["slope"] + margins
     elif response:
-        rate = response.calibrate(line["slope"], (line["upper"] - line["lower"]) / 2)
+        own_margin, freedom = (line["upper"] - line["lower"]) / 2, max(len(years.times) - 2, 1)
+        rate = response.calibrate(line["slope"], own_margin, freedom)
         # The line turns about its middle, where the map's level is least in doubt.
         line["intercept"] += (line["slope"] - rate["slope"]) * years.times.mean()
         line |= rate

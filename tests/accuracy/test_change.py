@@ -149,3 +149,14 @@ def test_a_corrected_area_that_swings_is_no_trend():
     found = pd.concat(found)
     assert (found.p < 0.05).sum() <= 1
     assert (found.sampling_lower * found.sampling_upper > 0).all()  # these very years did differ
+
+
+def test_a_calibrated_p_follows_the_few_years_that_its_margin_rests_on():
+    from scipy import stats
+
+    from fracdask.series.response import Response
+
+    exact = Response(0.0, 0.5, [[0.0, 0.0], [0.0, 0.0]], 35, {})
+    line = stats.linregress([0, 1, 2], [0, 3, 2])
+    margin = stats.t.ppf(0.975, 1) * line.stderr
+    assert exact.calibrate(line.slope, margin, 1)["p"] == pytest.approx(line.pvalue, rel=1e-3)
