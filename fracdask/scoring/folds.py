@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.spatial import KDTree
-from threadpoolctl import threadpool_limits
 
 from fracdask.cube.samples import has_coordinates, has_groups, leak_distance, sample_years
 from fracdask.errors import InputError, listing, notify, require_choice
 from fracdask.options import checked
+from fracdask.scoring.k_means import k_means
 from fracdask.scoring.locations import Locations
 
 KINDS = ("spatial", "blocks", "group", "place", "buffered", "year", "holdout", "random")
@@ -167,7 +167,6 @@ def _name_scarce_classes(labels: np.ndarray, splitter: Splitter, split: list[Fol
 Fold = tuple[np.ndarray, np.ndarray]
 
 _MOST_LEFT_OUT_ALONE = 1000
-_MOST_CLUSTERED = 20_000
 _CLUMPS = 25
 _CONFINED = 0.8
 
@@ -217,11 +216,11 @@ class Splitter:
         distinct = len(pd.DataFrame(centres.round(6)).drop_duplicates())
         _require_enough(distinct, self.places.noun, self.k)
         clusters, unit = self.k, self.places.unit
-        best = list(_members(_clusters(centres, clusters, seed)[unit]))
+        best = list(_members(k_means(centres, clusters, seed)[unit]))
         # A class that one fold holds nearly alone would be tested on a model that never saw it.
         while self._confined(best) and clusters < (most := min(distinct, 8 * self.k)):
             clusters = min(2 * clusters, most)
-            tests = list(self._dealt(_clusters(centres, clusters, seed)[unit], "clusters", seed))
+            tests = list(self._dealt(k_means(centres, clusters, seed)[unit], "clusters", seed))
             best = min(best, tests, key=self._confined)
         return iter(best)
 
@@ -303,7 +302,7 @@ class Splitter:
         neighbours = KDTree(centres).query(centres, [3], distance_upper_bound=self.buffer)[0]
         if np.isfinite(neighbours).mean() < 0.5:
             return places.unit
-        return _clusters(centres, max(_CLUMPS, self.k), seed)[places.unit]
+        return k_means(centres, max(_CLUMPS, self.k), seed)[places.unit]
 
     def _by_class(self, unit: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Shuffle units and sort them by their commonest class, which is also returned."""
@@ -324,16 +323,6 @@ class Splitter:
 
 def _members(fold_of: np.ndarray) -> Iterator[np.ndarray]:
     return (np.flatnonzero(fold_of == number) for number in np.unique(fold_of))
-
-
-def _clusters(points: np.ndarray, k: int, seed: int) -> np.ndarray:
-    from sklearn.cluster import KMeans
-
-    chosen = points
-    if len(points) > _MOST_CLUSTERED:
-        chosen = np.random.default_rng(seed).choice(points, _MOST_CLUSTERED, replace=False)
-    with threadpool_limits(1, "openmp"):  # threads would add up in an order of their own
-        return KMeans(k, n_init=3, random_state=seed).fit(chosen).predict(points)
 
 
 def _flattened(places: Locations) -> np.ndarray:
