@@ -100,7 +100,11 @@ def computing(command: Command) -> Command:
 
         if given["overwrite"] and (output := click.get_current_context().params.get("output")):
             _require_no_argument(str(output))
-        settings = {"fracdask.progress": not quiet} | ({"num_workers": workers} if workers else {})
+        settings: dict[str, Any] = {"fracdask.progress": not quiet}
+        if workers:
+            settings["num_workers"] = workers
+        if not scheduler and not dask.config.get("scheduler-address", None):
+            settings["array.rechunk.method"] = "tasks"  # or dask imports distributed to ask it
         with _stopping_promptly(), dask.config.set(settings), contextlib.ExitStack() as stack:
             if not quiet:
                 stack.enter_context(_announcing_compilation())

@@ -1,5 +1,6 @@
 """The loops over whole chunks: with a margin, and reducing."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,9 +21,43 @@ def map_windows(
 
     The function keeps a block's shape and type. There is no margin beyond the array's edges.
     """
-    depth = (0,) * (data.ndim - 2) + tuple(min(margin, side) for side in data.shape[-2:])
     meta = np.empty((0,) * data.ndim, data.dtype)
-    return data.map_overlap(function, depth, "none", meta=meta, **options)
+    return data.map_overlap(function, _margins(data, margin), "none", meta=meta, **options)
+
+
+def bands_from_windows(
+    data: da.Array, function: Callable[..., np.ndarray], margin: int, bands: int, **options: object
+) -> da.Array:
+    """Like `map_windows`, where ``function(block, inside, **options)`` makes other ``bands``.
+
+    It gets all bands of (..., band, y, x), and answers only for the window ``inside`` the margin.
+    """
+    margins = _margins(data, margin)
+    wide = da.overlap.overlap(data.rechunk({data.ndim - 3: -1}), margins, "none")
+    sides = tuple(
+        tuple(size - reach * ((i > 0) + (i < len(sizes) - 1)) for i, size in enumerate(sizes))
+        for sizes, reach in zip(wide.chunks[-2:], margins[-2:], strict=True)
+    )
+    return wide.map_blocks(
+        _of_inside,
+        chunks=(*wide.chunks[:-3], (bands,), *sides),
+        meta=np.empty((0,) * data.ndim, data.dtype),
+        step=functools.partial(function, **options),
+        margins=margins[-2:],
+        counts=wide.numblocks[-2:],
+    )
+
+
+def _margins(data: da.Array, margin: int) -> tuple[int, ...]:
+    return (0,) * (data.ndim - 2) + tuple(min(margin, side) for side in data.shape[-2:])
+
+
+def _of_inside(
+    block: np.ndarray, step: Callable[..., Any], margins: tuple, counts: tuple, block_id: tuple = ()
+) -> np.ndarray:
+    axes = zip(block_id[-2:], counts, block.shape[-2:], margins, strict=True)
+    inside = (slice(m * (i > 0), size - m * (i < count - 1)) for i, count, size, m in axes)
+    return step(block, tuple(inside))
 
 
 def reduce_blocks(

@@ -1,7 +1,8 @@
 """Features of the square around each pixel. A new one is a function like these, and a line."""
 
+import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 import dask.array as da
@@ -12,18 +13,20 @@ from fracdask.cube.bands import Bands
 from fracdask.cube.grid import Grid
 from fracdask.cube.images import make_image, weight_of
 from fracdask.cube.probe import probe_windows
+from fracdask.engine.blocks import bands_from_windows
 from fracdask.engine.shortcuts import PROBES, recall, remember
-from fracdask.engine.windows import window_shape
+from fracdask.engine.windows import Window, window_shape
 from fracdask.errors import InputError, require_choice
 from fracdask.feature_steps.textures import glcm_textures
 from fracdask.kernels.raster.cooccurrence import TEXTURES
 from fracdask.options import listed
-from fracdask.raster.filters import over_windows, window_mean
+from fracdask.raster.filters import MOST_FILTER_SIZE, window_mean
 from fracdask.registries import Registry
 
 # Maps a (..., y, x) block and the side of the square to the same shape. It keeps NaN where it is.
 Neighbourhood = Callable[[np.ndarray, int], np.ndarray]
 Steps: TypeAlias = int | str | Sequence[int | str] | None
+_Loaded: TypeAlias = Sequence[tuple[str | Neighbourhood, int]]  # each step with its size
 
 NEIGHBOURHOODS: Registry[Neighbourhood] = Registry(
     "neighbourhood feature",
@@ -64,8 +67,10 @@ def _parsed(step: str) -> tuple[str, int]:
     if not (parts := re.fullmatch(r"([a-z_]+)(\d+)", step)):
         raise InputError(f"neighbourhood={step!r} is no statistic and size, such as 'mean5'.")
     require_choice(NEIGHBOURHOODS.what, parts[1], [*NEIGHBOURHOODS, *_OF_BRIGHTNESS])
-    if (size := int(parts[2])) < 3 or size % 2 == 0:
-        raise InputError(f"neighbourhood={step!r} needs an odd number of pixels, from 3 on.")
+    if not 3 <= (size := int(parts[2])) <= MOST_FILTER_SIZE or size % 2 == 0:
+        raise InputError(
+            f"neighbourhood={step!r} needs an odd number of pixels, from 3 to {MOST_FILTER_SIZE}."
+        )
     return parts[1], size
 
 
@@ -111,18 +116,38 @@ def with_neighbourhoods(
 
 
 def _extended(data: da.Array, steps: Sequence[str], greys: Sequence[float]) -> da.Array:
-    brightness = data.map_blocks(
-        _brightness, chunks=(*data.chunks[:-3], (1,), *data.chunks[-2:]), dtype=np.float32
+    """Take all steps in one task a chunk, since joining their results would copy them twice."""
+    parsed, own = [_parsed(step) for step in steps], data.shape[-3]
+    bands = own + sum({"glcm": len(TEXTURES), "texture": 1}.get(kind, own) for kind, _ in parsed)
+    margin = max((size // 2 for _, size in parsed), default=0)
+    loaded = [(k if k in _OF_BRIGHTNESS else NEIGHBOURHOODS.load(k), size) for k, size in parsed]
+    return bands_from_windows(
+        data, _extended_block, margin, bands, count=bands, steps=loaded, greys=tuple(greys)
     )
-    arrays = [data]
-    for kind, size in map(_parsed, steps):
-        if kind == "glcm":
-            arrays.append(glcm_textures(brightness, size, greys))
-        elif kind == "texture":
-            arrays.append(over_windows(brightness, window_std, size))
+
+
+def _extended_block(
+    block: np.ndarray, inside: Window, count: int, steps: _Loaded, greys: Sequence[float]
+) -> np.ndarray:
+    out = np.empty((*block.shape[:-3], count, *window_shape(inside)), block.dtype)
+    for date in np.ndindex(block.shape[:-3]):
+        for band, plane in zip(out[date], _planes(block[date], steps, greys), strict=True):
+            band[...] = plane[inside]
+    return out
+
+
+def _planes(bands: np.ndarray, steps: _Loaded, greys: Sequence[float]) -> Iterator[np.ndarray]:
+    """Yield the bands of (band, y, x), and then those of each step."""
+    yield from bands
+    # Band by band, since NumPy's order of summing follows a block's shape.
+    brightness = functools.reduce(np.add, bands) / np.float32(len(bands))
+    for step, size in steps:
+        if callable(step):
+            yield from (step(band, size) for band in bands)
+        elif step == "glcm":
+            yield from glcm_textures(brightness, size, *greys)
         else:
-            arrays.append(over_windows(data, NEIGHBOURHOODS.load(kind), size))
-    return da.concatenate(arrays, axis=-3).rechunk({-3: -1})
+            yield window_std(brightness, size)
 
 
 def _extended_probe(
@@ -139,8 +164,3 @@ def _extended_probe(
         da.asarray(pixels).rechunk(-1).reshape(len(pixels), -1, width), steps, greys
     )
     return extended.reshape(len(extended), -1)
-
-
-def _brightness(block: np.ndarray) -> np.ndarray:
-    # Band by band, since NumPy's order of summing follows a block's shape.
-    return np.expand_dims(sum(np.moveaxis(block, -3, 0)) / np.float32(block.shape[-3]), -3)

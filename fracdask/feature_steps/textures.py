@@ -1,14 +1,10 @@
 """Textures of an image's brightness, from grey-level co-occurrence matrices."""
 
-from collections.abc import Sequence
-
-import dask.array as da
 import numpy as np
 import xarray as xr
 
 from fracdask.cube.probe import probe_every_band
 from fracdask.kernels.raster.cooccurrence import LEVELS, TEXTURES, cooccurrence_textures
-from fracdask.raster.filters import over_windows
 
 
 def grey_range(image: xr.DataArray) -> list[float]:
@@ -20,17 +16,10 @@ def grey_range(image: xr.DataArray) -> list[float]:
     return [float(low), float(high if high > low else low + 1)]
 
 
-def glcm_textures(brightness: da.Array, size: int, greys: Sequence[float]) -> da.Array:
-    """Turn (..., 1, y, x) brightness into the bands of `TEXTURES`."""
-    chunks = (*brightness.chunks[:-3], (len(TEXTURES),), *brightness.chunks[-2:])
-    room = da.broadcast_to(brightness, tuple(map(sum, chunks)), chunks)
-    return over_windows(room, _textures, size, low=greys[0], high=greys[1])
-
-
-def _textures(block: np.ndarray, size: int, low: float, high: float) -> np.ndarray:
-    out = np.empty(block.shape, np.float32)
-    for date in np.ndindex(block.shape[:-3]):
-        scaled = (block[date][0] - low) * (LEVELS / (high - low))
-        levels = np.nan_to_num(scaled.clip(0, LEVELS - 1), nan=-1).astype(np.int8, order="C")
-        cooccurrence_textures(levels, size // 2, out[date])
+def glcm_textures(brightness: np.ndarray, size: int, low: float, high: float) -> np.ndarray:
+    """Turn (y, x) brightness into the bands of `TEXTURES`, with greys from ``low`` to ``high``."""
+    out = np.empty((len(TEXTURES), *brightness.shape), np.float32)
+    scaled = (brightness - low) * (LEVELS / (high - low))
+    levels = np.nan_to_num(scaled.clip(0, LEVELS - 1), nan=-1).astype(np.int8, order="C")
+    cooccurrence_textures(levels, size // 2, out)
     return out
