@@ -138,16 +138,19 @@ def _weights(codes: np.ndarray, rule: QualityRule) -> np.ndarray:
 
 
 def map_bands(
-    image: xr.DataArray, function: PixelFunction, payload: Any, bands: Bands, partial: bool = False
+    image: xr.DataArray, function: PixelFunction, payload: Any, bands: Bands, **options: Any
 ) -> xr.DataArray:
     """Map a function that gives other ``bands`` over a normalised image, as `map_pixels` does."""
     layers = [Layer("image", "band", bands.names)]
-    mapped = map_pixels(image, function, payload, layers, partial=partial)["image"]
+    mapped = map_pixels(image, function, payload, layers, **options)["image"]
     result = make_image(mapped.data, Grid.of(image), bands, source=source_of(image))
     if "time" in image.coords:
         result = result.assign_coords(time=image["time"].variable)
     if "weight" in image.coords:
-        result = result.assign_coords(weight=image["weight"].variable)
+        weight = image["weight"].variable
+        if weight.chunks:
+            weight = weight.chunk({dim: result.chunksizes[dim] for dim in weight.dims})
+        result = result.assign_coords(weight=weight)
     inherit_lineage(result, mapped)
     return result
 

@@ -23,6 +23,7 @@ ChunkSpec = int | str | Sequence[int] | Mapping[str, int] | None
 CHUNK_BYTES = 24 * 2**20  # of decoded input: long against a task's overhead, small against memory
 _FEW_CHUNKS = 50_000
 _MOST_GROWTH = 4
+_LEAST_HALVED = 32  # pixels
 _COPIES_IN_MEMORY = 8  # stored and decoded input, working arrays, layers and their encoding
 
 
@@ -85,6 +86,29 @@ def plan_chunks(
     width = min(shape[1], max(1, min(math.isqrt(pixels), pixels // rows) // columns) * columns)
     height = min(shape[0], max(1, pixels // width // rows) * rows)
     return height, width
+
+
+def split_for(
+    chunks: Sequence[tuple[int, ...]], result_bytes: float, input_bytes: float = 0
+) -> tuple[tuple[int, ...], ...]:
+    """Halve (y, x) chunks whose results would be far larger than they, and than `chunk_bytes`.
+
+    The sizes are those of one pixel.
+    """
+    shape, sides = [sum(sizes) for sizes in chunks], [max(sizes) for sizes in chunks]
+    room = max(chunk_bytes(math.prod(shape) * result_bytes), math.prod(sides) * input_bytes, 1)
+    if math.prod(sides) * result_bytes <= 2 * room:
+        return tuple(chunks)
+
+    def suitability(axis: int) -> tuple[bool, int]:
+        """Prefer halves that each lie in one chunk, and then the longer side."""
+        nested = sides[axis] % 2 == 0 or len(chunks[axis]) == 1
+        return nested and sides[axis] >= _LEAST_HALVED, sides[axis]
+
+    while math.prod(sides) * result_bytes > room and max(sides) > 1:
+        axis = max((0, 1), key=suitability)
+        sides[axis] = -(-sides[axis] // 2)
+    return da.core.normalize_chunks(tuple(sides), tuple(shape))
 
 
 def _requested(shape: tuple[int, int], chunks: Any) -> tuple[int, int]:

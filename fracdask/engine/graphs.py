@@ -7,6 +7,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.blockwise import blockwise
+from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.layers import ArraySliceDep
 from dask.task_spec import DataNode, List, Task, TaskRef
@@ -51,6 +52,14 @@ class Graph:
         return da.Array(layers, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
+def shared(name: str, value: object) -> Delayed:
+    """Put a value into the graph once, for every block of an array to take."""
+    # Where all of a layer's inputs are roots, dask builds and fuses every one of its tasks before
+    # it drops those that are not needed. An empty layer beneath the value keeps it from that.
+    layers = {name: {name: DataNode(name, value)}, "nothing": {}}
+    return Delayed(name, HighLevelGraph(layers, {name: {"nothing"}, "nothing": set()}))
+
+
 def from_windows(
     function: Callable[[Any], object], chunks: Chunks, dtype: DTypeLike, name: str
 ) -> da.Array:
@@ -62,8 +71,7 @@ def from_windows(
     axes, key = tuple(range(len(chunks))), f"maker-{name}"
     slices = ArraySliceDep(chunks)
     layer = blockwise(operator.call, name, axes, TaskRef(key), None, slices, axes, numblocks={})
-    layers = {key: {key: DataNode(key, function)}, name: layer}
-    graph = HighLevelGraph(layers, {key: set(), name: {key}})
+    graph = HighLevelGraph.from_collections(name, layer, [shared(key, function)])
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 

@@ -1,18 +1,19 @@
 """The loop over pixels: chunks, the no-data mask and the layers of the result."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
 from dask.tokenize import tokenize
 
+from fracdask.engine.chunks import split_for
 from fracdask.engine.compute import serial_blas
-from fracdask.engine.graphs import one_output
+from fracdask.engine.graphs import one_output, shared
 from fracdask.engine.shortcuts import coarse_level, inherit_lineage, remember
 from fracdask.kernels.raster.nodata import mark_complete
 
@@ -34,6 +35,11 @@ class Layer:
     def depth(self) -> tuple[int, ...]:
         """The shape ahead of (y, x)."""
         return (len(self.labels),) if self.dim else ()
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        """Its size at one pixel and date."""
+        return math.prod(self.depth) * np.dtype(self.dtype).itemsize
 
     @property
     def fill(self) -> Any:
@@ -65,6 +71,7 @@ def map_pixels(
     *,
     token: str | None = None,
     partial: bool = False,
+    strided: bool = False,
 ) -> xr.Dataset:
     """Map a per-pixel function lazily over a normalised image, one date at a time.
 
@@ -84,20 +91,23 @@ def map_pixels(
         Identifies the payload, where hashing it would be slow.
     partial : bool, default False
         Pass every pixel, NaN and all, for methods that deal with gaps themselves.
+    strided : bool, default False
+        The function also takes bands that lie apart in memory, as NumPy does, which saves a copy.
 
     Returns
     -------
     xarray.Dataset
-        A lazy map on the image's grid.
+        A lazy map on the image's grid. Its chunks are smaller where the layers are far larger.
     """
-    mapping = _Mapping(function, payload, token or tokenize(payload), tuple(layers), partial)
+    token = token or tokenize(payload)
+    mapping = _Mapping(function, payload, token, tuple(layers), partial, strided)
     kept = ("y", "x", "spatial_ref", "time")
     coords = {name: image[name].variable for name in kept if name in image.coords}
     result = label_layers(layers, mapping.arrays(image.data), coords, dated=image.ndim == 4)
     for position, layer in enumerate(layers):
         variable = result.variables[layer.name]
         remember(variable, "levels", functools.partial(mapping.level, image, position))
-        inherit_lineage(variable, image, function, mapping.token, partial, layer.name)
+        inherit_lineage(variable, image, function, token, partial, layer.name)
     return result
 
 
@@ -108,10 +118,18 @@ class _Mapping:
     token: str
     layers: tuple[Layer, ...]
     partial: bool
+    strided: bool
 
     def arrays(self, data: da.Array) -> list[da.Array]:
         label = self.function.__name__.strip("_")
-        shared = dask.delayed(self.payload, name=f"{label}-payload-{self.token}", traverse=False)
+        data = data.rechunk({data.ndim - 3: -1})
+        dates = math.prod(data.chunksize[:-3])
+        sides = split_for(
+            data.chunks[-2:],
+            dates * sum(layer.bytes_per_pixel for layer in self.layers),
+            dates * data.shape[-3] * data.itemsize,
+        )
+        data = data.rechunk((*data.chunks[:-2], *sides), method="tasks")
         outputs = tuple(
             (layer.depth, np.dtype(layer.dtype).str, layer.fill) for layer in self.layers
         )
@@ -119,13 +137,14 @@ class _Mapping:
         results = da.blockwise(
             _map_chunk,
             time + "yx",
-            data.rechunk({data.ndim - 3: -1}),
+            data,
             time + "byx",
-            shared,
+            shared(f"{label}-payload-{self.token}", self.payload),
             None,
             function=self.function,
             outputs=outputs,
             partial=self.partial,
+            strided=self.strided,
             name=f"{label}-{tokenize(data.name, self.function, self.token, outputs, self.partial)}",
             meta=np.empty((0,) * (data.ndim - 1), object),
         )
@@ -145,12 +164,17 @@ def _map_chunk(blocks: list[np.ndarray], payload: Any, **job: Any) -> list[np.nd
 
 
 def _map_block(
-    block: np.ndarray, payload: Any, function: PixelFunction, outputs: tuple, partial: bool
+    block: np.ndarray,
+    payload: Any,
+    function: PixelFunction,
+    outputs: tuple,
+    partial: bool,
+    strided: bool,
 ) -> list[np.ndarray]:
     if block.ndim == 4:
-        dates = [_map_block(date, payload, function, outputs, partial) for date in block]
+        dates = [_map_block(date, payload, function, outputs, partial, strided) for date in block]
         return [np.stack(layer) for layer in zip(*dates, strict=True)]
-    pixels = np.ascontiguousarray(block).reshape(len(block), -1)
+    pixels = (block if strided else np.ascontiguousarray(block)).reshape(len(block), -1)
     results = apply_to_complete(pixels, function, payload, outputs, partial)
     return [result.reshape(*result.shape[:-1], *block.shape[1:]) for result in results]
 

@@ -85,16 +85,30 @@ class Lineage:
 
         ``frame`` identifies all else, such as the grid and the order of the scenes.
         """
-        row_ends, column_ends = (np.cumsum(sizes) for sizes in data.chunks[-2:])
-        pieces = set()
-        for identity, (rows, columns) in scenes:
-            top, bottom = row_ends.searchsorted([rows.start, rows.stop - 1], "right").tolist()
-            left, right = column_ends.searchsorted([columns.start, columns.stop - 1], "right")
-            pieces.add((tokenize(identity), top, bottom, int(left), int(right)))
-        return cls(tokenize(frame, data.chunks), frozenset(pieces))
+        pieces = _pieces(data, ((tokenize(identity), window) for identity, window in scenes))
+        return cls(tokenize(frame, data.chunks), pieces)
+
+
+def _pieces(data: da.Array, places: Iterable[tuple[str, Window]]) -> frozenset[Piece]:
+    row_ends, column_ends = (np.cumsum(sizes) for sizes in data.chunks[-2:])
+    pieces = set()
+    for token, (rows, columns) in places:
+        top, bottom = row_ends.searchsorted([rows.start, rows.stop - 1], "right").tolist()
+        left, right = column_ends.searchsorted([columns.start, columns.stop - 1], "right").tolist()
+        pieces.add((token, top, bottom, left, right))
+    return frozenset(pieces)
 
 
 def inherit_lineage(layer: xr.DataArray | xr.Variable, origin: xr.DataArray, *step: object) -> None:
-    """Record that each chunk of ``layer`` follows from that of ``origin`` alone, by ``step``."""
-    if (lineage := recall(origin, "lineage")) is not None:
-        remember(layer, "lineage", Lineage(tokenize(lineage.recipe, step), lineage.pieces))
+    """Record that each pixel of ``layer`` follows from ``origin``'s chunk there, by ``step``."""
+    if (lineage := recall(origin, "lineage")) is None:
+        return
+    pieces = lineage.pieces
+    if layer.data.chunks[-2:] != origin.data.chunks[-2:]:
+        rows, columns = (np.cumsum([0, *sizes]) for sizes in origin.data.chunks[-2:])
+        places = (
+            (token, (slice(rows[top], rows[bottom + 1]), slice(columns[left], columns[right + 1])))
+            for token, top, bottom, left, right in pieces
+        )
+        pieces = _pieces(layer.data, places)
+    remember(layer, "lineage", Lineage(tokenize(lineage.recipe, step), pieces))

@@ -26,7 +26,7 @@ from fracdask.cube.maps import (
     make_map,
 )
 from fracdask.cube.provenance import Provenance
-from fracdask.engine.chunks import as_dask, plan_chunks
+from fracdask.engine.chunks import as_dask, plan_chunks, split_for
 from fracdask.engine.pixels import Layer
 from fracdask.engine.shortcuts import remember
 from fracdask.engine.windows import is_empty
@@ -291,10 +291,10 @@ def _target(reference: xr.Dataset, like: Raster | None, factor: int | None) -> G
 
 
 def _output_chunks(grid: Grid, like: Raster | None, layers: int) -> tuple[tuple[int, ...], ...]:
-    """Follow the chunks of ``like``, or else plan some."""
+    """Follow the chunks of ``like`` as far as the layers allow, or else plan some."""
     known = with_yx(like).chunksizes if isinstance(like, Raster) else {}
     if "y" in known:
-        return known["y"], known["x"]
+        return split_for((known["y"], known["x"]), 4 * (layers + 1))
     return da.core.normalize_chunks(plan_chunks(grid.shape, 8 * (layers + 1)), grid.shape)
 
 

@@ -125,11 +125,12 @@ def map_to_cubes(
     payload: Any,
     shape: Sequence[int],
     dtypes: Sequence[Any] = (np.float32,),
+    strided: bool = False,
 ) -> list[da.Array]:
     """Map a function over `as_rows`; each of its results is (date, band, pixel) of ``shape``."""
     labels = range(shape[0] * shape[1])
     layers = [Layer(f"cube{k}", "row", labels, dtype) for k, dtype in enumerate(dtypes)]
-    result = map_pixels(image, function, payload, layers, partial=True)
+    result = map_pixels(image, function, payload, layers, partial=True, strided=strided)
     return [result[layer.name].data.reshape(*shape, *image.shape[1:]) for layer in layers]
 
 

@@ -249,7 +249,8 @@ def by_year(
     image, rows = as_rows(screened(series))
     targets = calendar.dates[kept]
     neighbours = [part.reshape(targets.shape) for part in _neighbours(dates, targets.ravel())]
-    (data,) = map_to_cubes(image, _by_year, (rows, *neighbours), (len(targets), len(bands)))
+    shape = (len(targets), len(bands))
+    (data,) = map_to_cubes(image, _by_year, (rows, *neighbours), shape, strided=True)
     return derived_image(series, data, bands, first_day.axis(calendar.years[kept]))
 
 

@@ -282,16 +282,21 @@ def resample_image(
     image: xr.DataArray, weights: np.ndarray, target: Bands, name: str
 ) -> xr.DataArray:
     """Apply (target, band) weights to a normalised image, lazily."""
-    from scipy.sparse import csr_array
-
     rows = _covered_rows(weights, image, target, name)
     weights, target = weights[rows], target.take(rows)
     coarsest = np.fmax.reduce(np.where(weights > 0, Bands.of(image).resolution, np.nan), axis=1)
     bands = Bands(target.names, target.wavelength, target.fwhm, coarsest)
-    result = map_bands(image, _resample, csr_array(weights, dtype=np.float32), bands, partial=True)
+    result = map_bands(
+        image, _resample, weights.astype(np.float32), bands, partial=True, strided=True
+    )
     return result.assign_attrs(scale=image.attrs.get("scale", 1.0))
 
 
-def _resample(pixels: np.ndarray, weights: Any) -> list[np.ndarray]:
-    # Sparse weights let a missing value reach only the bands that are made from it.
-    return [weights @ pixels]
+def _resample(pixels: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+    result = np.empty((len(weights), pixels.shape[1]), np.float32)
+    for row, out in zip(weights, result, strict=True):
+        # One band at a time, a missing value reaches only the bands that are made from it.
+        used = np.flatnonzero(row)
+        span = slice(used[0], used[-1] + 1)
+        np.matmul(row[used], pixels[span if row[span].all() else used], out=out)
+    return [result]

@@ -1,3 +1,4 @@
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -47,3 +48,12 @@ def test_any_other_step_keeps_nothing(step):
 def test_other_arguments_are_another_recipe():
     results = [mapped(mosaic("old"), gain, band) for gain in (1, 2) for band in (0, 1)]
     assert len({result.recipe for result in results}) == 4
+
+
+def test_chunks_that_are_split_for_their_outputs_stay_marked():
+    layers = [Layer("scaled", "part", range(32))]
+    with dask.config.set({"fracdask.chunk-size": "128B"}):
+        old, new = (map_pixels(mosaic(east), _scaled, 1, layers)["scaled"] for east in "ab")
+    assert old.data.chunksize == (32, 1, 1)
+    changed = recall(old, "lineage").pieces ^ recall(new, "lineage").pieces
+    assert {piece[1:] for piece in changed} == {(0, 1, 2, 7)}

@@ -1,7 +1,12 @@
+from unittest import mock
+
+import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from dask.task_spec import Task
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -67,3 +72,30 @@ def test_describe_equals_pandas():
     expected = pd.DataFrame(values.reshape(3, -1).T.astype(float)).describe().T
     np.testing.assert_allclose(summary.drop(columns="missing"), expected, rtol=1e-6)
     np.testing.assert_array_equal(summary["missing"], np.isnan(values).sum(axis=(1, 2)))
+
+
+def spread(pixels, count):
+    return [np.arange(count)[:, None] * pixels[0]]
+
+
+@pytest.mark.parametrize("chunks", [{"x": 64, "y": 64}, {"y": 35}, {"x": 35, "y": 35, "time": 1}])
+def test_chunks_allow_for_many_outputs(chunks):
+    values = holed(shape=(3, 100, 90))
+    image = as_image(cube(values).expand_dims(time=[2020, 2021]).chunk(chunks))
+    with dask.config.set({"fracdask.chunk-size": "96KiB"}):
+        few, many = (
+            map_pixels(image, spread, count, [Layer("spread", "part", range(count))])["spread"]
+            for count in (4, 60)
+        )
+    assert few.chunks[2:] == image.chunks[2:]
+    assert 4 * np.prod(many.data.chunksize) <= 96 * 1024
+    expected = np.arange(60)[:, None, None] * (values[0] + 0 * values.sum(axis=0))
+    np.testing.assert_allclose(many, [expected] * 2, rtol=1e-6)
+
+
+def test_a_corner_is_planned_without_the_tasks_of_other_chunks():
+    image = as_image(cube(da.ones((3, 400, 400), "f4", chunks=(3, 4, 4))))
+    result = map_pixels(image, scale_and_rank, 2, LAYERS)["scaled"]
+    with mock.patch.object(Task, "substitute", autospec=True, side_effect=Task.substitute) as built:
+        assert (result[:, :4, :4].values == 2).all()
+    assert 0 < built.call_count < 100
