@@ -15,6 +15,7 @@ from fracdask.cube.legend import Legend, legend_of
 from fracdask.engine.windows import is_empty
 from fracdask.kernels.raster.cell_overlaps import weigh_classes, weigh_values
 from fracdask.kernels.raster.class_counts import codes_to_layers, count_codes, to_fractions
+from fracdask.kernels.simd.packets import PACKET
 from fracdask.raster.polygons import Polygons
 from fracdask.reference.cell_sums import (
     Weigh,
@@ -97,7 +98,8 @@ def _class_areas(
     codes, layers = np.array(known, block.dtype), np.array([layer_of[code] for code in known])
     if is_empty(window := touched_window(cells, pixels)):
         return None
-    block, pixels = np.ascontiguousarray(block[window]), pixels.window(*window)
+    if splits or not block.flags.c_contiguous:  # counting finds its own way in a whole block
+        block, pixels = np.ascontiguousarray(block[window]), pixels.window(*window)
     if splits:
         indices = np.empty(block.shape, np.uint16)
         unlisted = codes_to_layers(block, codes, np.where(layers < 0, depth, layers), indices)
@@ -119,6 +121,8 @@ def _counts(
     rows = rows[::down].round().clip(0, block.shape[0]).astype(np.int64)
     columns = columns[::across].round().clip(0, block.shape[1]).astype(np.int64)
     counts = np.zeros((depth, *cells.shape), np.float32)
+    if block.shape[1] < PACKET:
+        block = np.ascontiguousarray(np.pad(block, [(0, 0), (0, PACKET)]))
     return count_codes(block, rows, columns, codes, layers, counts), counts[:, ::down, ::across]
 
 

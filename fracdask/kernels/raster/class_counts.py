@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fracdask.kernels.jit import kernel
+from fracdask.kernels.jit import inline, kernel
+from fracdask.kernels.simd.packets import BYTES, PACKET, count_down, sum_bytes
 
 _MOST_ROWS = 255  # what a uint8 column tally can hold
 _STRIP_WIDTH = 1024  # a strip of one cell row this wide stays in the first-level cache
@@ -20,7 +21,7 @@ def _value_range(block: np.ndarray, top: int, bottom: int, left: int, right: int
     return low, high
 
 
-@kernel
+@inline
 def _count_code(
     block: np.ndarray,
     code: int,
@@ -31,26 +32,19 @@ def _count_code(
     out: np.ndarray,
 ) -> int:
     """Add one code's pixels in a strip to its cells ``out``, and return how many there were."""
-    left, right = edges[0], edges[-1]
-    columns = tally[: right - left]
-    found = 0
+    width, found = block.shape[1], 0
     for first in range(top, bottom, _MOST_ROWS):
-        columns[:] = 0
-        last = min(first + _MOST_ROWS, bottom)
-        for y in range(first, last - 3, 4):  # four rows for each load and store of the tally
-            a, b = block[y, left:right], block[y + 1, left:right]
-            c, d = block[y + 2, left:right], block[y + 3, left:right]
-            for x in range(a.size):
-                columns[x] += (a[x] == code) + (b[x] == code) + (c[x] == code) + (d[x] == code)
-        for y in range(last - (last - first) % 4, last):
-            row = block[y, left:right]
-            for x in range(row.size):
-                columns[x] += np.uint8(row[x] == code)
+        rows = min(_MOST_ROWS, bottom - first)
+        for left in range(edges[0], edges[-1], PACKET):
+            x = min(left, width - PACKET)
+            count_down(block, first * width + x, width, rows, code, tally, x)
         for cell in range(out.size):
+            x, right = edges[cell], edges[cell + 1]
             total = 0
-            for x in range(np.uint64(edges[cell] - left), np.uint64(edges[cell + 1] - left)):
-                total += columns[x]
-            out[cell] += total
+            while right - x > BYTES:
+                total, x = total + sum_bytes(tally, x, BYTES), x + BYTES
+            total += sum_bytes(tally, x, right - x)
+            out[cell] += np.float32(total)
             found += total
     return found
 
@@ -66,12 +60,13 @@ def count_codes(
 ) -> int:
     """Add each of ``codes`` in ``block`` to ``counts[layer, row, column]``.
 
-    Cells lie between consecutive edges. A code whose layer is negative is known but not
-    counted. Returns the number of pixels whose code is not in ``codes``.
+    The block is contiguous and at least a `PACKET` wide. Cells lie between consecutive edges. A
+    code whose layer is negative is known but not counted. Returns the number of pixels whose code
+    is not in ``codes``.
     """
     cells = column_edges.size - 1
     step = max(1, _STRIP_WIDTH * cells // max(1, column_edges[-1] - column_edges[0]))
-    tally = np.empty(block.shape[1], np.uint8)
+    tally = np.zeros(block.shape[1] + BYTES, np.uint8)
     ignored = np.zeros(step, counts.dtype)
     strangers = 0
     for row in range(row_edges.size - 1):

@@ -8,12 +8,14 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from fracdask.kernels.jit import intrinsic
 from fracdask.kernels.simd.arithmetic import Lanes, address, to_lanes
 
 PACKET = 64
 QUAD = 4
+BYTES = 16
 
 
 @intrinsic
@@ -47,6 +49,49 @@ def fill_where(_: Any, target: Any, offset: Any, mask: Any, value: Any) -> Any:
         builder.store(filled, pointer, align=1)
 
     return types.none(target, types.uint64, types.uint64, target.dtype), build
+
+
+@intrinsic
+def count_down(
+    _: Any, values: Any, offset: Any, stride: Any, rows: Any, code: Any, tally: Any, at: Any
+) -> Any:
+    """Set ``tally[at + i]`` to the count of ``code`` in ``values[offset + i + row * stride]``."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        wanted = to_lanes(context, builder, args[4], values.dtype, Lanes(values.dtype, PACKET))
+        counts = ir.VectorType(ir.IntType(8), PACKET)
+        total = cgutils.alloca_once_value(builder, counts(None))
+        with cgutils.for_range(builder, args[3]) as row:
+            start = builder.add(args[1], builder.mul(row.index, args[2]))
+            packet = builder.load(
+                address(context, builder, values, args[0], start, PACKET), align=1
+            )
+            equal = builder.zext(builder.icmp_unsigned("==", packet, wanted), counts)
+            builder.store(builder.add(builder.load(total), equal), total)
+        target = address(context, builder, tally, args[5], args[6], PACKET)
+        builder.store(builder.load(total), target, align=1)
+
+    number = types.int64
+    return types.none(values, number, number, number, values.dtype, tally, number), build
+
+
+@intrinsic
+def sum_bytes(_: Any, values: Any, offset: Any, count: Any) -> Any:
+    """Add up the first ``count`` of the `BYTES` uint8 from ``values[offset]`` on."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        run = builder.load(address(context, builder, values, args[0], args[1], BYTES), align=1)
+        limit = to_lanes(context, builder, args[2], types.int64, Lanes(types.int8, BYTES))
+        inside = builder.icmp_signed("<", run.type(list(range(BYTES))), limit)
+        wide = ir.VectorType(ir.IntType(32), BYTES)
+        add = cgutils.get_or_insert_function(
+            builder.module,
+            ir.FunctionType(wide.element, [wide]),
+            f"llvm.vector.reduce.add.v{BYTES}i32",
+        )
+        return builder.call(add, [builder.zext(builder.select(inside, run, run.type(None)), wide)])
+
+    return types.int32(values, types.int64, types.int64), build
 
 
 @intrinsic
