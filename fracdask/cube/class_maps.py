@@ -18,6 +18,7 @@ from fracdask.engine.chunks import as_dask
 from fracdask.engine.shortcuts import shortcuts_of
 from fracdask.engine.windows import Window
 from fracdask.errors import InputError, listing, notify, require_choice
+from fracdask.kernels.raster.class_counts import codes_to_layers
 
 MOST_CLASSES = 1000
 GAP_CODE = "gap_code"  # the attribute for the no data between tiles, which no background fills
@@ -224,15 +225,18 @@ def class_positions(class_map: xr.DataArray) -> da.Array:
     """Return each pixel's position among a normalised class map's covers; no data is past them."""
     meta = np.empty((0,) * class_map.ndim, np.uint16)
     source = source_of(class_map)
-    return class_map.data.map_blocks(_positions, legend_of(class_map), source, meta=meta)
+    return class_map.data.map_blocks(cover_positions, legend_of(class_map), source, meta=meta)
 
 
-def _positions(codes: np.ndarray, legend: Legend, source: str) -> np.ndarray:
-    found, covers = distinct_codes(codes), legend.covers
-    legend.require_known(found, source)
-    positions = [covers.index(legend.names[c]) if c in legend.names else len(covers) for c in found]
-    if codes.dtype == np.uint8:
-        table = np.zeros(256, np.uint16)
-        table[found] = positions
-        return table.take(codes)
-    return np.array(positions, np.uint16)[np.searchsorted(found, codes)]
+def cover_positions(block: np.ndarray, legend: Legend, source: str) -> np.ndarray:
+    """Do the work of `class_positions` for one block."""
+    covers, limits = {name: i for i, name in enumerate(legend.covers)}, np.iinfo(block.dtype)
+    known = [code for code in (*legend.names, *legend.nodata) if limits.min <= code <= limits.max]
+    positions = np.array(
+        [covers[legend.names[c]] if c in legend.names else len(covers) for c in known]
+    )
+    rows = np.ascontiguousarray(block).reshape(-1, block.shape[-1])
+    out = np.empty(rows.shape, np.uint16)
+    if not known or codes_to_layers(rows, np.array(known, block.dtype), positions, out):
+        legend.require_known(distinct_codes(block), source)
+    return out.reshape(block.shape)

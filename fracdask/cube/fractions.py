@@ -94,8 +94,14 @@ def largest_cover(
     ``remainder``, where the covers leave more of the pixel over than any of them takes.
     """
     shares = shares.astype(np.float32, copy=False)
-    winner = shares.argmax(axis=0)
+    most = shares.max(axis=0)
+    # NumPy's argmax is slow across the first axis, so count the covers that come before the winner.
+    behind, passed = np.ones(most.shape, bool), np.zeros(most.shape, np.uint16)
+    for share in shares[:-1]:
+        behind &= share < most
+        passed += behind
+    winner = passed.astype(np.intp)
     if threshold is None and not remainder:
         return winner
     needed = 1 - shares.sum(axis=0) if threshold is None else np.float32(threshold)
-    return np.where(shares.max(axis=0) >= needed, winner, len(shares))
+    return np.where(most >= needed, winner, len(shares))

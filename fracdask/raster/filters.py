@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from fracdask.cube.class_maps import cover_positions
 from fracdask.cube.crs import Raster
 from fracdask.cube.grid import source_of, with_yx
 from fracdask.cube.images import unpacked
@@ -15,6 +16,7 @@ from fracdask.cube.maps import answer_in, answer_of, as_map, with_segments_of
 from fracdask.engine.blocks import map_windows
 from fracdask.engine.chunks import as_dask
 from fracdask.errors import InputError
+from fracdask.kernels.raster.majorities import window_majorities
 from fracdask.kernels.raster.window_means import window_means
 from fracdask.options import checked
 
@@ -92,14 +94,6 @@ def over_windows(data: da.Array, function: Callable, size: int, **options: Any) 
     return map_windows(data, function, size // 2, size=size, **options)
 
 
-def _window_sums(values: np.ndarray, size: int, dtype: Any) -> np.ndarray:
-    from scipy.ndimage import correlate1d
-
-    for axis in (-1, -2):
-        values = correlate1d(values, np.ones(size), axis, dtype, "constant")
-    return values
-
-
 def window_mean(block: np.ndarray, size: int) -> np.ndarray:
     """Average the valid values in the square around each pixel; no data stays no data."""
     out, work = np.empty(block.shape, block.dtype), np.zeros((4, block.shape[-1] + size - 1))
@@ -110,18 +104,10 @@ def window_mean(block: np.ndarray, size: int) -> np.ndarray:
 
 
 def _majority(block: np.ndarray, size: int, legend: Legend) -> np.ndarray:
-    result, most = block.copy(), np.zeros(block.shape, np.int32)
-    present = set(np.unique(block).tolist())
-    legend.require_known(present, "The class map")
-    valid = ~np.isin(block, legend.nodata)
-    for cover in legend.covers:
-        codes = [code for code, name in legend.names.items() if name == cover]
-        if present.isdisjoint(codes):
-            continue
-        member = np.isin(block, codes)
-        votes = (
-            2 * _window_sums(member.view(np.uint8), size, np.int32) + member
-        )  # a tie's half vote
-        wins = valid & (votes > most)
-        result[wins], most[wins] = np.where(member[wins], block[wins], codes[0]), votes[wins]
+    result, first_codes = block.copy(), {name: c for c, name in reversed([*legend.names.items()])}
+    # A code that the block's type cannot hold is not in the block, so it never wins.
+    codes = np.array([first_codes[cover] for cover in legend.covers]).astype(block.dtype)
+    for plane in np.ndindex(block.shape[:-2]):
+        covers = cover_positions(block[plane], legend, "The class map")
+        window_majorities(covers, size // 2, codes, result[plane])
     return result

@@ -17,9 +17,9 @@ from fracdask.options import checked
 
 
 class _Rule(NamedTuple):
-    """The ``covers`` that compete, by position; with a threshold, the last name is the rest."""
+    """The ``covers`` that compete; with a threshold, the last name is the rest."""
 
-    covers: list[int]
+    covers: slice
     threshold: float | None
     names: list[str]
 
@@ -28,7 +28,8 @@ class _Rule(NamedTuple):
         if cover is not None:
             require_choice("cover", cover, covers)
         names = covers if cover is None else [cover]
-        positions = [covers.index(name) for name in names]
+        first = covers.index(names[0])
+        positions = slice(first, first + len(names))
         if threshold is None and len(names) > 1:
             return cls(positions, None, names)
         threshold = 0.5 if threshold is None else threshold
@@ -78,11 +79,15 @@ def harden(
         labels[~known] = None
         rest = data.drop_vars(["fraction", "cover", "lower", "upper"], errors="ignore")
         return rest.assign(label=("sample", labels.astype(str) if known.all() else labels))
-    result = map_pixels(as_image(fraction), _harden, rule, [Legend.for_classes(rule.names).layer()])
+    layers = [Legend.for_classes(rule.names).layer()]
+    result = map_pixels(as_image(fraction), _harden, rule, layers, partial=True, strided=True)
     # With the threshold, `assess` hardens reference by the same rule.
     record = replace(Provenance.of(data), constraint="full", threshold=rule.threshold)
     return record.attach(with_segments_of(data, result))
 
 
 def _harden(fractions: np.ndarray, rule: _Rule) -> list[np.ndarray]:
-    return [np.array(list(Legend.for_classes(rule.names).names))[rule.decide(fractions)]]
+    legend = Legend.for_classes(rule.names)
+    codes = np.array(list(legend.names), legend.layer().dtype).take(rule.decide(fractions))
+    codes[~np.isfinite(fractions).all(axis=0)] = legend.nodata[0]
+    return [codes]

@@ -36,10 +36,10 @@ def raster_cover(where: Raster, grid: Grid, name: str) -> xr.DataArray:
         )
     mask_grid = Grid.of(flags)
     require_shared_ground(mask_grid, grid, source_of(flags, "The mask"), name)
-    shares = (abs(flags.data[..., 0, :, :]) > 0).astype(np.float32)
-    covered = (
-        regrid(shares, mask_grid, grid, nearest=not mask_grid.resolution < grid.resolution) >= 0.5
-    )
+    covered = abs(flags.data[..., 0, :, :]) > 0
+    if not mask_grid.matches(grid):
+        nearest = not mask_grid.resolution < grid.resolution
+        covered = regrid(covered.astype(np.float32), mask_grid, grid, nearest) >= 0.5
     if flags.ndim == 3:
         return xr.DataArray(covered, dims=("y", "x"))
     return xr.DataArray(covered, {"time": flags["time"].variable}, ("time", "y", "x"))

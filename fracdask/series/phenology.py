@@ -10,7 +10,12 @@ from fracdask.cube.dates import When, dates_of
 from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image, screened
 from fracdask.errors import InputError, require_choice
-from fracdask.kernels.series.season_metrics import METRICS, describe_years
+from fracdask.kernels.series.season_metrics import (
+    METRICS,
+    STATISTICS,
+    year_seasons,
+    year_statistics,
+)
 from fracdask.options import checked
 from fracdask.series.as_bands import as_rows, derived_bands, derived_image, map_to_cubes
 from fracdask.series.point_series import also_at_points
@@ -79,16 +84,21 @@ def phenology(
     members = np.column_stack([dates[order].searchsorted(edge) for edge in edges])
     image, rows = as_rows(screened(series))
     chosen = [METRICS.index(metric) for metric in metrics]
-    plan = rows.values[order], chosen, (days, origins, members, float(threshold))
+    plan = rows.values[order], members, chosen, (days, origins, float(threshold))
     bands = derived_bands(series, metrics, bare=True)
     (data,) = map_to_cubes(image, _phenology, plan, (len(years), len(bands)))
     return derived_image(series, data, bands, first_day.axis(years))
 
 
-def _phenology(pixels: np.ndarray, plan: tuple[np.ndarray, list[int], tuple]) -> list[np.ndarray]:
-    rows, chosen, arguments = plan
-    shape = (rows.shape[1], len(arguments[1]), len(METRICS), pixels.shape[1])
-    result = np.empty(shape, np.float32)
-    for band, out in enumerate(result):
-        describe_years(pixels[rows[:, band]], *arguments, out)
-    return [result[:, :, chosen].swapaxes(0, 1)]
+def _phenology(
+    pixels: np.ndarray, plan: tuple[np.ndarray, np.ndarray, list[int], tuple]
+) -> list[np.ndarray]:
+    rows, members, chosen, timing = plan
+    depth = STATISTICS if max(chosen) < STATISTICS else len(METRICS)
+    result = np.empty((rows.shape[1], len(members), depth, pixels.shape[1]), np.float32)
+    for dated, years in zip(np.ascontiguousarray(rows.T), result, strict=True):
+        for (first, stop), year in zip(members, years, strict=True):
+            year_statistics(pixels, dated[first:stop], year)
+        if depth > STATISTICS:
+            year_seasons(pixels, dated, *timing, years)
+    return [(result if chosen == list(range(depth)) else result[:, :, chosen]).swapaxes(0, 1)]

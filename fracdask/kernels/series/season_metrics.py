@@ -16,40 +16,67 @@ METRICS = (
     "length",
     "integral",
 )
+STATISTICS = 5  # the first metrics, which need no season
+_NO_SEASON = (np.nan,) * (len(METRICS) - STATISTICS)
+_TILE = 512  # pixels whose year stays in the cache
+_LINE = 16  # pixels in a cache line
 _YEAR = 365.25
 _REACH = 270  # days on either side of a peak in which its troughs lie
 _EARLY = 16  # days: a season that usually peaks this near the year's end is the next year's
 
 
 @kernel
-def _statistics(values: np.ndarray, out: np.ndarray) -> None:
-    low, high, total, squares = np.inf, -np.inf, 0.0, 0.0
-    for value in values:
-        low, high, total = min(low, value), max(high, value), total + value
-    mean = total / len(values)
-    for value in values:
-        squares += (value - mean) ** 2
-    out[0], out[1], out[2] = low, high, mean
-    out[3], out[4] = np.sqrt(squares / len(values)), high - low
+def year_statistics(series: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """Fill the first (metric, pixel) from a year's ``rows`` of (row, pixel), skipping NaN.
+
+    A pixel with under half of its values is NaN.
+    """
+    count, mean, squares = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
+    for start in range(0, series.shape[1], _TILE):
+        low, high = out[0, start : start + _TILE], out[1, start : start + _TILE]
+        for i in range(low.size):
+            low[i], high[i], count[i], mean[i], squares[i] = np.inf, -np.inf, 0, 0, 0
+        for row in rows:
+            values = series[row, start:]
+            for i in range(low.size):
+                value, least, most = values[i], low[i], high[i]
+                finite = abs(value) < np.float32(np.inf)
+                low[i] = value if finite & (value < least) else least
+                high[i] = value if finite & (value > most) else most
+            for i in range(low.size):
+                finite = abs(values[i]) < np.float32(np.inf)
+                count[i] += 1.0 if finite else 0.0
+                mean[i] += np.float64(values[i]) if finite else 0.0
+        for i in range(low.size):
+            mean[i] /= count[i]
+        for row in rows:
+            values = series[row, start:]
+            for i in range(low.size):
+                deviation = values[i] - mean[i]
+                squares[i] += deviation * deviation if abs(deviation) < np.inf else 0.0
+        for i in range(low.size):
+            if 2 * count[i] < max(rows.size, 1):
+                low[i] = high[i] = mean[i] = squares[i] = np.nan
+            out[2, start + i], out[3, start + i] = mean[i], np.sqrt(squares[i] / count[i])
+            out[4, start + i] = high[i] - low[i]
 
 
 @kernel
 def _trough(days: np.ndarray, values: np.ndarray, peak: int, way: int) -> int:
-    lowest, date = peak, peak + way
-    while 0 <= date < len(days) and abs(days[date] - days[peak]) <= _REACH:
-        if values[date] < values[lowest]:
-            lowest = date
+    lowest, least, date = peak, values[peak], peak + way
+    while 0 <= date < len(days) and abs(days[np.uint64(date)] - days[peak]) <= _REACH:
+        value = values[np.uint64(date)]
+        lowest, least = date if value < least else lowest, min(least, value)
         date += way
     return lowest
 
 
 @kernel
 def _limb(
-    days: np.ndarray, values: np.ndarray, peak: int, way: int, threshold: float
+    days: np.ndarray, values: np.ndarray, peak: int, trough: int, other: int, threshold: float
 ) -> tuple[float, float]:
     """Walk from a peak down to the threshold; give that day, and the area under the way there."""
-    trough, other = _trough(days, values, peak, way), _trough(days, values, peak, -way)
-    depth = values[peak] - values[trough]
+    depth, way = values[peak] - values[trough], 1 if trough > peak else -1
     cut_off = trough in (0, len(days) - 1) and depth < 0.75 * (values[peak] - values[other])
     if depth <= 0 or cut_off:
         return np.nan, np.nan
@@ -64,72 +91,71 @@ def _limb(
 
 @kernel
 def _season(
-    days: np.ndarray,
-    values: np.ndarray,
-    usual: float,
-    origin: float,
-    threshold: float,
-    out: np.ndarray,
-) -> None:
-    """Describe the highest peak within half a year of the day ``usual``."""
-    peak, last = -1, len(days) - 1
-    first, stop = np.searchsorted(days, usual - _YEAR / 2), np.searchsorted(days, usual + _YEAR / 2)
+    days: np.ndarray, values: np.ndarray, first: int, stop: int, origin: float, threshold: float
+) -> tuple[float, float, float, float, float]:
+    """Describe the highest peak among the dates from ``first`` up to ``stop``."""
+    peak, highest, last = -1, -np.inf, len(days) - 1
     for date in range(first, stop):
-        rose = date == 0 or values[date] > values[date - 1]
-        summit = rose and values[date] >= values[min(date + 1, last)]
-        if summit and (peak < 0 or values[date] > values[peak]):
-            peak = date
+        value = values[date]
+        rose = (date == 0) | (value > values[max(date - 1, 0)])
+        higher = rose & (value >= values[min(date + 1, last)]) & (value > highest)
+        peak, highest = date if higher else peak, value if higher else highest
     if peak <= 0 or peak == last:  # the true peak may lie outside the series
-        return
+        return _NO_SEASON
     rising = (values[peak] - values[peak - 1]) / (days[peak] - days[peak - 1])
     falling = (values[peak + 1] - values[peak]) / (days[peak + 1] - days[peak])
     # The top of the parabola through three dates is where the slope between them is zero.
     top = (days[peak - 1] + days[peak]) / 2
     top += (days[peak + 1] - days[peak - 1]) / 2 * rising / (rising - falling)
-    start, before = _limb(days, values, peak, -1, threshold)
-    end, after = _limb(days, values, peak, 1, threshold)
-    out[5], out[6], out[7] = start - origin + 1, top - origin + 1, end - origin + 1
-    out[8], out[9] = end - start, before + after
+    earlier, later = _trough(days, values, peak, -1), _trough(days, values, peak, 1)
+    start, before = _limb(days, values, peak, earlier, later, threshold)
+    end, after = _limb(days, values, peak, later, earlier, threshold)
+    return start - origin + 1, top - origin + 1, end - origin + 1, end - start, before + after
 
 
 @kernel
-def describe_years(
+def year_seasons(
     series: np.ndarray,
+    rows: np.ndarray,
     days: np.ndarray,
     origins: np.ndarray,
-    members: np.ndarray,
     threshold: float,
     out: np.ndarray,
 ) -> None:
-    """Fill (year, metric, pixel) from (date, pixel), skipping NaN.
+    """Fill in the seasons of (year, metric, pixel) that have `year_statistics`, skipping NaN.
 
-    Years begin on the days ``origins``, and hold the dates from ``members[year, 0]`` up to
-    ``members[year, 1]``. A year with under half of its values is NaN.
+    The ``days`` are those of some ``rows`` of (row, pixel), and years begin on ``origins``.
     """
     dates = len(days)
-    known, values, passed = np.empty(dates), np.empty(dates), np.empty(dates + 1, np.int64)
-    metrics = np.empty(len(METRICS))
+    known, values = np.empty(dates), np.empty(dates)
+    tile = np.empty((_LINE, dates), np.float32)
     angles = 2 * np.pi * (days - origins[0]) / _YEAR
     cosines, sines = np.cos(angles), np.sin(angles)
     for pixel in range(series.shape[1]):
-        count = 0
+        if pixel % _LINE == 0:
+            for date in range(dates):
+                for i in range(min(_LINE, series.shape[1] - pixel)):
+                    tile[i, date] = series[rows[date], pixel + i]
+        count = first = stop = 0
         total = along = across = all_along = all_across = 0.0
         for date in range(dates):
-            passed[date], value = count, series[date, pixel]
+            value = tile[pixel % _LINE, date]
             if np.isfinite(value):
                 known[count], values[count], count = days[date], value, count + 1
                 total += value
                 along, across = along + value * cosines[date], across + value * sines[date]
                 all_along, all_across = all_along + cosines[date], all_across + sines[date]
-        passed[dates], mean = count, total / count
+        mean = total / count
         # The yearly harmonic says where this pixel's seasons lie, so that none is cut in two.
         phase = np.arctan2(across - mean * all_across, along - mean * all_along) / (2 * np.pi)
         usual = (phase * _YEAR + _EARLY) % _YEAR - _EARLY
         for year, origin in enumerate(origins):
-            metrics[:] = np.nan
-            first, last = passed[members[year, 0]], passed[members[year, 1]]
-            if 2 * (last - first) >= max(members[year, 1] - members[year, 0], 1):
-                _statistics(values[first:last], metrics)
-                _season(known[:count], values[:count], origin + usual, origin, threshold, metrics)
-            for metric in range(len(METRICS)):
-                out[year, metric, pixel] = metrics[metric]
+            while first < count and known[first] < origin + usual - _YEAR / 2:
+                first += 1
+            while stop < count and known[stop] < origin + usual + _YEAR / 2:
+                stop += 1
+            season = _NO_SEASON
+            if not np.isnan(out[year, 0, pixel]):
+                season = _season(known[:count], values[:count], first, stop, origin, threshold)
+            for metric, found in enumerate(season):
+                out[year, STATISTICS + metric, pixel] = found
