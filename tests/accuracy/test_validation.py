@@ -201,7 +201,7 @@ def test_command(tmp_path):
     result = json.loads(run(*arguments, "linear", "--json", "--by", "fold", "-o", held_out).stdout)
     assert_allclose(result["metrics"]["q"]["mae"], fd.validate(noisy(), "linear").metrics.mae, 1e-5)
     assert (result["folds"], len(result["by"]), len(pd.read_csv(held_out))) == ("spatial", 5, 120)
-    assert "folds_first" in run(*arguments, "linear,knn").stdout
+    assert "Folds won" in run(*arguments, "linear,knn").stdout
     assert run(*arguments, "linear", "--folds", "year").exit_code == 2
 
 

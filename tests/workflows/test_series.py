@@ -268,6 +268,6 @@ def test_one_season_across_new_year_needs_no_start(growth):
 def test_another_kind_of_job_leaves_its_stores_and_says_so(tmp_path):
     suburb = fd.simulate_suburb(60, 6)
     fd.map_labels(suburb.image, suburb.truth, tmp_path, learner="knn")
-    with pytest.warns(fd.Notice, match="labels.zarr .* came from 'fracdask classify'"):
+    with pytest.warns(fd.Notice, match="labels.zarr.* came from 'fracdask classify'"):
         fd.map_fractions(suburb.image, suburb.truth, tmp_path, learner="ridge", overwrite=True)
     assert "label" in fd.open_store(tmp_path / "labels.zarr")
