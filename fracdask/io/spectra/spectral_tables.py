@@ -228,10 +228,8 @@ def _from_columns(table: pd.DataFrame, axis: int, source: str) -> Spectra:
     labels = table.iloc[:, axes[0]] if axes else labels
     # Rows such as "class, tree, tree, roof" hold facts of the spectra.
     texts = table.iloc[:, places].astype(object).fillna("").astype(str)
-    cells = Cells(pd.Series(texts.to_numpy().ravel(), dtype=str))
-    numbers, blank = (
-        flags.to_numpy().reshape(texts.shape) for flags in (cells.is_number, cells.missing)
-    )
+    cells = Cells(texts.to_numpy().ravel())
+    numbers, blank = (flags.reshape(texts.shape) for flags in (cells.is_number, cells.missing))
     measured = numbers.any(axis=0) | blank.all(axis=0)  # other columns are remarks
     places, texts = np.array(places, int)[measured].tolist(), texts.loc[:, measured]
     known = labels.map(_is_band).to_numpy(bool)

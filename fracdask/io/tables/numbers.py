@@ -1,6 +1,9 @@
 """Numbers as people type them: decimal commas, grouped thousands, percent signs."""
 
-from typing import NamedTuple
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,38 +13,49 @@ from fracdask.errors import InputError
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "-", "–", "—")
 MISSING = [*_MISSING, *map(str.upper, _MISSING), "NaN"]
 _DISTINCT_MEASUREMENTS = 100
-_SPACED = r"[-+]?\d{1,3}(?:[ '’]\d{3})+(?:[.,]\d*)?"
-_WITH_POINT = r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+|\.\d+)(?:\.\d*)?(?:[eE][-+]?\d+)?"
-_WITH_COMMA = r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+|,\d+)(?:,\d*)?(?:[eE][-+]?\d+)?"
+_FIRST_LOOK = 8  # rows, in which most columns of text show that they are no numbers
+_WORD = re.compile(r"[a-df-zA-DF-Z]")
+_SPACED = re.compile(r"[-+]?\d{1,3}(?:[ '’]\d{3})+(?:[.,]\d*)?", re.ASCII)
+_POINT = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:,\d{3})+|(?=\.\d))(?:\.\d*)?(?:[eE][-+]?\d+)?")
+_COMMA = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+|(?=,\d))(?:,\d*)?(?:[eE][-+]?\d+)?")
+
+
+def _readings(text: str) -> tuple[float, float]:
+    """Read a cell with a decimal point and with a decimal comma; NaN where it is no number."""
+    if _WORD.search(text):
+        return np.nan, np.nan
+    digits = unicodedata.normalize("NFKC", text).removesuffix("%").strip().replace("−", "-")
+    if _SPACED.fullmatch(digits):
+        digits = re.sub("[ '’]", "", digits)
+    return (
+        float(digits.replace(",", "")) if _POINT.fullmatch(digits) else np.nan,
+        float(digits.replace(".", "").replace(",", ".")) if _COMMA.fullmatch(digits) else np.nan,
+    )
 
 
 class Cells:
     """Cells of text, with the ways in which each reads as a number."""
 
-    def __init__(self, texts: pd.Series) -> None:
-        self.texts, self.missing = texts, texts.str.lower().isin(_MISSING)
-        digits = texts.str.normalize("NFKC").str.removesuffix("%").str.strip().str.replace("−", "-")
-        digits = digits.mask(
-            digits.str.fullmatch(_SPACED), digits.str.replace("[ '’]", "", regex=True)
-        )
-        point = digits.str.replace(",", "").where(digits.str.fullmatch(_WITH_POINT))
-        comma = (
-            digits.str.replace(".", "")
-            .str.replace(",", ".")
-            .where(digits.str.fullmatch(_WITH_COMMA))
-        )
-        self.is_number = point.notna() | comma.notna()
-        unit = np.where(texts.str.endswith("%"), 100, 1)
-        # Each cell's value with a decimal point and with a decimal comma, or NaN.
-        self.readings = np.array([point.astype(np.float64), comma.astype(np.float64)]) / unit
-        self.numeric = (self.is_number | self.missing).to_numpy()
-        self.in_percent = unit == 100
-        self._padded = texts.str.fullmatch(r"0\d+").to_numpy()
-        self._digits = (texts.str.fullmatch(r"\d+") | self.missing).to_numpy()
+    def __init__(self, texts: Iterable[str]) -> None:
+        self.texts = texts = np.asarray(texts, object)
+        self.missing = np.array([text.lower() in _MISSING for text in texts], bool)
+        self.in_percent = np.array([text.endswith("%") for text in texts], bool)
+        readings = np.fromiter(map(_readings, texts), (np.float64, 2), len(texts))
+        self.readings = readings.T / np.where(self.in_percent, 100, 1)
+        self.is_number = ~np.isnan(self.readings).all(axis=0)
+        self.numeric = self.is_number | self.missing
 
-    def are_codes(self, cells: np.ndarray | slice) -> bool:
+    def are_codes(self, cells: np.ndarray) -> bool:
         """Tell whole numbers of which some have leading zeros: 01 and 001 name different things."""
-        return bool(self._padded[cells].any() and self._digits[cells].all())
+        texts = self.texts[cells][~self.missing[cells]]
+        return all(map(str.isdecimal, texts)) and any(t[0] == "0" and t != "0" for t in texts)
+
+
+def _spellings(columns: dict[Any, pd.Series]) -> tuple[Cells, dict[Any, np.ndarray]]:
+    """Read each spelling in some columns once; also give each cell's position among them."""
+    flat, spellings = pd.factorize(pd.concat([pd.Series(dtype=str), *columns.values()]))
+    codes = flat.reshape(len(columns), -1) if columns else []
+    return Cells(spellings), dict(zip(columns, codes, strict=True))
 
 
 def marks_in(readings: np.ndarray) -> set[str]:
@@ -85,18 +99,16 @@ def measurement_columns(
     Returns the marks with those seen there, the mark to read by, and the columns. Columns of few
     values are not among them: they may be classes, whose spelling matters.
     """
-    varied = {c: Cells(top[c]) for c in top if top[c].nunique() > _DISTINCT_MEASUREMENTS}
-    seen = frozenset().union(*(marks_in(c.readings) for c in varied.values() if c.numeric.all()))
+    varied = {c: texts for c, texts in top.items() if len(set(texts)) > _DISTINCT_MEASUREMENTS}
+    cells, codes = _spellings(varied)
+    numeric = (c for c in codes.values() if cells.numeric[c].all())
+    seen = frozenset().union(*(marks_in(cells.readings[:, c]) for c in numeric))
     settled = {marks.given} if marks.given else seen
     # While it is unsettled, pandas gets a mark that no cell has, and leaves such columns as text.
     mark = next(iter(settled)) if len(settled) == 1 else "^"
     plain = rf"[-+]?\d*(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?" if len(settled) == 1 else r"[-+]?\d*"
-    measured = {
-        c
-        for c, cells in varied.items()
-        if (cells.texts.str.fullmatch(plain) | cells.missing).all()
-        and not cells.are_codes(slice(None))
-    }
+    readable = np.fromiter(map(re.compile(plain).fullmatch, cells.texts), bool) | cells.missing
+    measured = {i for i, c in codes.items() if readable[c].all() and not cells.are_codes(c)}
     return marks._replace(seen=seen), mark, measured
 
 
@@ -104,18 +116,16 @@ def with_numbers(table: pd.DataFrame, source: str, marks: DecimalMarks) -> pd.Da
     """Convert the columns of stripped text that hold numbers; in the rest, blanks are missing."""
     columns = [column for _, column in table.items()]
     texts = {i: column for i, column in enumerate(columns) if column.dtype.kind not in "iuf"}
-    # Each spelling is read once for the whole table, which may have thousands of columns.
-    flat, spellings = pd.factorize(pd.concat([pd.Series(dtype=str), *texts.values()]))
-    cells = Cells(pd.Series(spellings, dtype=str))
-    codes = dict(zip(texts, flat.reshape(len(texts), len(table)), strict=True))
+    cells, codes = _spellings({i: column.iloc[:_FIRST_LOOK] for i, column in texts.items()})
+    cells, codes = _spellings({i: texts[i] for i, c in codes.items() if cells.numeric[c].all()})
     found = {i: marks_in(cells.readings[:, c]) for i, c in codes.items() if cells.numeric[c].all()}
     everywhere, alike = set(marks.seen).union(*found.values()), {}
     for i, column in enumerate(columns):
         if i in texts and i not in found:
-            columns[i] = column.mask(column.isin(("", "NA", "#N/A")))
+            columns[i] = column.astype(str).mask(column.isin(("", "NA", "#N/A")))
             continue
-        if i in found and cells.are_codes(codes[i]):
-            columns[i] = column.mask(cells.missing.to_numpy()[codes[i]])
+        if i in found and cells.are_codes(pd.unique(codes[i])):
+            columns[i] = column.astype(str).mask(cells.missing[codes[i]])
             continue
         if i in found:
             settled = {marks.given} if marks.given else found[i] or everywhere
@@ -125,7 +135,7 @@ def with_numbers(table: pd.DataFrame, source: str, marks: DecimalMarks) -> pd.Da
                 alike[column.name] = pair
         else:
             values = column.to_numpy(np.float64)
-        whole = (abs(values) < 2**53).all() and not (values % 1).any()
+        whole = (abs(values) < 2**53).all() and (values == np.floor(values)).all()
         columns[i] = pd.Series(
             values.astype(np.int64) if whole else values, table.index, name=column.name
         )
@@ -140,7 +150,7 @@ def with_numbers(table: pd.DataFrame, source: str, marks: DecimalMarks) -> pd.Da
 
 def _alike_as_numbers(column: pd.Series, spellings: np.ndarray, values: np.ndarray) -> list[str]:
     """Find spellings of one number, such as 1.1 and 1.10, that as labels would be two classes."""
-    rows = np.sort(np.unique(spellings, return_index=True)[1])
+    rows = pd.Series(spellings).drop_duplicates().index.to_numpy()
     numbers, counts = np.unique(values[rows], return_counts=True)
     repeated = numbers[(counts > 1) & (numbers > np.floor(numbers))]
     return column.iloc[rows[values[rows] == repeated[0]]].tolist() if repeated.size else []

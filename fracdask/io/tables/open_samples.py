@@ -242,7 +242,9 @@ class _Rows:
         def mostly_numbers(column: pd.Series) -> bool:
             if pd.api.types.is_numeric_dtype(column):
                 return column.dtype != bool and column.notna().any()
-            return Cells(column.dropna().astype(str)).is_number.mean() > 0.5
+            filled = column.dropna()
+            texts = filled.iloc[:: 1 + len(filled) // _ROWS_TO_JUDGE].astype(str)
+            return Cells(texts).is_number.mean() > 0.5
 
         skipped = (*self.taken, "geometry")
         unused = [

@@ -6,8 +6,9 @@ import itertools
 import re
 import zipfile
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -31,12 +32,10 @@ PROVENANCE_COLUMN = PROVENANCE_TAG
 
 _LAYOUT_ROWS = 200  # the first rows, from which the layout of a text file is settled
 _DELIMITERS = "\t;|, "
-_TOP_ROWS = 40
-
-
 _LAYOUT_CHARACTERS = 4_000_000
+_TOP_ROWS = 40
 _UNIT = r"|\(.*\)|\[.*\]|%|-|°|deg(rees?)?|[cknµ]?m[2²]?|ha|t/ha|[Uu]nits?"
-_DEFUSED = r"^'([=+\-@])"  # text that was kept from becoming a formula
+_DEFUSED = ("'=", "'+", "'-", "'@")
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -67,7 +66,7 @@ def read_table(
             header = _header(cells, source)
             body, marks = cells.loc[header.name + 1 :], DecimalMarks(decimal, point_is_usual=True)
         else:
-            text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
+            text = io.TextIOWrapper(io.BytesIO(content), encoding)
             header, body, marks = _read_text(text, decimal, source)
     except UnicodeError:
         raise InputError(
@@ -88,7 +87,7 @@ def _read_sheet(content: bytes, sheet: str | int | None, source: str) -> tuple[p
 
         def cells_of(name: str | int) -> pd.DataFrame:
             cells = pd.read_excel(book, name, header=None, dtype=object, keep_default_na=False)
-            return _stripped(cells.set_axis(cells.index + 1))
+            return _as_cells(cells.to_numpy(object, na_value=""))
 
         names = book.sheet_names
         if isinstance(sheet, str):
@@ -96,7 +95,7 @@ def _read_sheet(content: bytes, sheet: str | int | None, source: str) -> tuple[p
         if sheet is not None or len(names) == 1:
             return cells_of(sheet or 0), ""
         for name in names:
-            if (_filled(cells := cells_of(name)).sum(axis=1) > 1).sum() > 1:
+            if (((cells := cells_of(name)) != "").sum(axis=1) > 1).sum() > 1:
                 break
         else:
             name, cells = names[0], cells_of(0)
@@ -120,51 +119,54 @@ def _read_parquet(path: io.BytesIO) -> pd.DataFrame:
 
 
 def _read_text(
-    text: str, decimal: str | None, source: str
+    text: TextIO, decimal: str | None, source: str
 ) -> tuple[pd.Series, pd.DataFrame, DecimalMarks]:
     """Settle the layout from the first rows, then let pandas parse the rest.
 
     Returns the header, the rows under it by their number in the file, and the decimal marks.
     """
     delimiter, rows = _first_rows(text)
+    text.seek(0)
     width = max(map(len, rows), default=0)
-    rows = [row + [""] * (width - len(row)) for row in rows]
-    top = _stripped(pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=object))
+    top = _as_cells([row + [""] * (width - len(row)) for row in rows])
     header = _header(top, source)
     marks = DecimalMarks(decimal, point_is_usual=delimiter != ";")
     marks, mark, measured = measurement_columns(top.loc[header.name + 1 :], marks)
-    columns = range(top.shape[1] + 1)  # one more shows a row that is too long
+    columns = range(width + 1)  # one more shows a row that is too long
     body = pd.read_csv(
-        io.StringIO(text),
+        text,
         sep=delimiter,
         skiprows=header.name,
         names=columns,
         index_col=False,
-        dtype={column: str for column in columns if column not in measured},
-        na_values=dict.fromkeys(measured, MISSING),
+        dtype={column: str for column in range(width) if column not in measured},
+        na_values={**dict.fromkeys(measured, MISSING), width: [""]},
         keep_default_na=False,
         decimal=mark,
         skipinitialspace=True,
         skip_blank_lines=False,
         low_memory=False,
     )
-    body = _stripped(body.set_axis(body.index + header.name + 1))
+    body.index += header.name + 1
+    for column, kind in body.dtypes.items():
+        if kind.kind not in "iuf":
+            texts = body[column].fillna("").astype(str).str.strip()
+            body[column] = texts.map(_text) if texts.str.startswith("'").any() else texts
     return header.reindex(columns, fill_value=""), body, marks
 
 
-def _first_rows(text: str) -> tuple[str, list[list[str]]]:
+def _first_rows(text: TextIO) -> tuple[str, list[list[str]]]:
     """Split by what splits most rows alike; commas lose ties, as they may be decimal marks."""
 
     def split(delimiter: str) -> list[list[str]]:
-        rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         return list(itertools.islice(rows, _LAYOUT_ROWS))
 
     def agreement(delimiter: str) -> int:
         filled = (row for row in tried[delimiter] if len(row) > 1)
         return max(Counter(map(len, filled)).values(), default=0)
 
-    if len(text) > _LAYOUT_CHARACTERS:
-        text = text[:_LAYOUT_CHARACTERS].rpartition("\n")[0]
+    lines = text.readlines(_LAYOUT_CHARACTERS)
     tried = {delimiter: split(delimiter) for delimiter in _DELIMITERS}
     best = max(_DELIMITERS[:-1], key=agreement)
     breaks = sum(any(cell.strip() for cell in row) for row in tried[best]) - 1
@@ -173,39 +175,47 @@ def _first_rows(text: str) -> tuple[str, list[list[str]]]:
     return best, tried[best]
 
 
-def _stripped(cells: pd.DataFrame) -> pd.DataFrame:
-    """Make stripped text of the columns that are not numbers yet, and drop empty rows."""
-
-    def strip(column: pd.Series) -> pd.Series:
-        if column.dtype.kind in "iuf":
-            return column
-        return column.fillna("").astype(str).str.strip().str.replace(_DEFUSED, r"\1", regex=True)
-
-    cells = cells.apply(strip)
-    return cells[_filled(cells).any(axis=1)]
+def _text(cell: object) -> str:
+    """Strip a cell, and take off an apostrophe that kept it from becoming a formula."""
+    text = str(cell).strip()
+    return text[1:] if text.startswith(_DEFUSED) else text
 
 
-def _filled(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells.notna() & (cells != "")
+def _as_cells(rows: Iterable[Iterable[object]]) -> pd.DataFrame:
+    """Tabulate rows as text, by their number in the file; empty ones are left out."""
+    cells = np.array([[_text(cell) for cell in row] for row in rows], object, ndmin=2)
+    filled = np.flatnonzero((cells != "").any(axis=1))
+    return pd.DataFrame(cells[filled], filled + 1, dtype=object)
+
+
+def _filled(cells: pd.DataFrame) -> np.ndarray:
+    """Tell for each (column, row) whether it holds anything."""
+    columns = (column for _, column in cells.items())
+    filled = [column.notna() if column.dtype.kind in "iuf" else column != "" for column in columns]
+    return np.array(filled, bool).reshape(cells.shape[::-1])
 
 
 def _data_rows(header: pd.Series, body: pd.DataFrame, source: str) -> pd.DataFrame:
     """Name the columns, and keep the rows that hold data."""
-    used = (header != "") | _filled(body).any(axis=0)
+    filled = _filled(body)
+    used, kept = (header != "") | filled.any(axis=1), filled.any(axis=0)
     header, body = header[used], body.loc[:, used]
 
     def texts(position: int) -> list[str]:
         return ["" if pd.isna(cell) else str(cell) for cell in body.iloc[position]]
 
     if body.dtypes.iloc[0].kind not in "iuf":
-        body = body[(body != header).any(axis=1) & ~body.iloc[:, 0].str.startswith("```")]
+        kept &= ~body.iloc[:, 0].str.startswith("```").to_numpy(bool)
+        alike = np.flatnonzero(body.iloc[:, 0] == header.iloc[0])  # maybe the header again
+        kept[alike] &= (body.iloc[alike].to_numpy(object) != header.to_numpy(object)).any(axis=1)
+    body = body if kept.all() else body[kept]
     units = [""] * len(header)
     if len(body) and all(re.fullmatch(_UNIT, cell) for cell in texts(0)):
         units, body = texts(0), body.iloc[1:]
     last_named = np.flatnonzero(header != "")[-1]
-    if (spilled := _filled(body.iloc[:, last_named + 1 :]).any(axis=1)).any():
+    if (spilled := body.index[_filled(body.iloc[:, last_named + 1 :]).any(axis=0)]).size:
         raise InputError(
-            f"{source}, row {spilled.idxmax()}: there are more cells than the header in row "
+            f"{source}, row {spilled[0]}: there are more cells than the header in row "
             f"{header.name} has names. Name every column, and quote cells that hold the separator."
         )
     while len(body) and _is_footer(texts(-1), texts(0)):
@@ -223,16 +233,17 @@ def _header(cells: pd.DataFrame, source: str) -> Any:
     """Pick the first row that is as full as the data, preferring one without numbers."""
     if len(cells) < 2:
         raise InputError(f"{source} holds no rows of data.")
-    whole, cells = cells, cells.loc[:, (cells != "").any(axis=0)]
-    top = cells.iloc[:_TOP_ROWS]
-    filled = (top != "").to_numpy(copy=True)
+    texts = cells.to_numpy(object)
+    texts = texts[:, (texts != "").any(axis=0)]
+    top = texts[:_TOP_ROWS]
+    filled = top != ""
     filled[:, 0] |= filled[:, 1:].all(axis=1)  # R and pandas leave their index column unnamed
-    usual = np.median((cells.iloc[-_TOP_ROWS:] != "").sum(axis=1))
-    flat = Cells(pd.Series(top.to_numpy().ravel(), dtype=str))
-    valued = (flat.is_number | (flat.missing & (flat.texts != ""))).to_numpy().reshape(top.shape)
-    comment = top.iloc[:, 0].str.match("#.").to_numpy()
+    usual = np.median((texts[-_TOP_ROWS:] != "").sum(axis=1))
+    flat = Cells(top.ravel())
+    valued = (flat.is_number | (flat.missing & (flat.texts != ""))).reshape(top.shape)
+    comment = np.array([bool(re.match("#.", cell)) for cell in top[:, 0]])
     score = 4 * np.minimum(filled.sum(axis=1), usual) + 2 * ~valued.any(axis=1) + ~comment
-    return whole.iloc[score.argmax()]
+    return cells.iloc[score.argmax()]
 
 
 def _is_footer(row: list[str], first: list[str]) -> bool:
