@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -98,22 +98,19 @@ def area_change(
     mapped = mapped_areas((change_strata if labels else gains_and_losses)(answer, steps), zones)
     pairs = None if samples is None else Pairs.of(answer, samples, **options)
     pairs = pairs and _probability_sample(pairs, answer, steps, design, zones)
-    assisted = pairs is not None and not labels and map_can_assist(pairs, answer)
-    inside = None if pairs is None or not zones else zones.holding(pairs.samples)
-    parts = []
-    for zone, (_, rows) in enumerate(mapped.groupby("zone")):
-        km2, ground = rows["km2"].to_numpy(), rows[_GROUND].iloc[0]
-        table = _mapped_transitions(km2, answer) if labels else _mapped_net(km2, answer)
-        if pairs is not None and ground["mapped_km2"] > 0:
-            here = np.ones(len(pairs.true), bool) if inside is None else inside[:, zone]
-            sample = _Sample(pairs, here, ground["mapped_km2"], level)
-            if sample.size > 1:
-                table = sample.transitions(table) if labels else sample.net(table, assisted)
-        parts.append(table.assign(**ground))
-    if pairs is None and not labels:
-        _calibrate(parts, answer, steps, zones, level)
-    names = zones.names if zones else [""]
-    result = pd.concat(parts, keys=names, names=["zone"]).reset_index()
+    ground = mapped[_GROUND].groupby("zone").first()
+    km2 = mapped["km2"].to_numpy().reshape(len(ground), -1)
+    if labels:
+        result = _mapped_transitions(km2, answer.names if pairs is None else pairs.true.columns)
+    else:
+        result = _mapped_net(km2, answer.names)
+    if pairs is not None:
+        sample = _Sample(pairs, level, assisted=not labels and map_can_assist(pairs, answer))
+        result = sample.correct(result, zones, ground["mapped_km2"].to_numpy())
+    elif not labels:
+        _calibrate(result, answer, steps, zones, ground["mapped_km2"].to_numpy(), level)
+    result = result.join(ground).reset_index()
+    result["zone"] = pd.Index(zones.names if zones else [""])[result["zone"]]
     if count := int((result["basis"] == "mapped").sum()):
         notify(
             f"{count} of {len(result)} changes of area are as mapped, with the map's errors and no "
@@ -123,47 +120,46 @@ def area_change(
     return remembering(zones, result) if zones else result.drop(columns="zone")
 
 
-def _as_mapped(index: pd.Index, name: str, km2: np.ndarray, **more: np.ndarray) -> pd.DataFrame:
-    columns = {name: km2, "lower": np.nan, "upper": np.nan, **more, "uncorrected_km2": km2}
+def _as_mapped(keys: dict[str, Any], name: str, km2: np.ndarray, **more: Any) -> pd.DataFrame:
+    """Tabulate (zone, ...) figures of the map; ``keys`` names the rows of one zone."""
+    index = pd.MultiIndex.from_product([range(len(km2)), *keys.values()], names=["zone", *keys])
+    figures = {name: km2, "lower": np.nan, "upper": np.nan, **more, "uncorrected_km2": km2}
+    columns = {key: np.broadcast_to(values, km2.shape).ravel() for key, values in figures.items()}
     return pd.DataFrame(columns, index).assign(n=0, basis="mapped")
 
 
-def _mapped_transitions(km2: np.ndarray, answer: MapValues) -> pd.DataFrame:
-    return _as_mapped(_from_to(answer.names), "km2", km2)
+def _mapped_transitions(km2: np.ndarray, names: Any) -> pd.DataFrame:
+    """The map shows none of the classes that only the reference has, which come last."""
+    count = math.isqrt(km2.shape[1])
+    more = (0, len(names) - count)
+    km2 = np.pad(km2.reshape(-1, count, count), ((0, 0), more, more))
+    return _as_mapped({"from": names, "to": names}, "km2", km2)
 
 
-def _from_to(names: Any) -> pd.MultiIndex:
-    return pd.MultiIndex.from_tuples(itertools.product(names, repeat=2), names=["from", "to"])
-
-
-def _mapped_net(km2: np.ndarray, answer: MapValues) -> pd.DataFrame:
-    gain, loss = km2.reshape(2, -1)
-    covers = pd.Index(answer.names, name="cover")
-    return _as_mapped(covers, "net_km2", gain - loss, gain_km2=gain, loss_km2=loss)
+def _mapped_net(km2: np.ndarray, names: list[str]) -> pd.DataFrame:
+    gain, loss = np.split(km2, 2, axis=1)
+    return _as_mapped({"cover": names}, "net_km2", gain - loss, gain_km2=gain, loss_km2=loss)
 
 
 def _calibrate(
-    parts: list[pd.DataFrame],
+    table: pd.DataFrame,
     answer: MapValues,
     steps: list[int],
     zones: Zones | None,
+    ground: np.ndarray,
     level: float,
 ) -> None:
     """Replace each zone's mapped net changes by calibrated ones, where that can be done."""
     first, last = dates_of(answer.map).year[steps]
-    ground = np.array([part["mapped_km2"].iloc[0] for part in parts])
     for (zone, cover), response in responses(answer, zones, ground, steps).items():
         if response.clear:
-            part, span, unlearned = parts[zone], last - first, response.unlearned
-            net = (
-                part.loc[cover, "net_km2"]
-                + unlearned.get(str(last), 0)
-                - unlearned.get(str(first), 0)
-            )
+            row, span, unlearned = (zone, cover), last - first, response.unlearned
+            net = table.at[row, "net_km2"] + unlearned.get(str(last), 0)
+            net -= unlearned.get(str(first), 0)
             rate = response.calibrate(net / span, level=level)
             limits = sorted([span * rate["lower"], span * rate["upper"]])
             columns = ["net_km2", "lower", "upper", "gain_km2", "loss_km2", "basis"]
-            part.loc[cover, columns] = [span * rate["slope"], *limits, np.nan, np.nan, "calibrated"]
+            table.loc[row, columns] = [span * rate["slope"], *limits, np.nan, np.nan, "calibrated"]
 
 
 def _probability_sample(
@@ -220,66 +216,74 @@ def _on_both_dates(pairs: Pairs, steps: list[int]) -> Pairs | None:
 
 
 class _Sample:
-    """The places of `_probability_sample`, and which of them lie on ``total`` km² of interest."""
+    """The places of `_probability_sample`, with their values at the start and at the end."""
 
-    def __init__(self, pairs: Pairs, here: np.ndarray, total: float, level: float) -> None:
-        count = len(here) // 2
-        places = pairs.samples.isel(sample=slice(count))
-        unit = Locations.of(places).unit
-        self.design = Design(pairs.stratum[:count], places["weight"].values, place=unit)
-        self.here, self.size = (
-            here[:count, None].astype(np.float64),
-            np.unique(unit[here[:count]]).size,
-        )
+    def __init__(self, pairs: Pairs, level: float, *, assisted: bool) -> None:
+        count = len(pairs.true) // 2
+        self.places, self.level = pairs.samples.isel(sample=slice(count)), level
+        unit = Locations.of(self.places).unit
+        self.design = Design(pairs.stratum[:count], self.places["weight"].values, place=unit)
         self.true, self.mapped = (
-            np.split(side.to_numpy(), 2) for side in (pairs.true, pairs.mapped)
+            side.to_numpy().reshape(2, count, -1) for side in (pairs.true, pairs.mapped)
         )
-        self.names, self.total, self.level = pairs.true.columns, total, level
+        changes = (after - before for before, after in (self.true, self.mapped))
+        self.slope = self.design.slope(*changes) if assisted else 0.0
 
-    def transitions(self, table: pd.DataFrame) -> pd.DataFrame:
+    def correct(self, table: pd.DataFrame, zones: Zones | None, ground: np.ndarray) -> pd.DataFrame:
+        """Correct the mapped changes of each zone that holds two places or more."""
+        members = zones.members(self.places) if zones else [np.arange(self.true.shape[1])]
+        columns = {
+            name: column.to_numpy(copy=True).reshape(ground.size, -1)
+            for name, column in table.items()
+        }
+        for zone, (rows, total) in enumerate(zip(members, ground, strict=True)):
+            if not (rows.size and total > 0) or (n := self.design.places_among(rows)) < 2:
+                continue
+            if "km2" in columns:
+                found = self._transitions(rows, total)
+            else:
+                found = self._net(rows, total, columns["gain_km2"][zone], columns["loss_km2"][zone])
+            known = np.isfinite(found["lower"])
+            for name, values in found.items():
+                columns[name][zone, known] = values[known]
+            columns["n"][zone, known], columns["basis"][zone, known] = n, "corrected"
+        return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, table.index)
+
+    def _transitions(self, rows: np.ndarray, total: float) -> dict[str, np.ndarray]:
         """Estimate each from-to pair as a class of its own."""
-        mapped, true = (
-            (before[:, :, None] * after[:, None]).reshape(len(before), -1) * self.here
+        sides = (
+            (before[rows, :, None] * after[rows, None]).reshape(rows.size, -1)
             for before, after in (self.mapped, self.true)
         )
-        found = class_estimates(self.design, mapped, true, self.total, self.level)
-        estimates = {
-            "km2": found["area"].values,
-            **{k: found[k].values for k in ("lower", "upper")},
-        }
-        table = table.reindex(_from_to(self.names)).fillna({"uncorrected_km2": 0})
-        return table.assign(**estimates, n=self.size, basis="corrected")
+        design, (_, mapped, true) = self.design.within(rows, *sides)
+        found = class_estimates(design, mapped, true, total, self.level)
+        return {"km2": found["area"], "lower": found["lower"], "upper": found["upper"]}
 
-    def net(self, table: pd.DataFrame, assisted: bool) -> pd.DataFrame:
+    def _net(
+        self, rows: np.ndarray, total: float, mapped_gain: np.ndarray, mapped_loss: np.ndarray
+    ) -> dict[str, np.ndarray]:
         """Estimate gain and loss with one multiple of the map, so that they differ by the net."""
-        design, here, total = self.design, self.here, self.total
-        true, mapped = (after - before for before, after in (self.true, self.mapped))
-        slope = design.slope(true, mapped) if assisted else 0.0
+        changes = (after[rows] - before[rows] for before, after in (self.true, self.mapped))
+        (design, (here, true, mapped)), slope = self.design.within(rows, *changes), self.slope
         gain, loss = (
-            slope * table[name].to_numpy()
-            + total
-            * design.ratio(((sign * true).clip(0) - slope * (sign * mapped).clip(0)) * here, here)[
-                0
-            ]
-            for sign, name in ((1, "gain_km2"), (-1, "loss_km2"))
+            slope * km2
+            + total * design.ratio((sign * true).clip(0) - slope * (sign * mapped).clip(0), here)[0]
+            for sign, km2 in ((1, mapped_gain), (-1, mapped_loss))
         )
-        residuals, nothing = (true - slope * mapped) * here, np.zeros_like(mapped)
+        residuals, nothing = true - slope * mapped, np.zeros_like(mapped)
         error = design.ratio(residuals, here)[1]
-        few = (here * (np.abs(true) >= _CHANGED)).sum(axis=0) < _FEW_CHANGED
+        few = (np.abs(true) >= _CHANGED).sum(axis=0) < _FEW_CHANGED
         unseen = design.allowance(residuals, nothing, here, few, self.level)[1]
         # Once enough changes were seen, one that was missed is taken to be no larger.
-        unseen *= np.where(few, 1, np.abs(here * true).max(axis=0))
+        unseen *= np.where(few, 1, np.abs(true).max(axis=0))
         margin = total * np.hypot(
             student_quantile(self.level, design.freedom(here)) * error, unseen
         )
         net, deficit = (gain - loss).clip(-total, total), np.minimum(gain, loss).clip(max=0)
-        result = table.assign(
-            net_km2=net,
-            lower=np.maximum(net - margin, -total),
-            upper=np.minimum(net + margin, total),
-            gain_km2=gain - deficit,
-            loss_km2=loss - deficit,
-            n=self.size,
-            basis="corrected",
-        )
-        return result.where(result["net_km2"].notna(), table, axis=0)
+        return {
+            "net_km2": net,
+            "lower": np.maximum(net - margin, -total),
+            "upper": np.minimum(net + margin, total),
+            "gain_km2": gain - deficit,
+            "loss_km2": loss - deficit,
+        }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import dask.array as da
 import numpy as np
@@ -33,6 +33,15 @@ from fracdask.scoring.metrics import ratio
 from fracdask.scoring.survey import Design, class_estimates, fraction_estimates
 
 _FEW_TRAINED = 0.1
+_REPLICATES = 500
+_FEW = 30
+
+
+class _Unchanging(dict):
+    """An attribute that tables share; pandas would copy it deeply at every step."""
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        return self
 
 
 @with_options_of(ReferenceOptions, without=["answer"])
@@ -166,12 +175,14 @@ def _response_columns(
     rows: pd.Index, answer: MapValues, zones: Zones | None, ground: np.ndarray
 ) -> pd.DataFrame:
     """Tabulate how the map follows true change, where `trend` can calibrate it by that."""
-    keys, years = rows.to_frame(), dates_of(answer.map).year
+    years = dates_of(answer.map).year
     parts = [pd.DataFrame(index=rows[:0])]
     for (zone, cover), response in responses(answer, zones, ground).items():
         if response.clear:
-            steps = keys["time"][(keys["zone"] == zone) & (keys["cover"] == cover)]
-            parts.append(pd.DataFrame(response.columns(steps.map(years.__getitem__))))
+            keys = pd.MultiIndex.from_product(
+                [range(len(years)), [zone], [cover]], names=rows.names
+            )
+            parts.append(pd.DataFrame(response.columns(pd.Series(years, keys))))
     return pd.concat(parts)
 
 
@@ -187,12 +198,8 @@ def _labelled(table: pd.DataFrame, answer: MapValues, zones: Zones | None) -> pd
     table["time"] = answer.times.values[table["time"]]
     if replicates is not None:
         keys = table.filter(["time", "zone", "cover"]).to_dict("list")
-        table.attrs["replicates"] = {**keys, "km2": replicates.tolist()}
+        table.attrs["replicates"] = _Unchanging(keys, **replicates)
     return table
-
-
-_REPLICATES = 500
-_FEW = 30
 
 
 def corrected(
@@ -221,44 +228,69 @@ def corrected(
         notify("The plots lie where the map was trained, so the estimates rest on them alone.")
     else:
         pairs = pairs.without_leakage(answer, neighbours=False)
-    place, stratum = Locations.of(pairs.samples).unit, pairs.stratum
-    weight = pairs.samples["weight"].values
-    inside = zones.holding(pairs.samples) if zones else np.ones((len(place), 1), bool)
-    draws = None if answer.times is None else _resampled(place, stratum, seed)
-    names, parts, replicates = pairs.true.columns.rename("cover"), {}, []
-    mapped, true = pairs.mapped.to_numpy(), pairs.true.to_numpy()
     assisted = answer.kind == "fraction" and not trained_on_plots and map_can_assist(pairs, answer)
-    for (step, zone), rows in table.groupby(["time", "zone"]):
-        rows = rows.droplevel([0, 1]).reindex(names)
-        rows = rows.fillna({"km2": 0, "common_km2": 0}).ffill()
-        now = pairs.step == step
-        here, total = inside[now, zone, None].astype(np.float64), rows["mapped_km2"].iloc[0]
-        sample = Design(stratum[now], weight[now], place=place[now])
-        rows = rows.assign(
-            uncorrected_km2=rows["km2"], n=int(here.sum()), lower=np.nan, upper=np.nan
-        )
-        enough = np.unique(place[now & inside[:, zone]]).size > 1 and total > 0
-        slope = sample.slope(true[now], mapped[now]) if assisted and enough else 0.0
-        km2 = rows["km2"].to_numpy()
-        base, values = slope * km2, (true[now] - slope * mapped[now]) * here
-        if enough and answer.kind == "label":
-            rows = _with(rows, class_estimates(sample, mapped[now] * here, values, total, level))
-        elif enough:
-            sides = mapped[now], true[now], here
-            rows = _with(rows, fraction_estimates(sample, *sides, km2, total, slope, level))
-        parts[step, zone] = rows
-        if draws is not None:
-            weights = draws[:, place[now]] * weight[now]
-            means = ratio(weights @ values, enough * (weights @ here))
-            replicates.append((base + total * means).clip(0, total).T)
-    result = pd.concat(parts, names=["time", "zone"])
+    keys = [*(table.index.unique(key) for key in ("time", "zone")), pairs.true.columns]
+    table = table.reindex(pd.MultiIndex.from_product(keys, names=table.index.names))
+    table = table.fillna({"km2": 0, "common_km2": 0}).ffill()  # classes that the map lacks
+    members = zones.members(pairs.samples) if zones else [np.arange(len(pairs.true))]
+    estimates, replicates = _estimates(table, pairs, answer, members, assisted, level, seed)
+    result = table.assign(uncorrected_km2=table["km2"], **estimates)
+    result["km2"] = result.pop("area").fillna(table["km2"])
     _warn_of_few(result["n"])
     _name_unresolved(result)
     first = ["km2", "lower", "upper"]
     result = result[[*first, *result.columns.drop(first)]]
-    if replicates:
-        result.attrs["replicates"] = np.vstack(replicates)
+    if answer.times is not None:
+        result.attrs["replicates"] = _Unchanging(km2=replicates)
     return result
+
+
+def _estimates(
+    table: pd.DataFrame,
+    pairs: Pairs,
+    answer: MapValues,
+    members: list[np.ndarray],
+    assisted: bool,
+    level: float,
+    seed: int,
+) -> tuple[dict[str, np.ndarray], list[list[float]]]:
+    """Return the columns of estimates, and for a dated map the resampled km² of each row."""
+    place, stratum, steps = Locations.of(pairs.samples).unit, pairs.stratum, pairs.step
+    weight, shape = pairs.samples["weight"].values, (-1, len(members), pairs.true.shape[1])
+    km2, ground = (table[name].to_numpy().reshape(shape) for name in ("km2", "mapped_km2"))
+    mapped, true, n = pairs.mapped.to_numpy(), pairs.true.to_numpy(), np.zeros(km2.shape, np.int64)
+    columns = {name: np.full(km2.shape, np.nan) for name in ("area", "lower", "upper")}
+    draws = None if answer.times is None else _resampled(place, stratum, seed)
+    replicates, sampled = {}, [zone for zone, held in enumerate(members) if held.size]
+    for step in np.unique(steps):
+        now = np.flatnonzero(steps == step)
+        sample = Design(stratum[now], weight[now], place=place[now])
+        slope = sample.slope(true[now], mapped[now]) if assisted else 0.0
+        for zone in sampled:
+            held, total = members[zone][steps[members[zone]] == step], ground[step, zone, 0]
+            n[step, zone], rows = held.size, np.searchsorted(now, held)
+            if sample.places_among(rows) < 2 or not total > 0:
+                continue
+            design, (here, *sides) = sample.within(rows, mapped[held], true[held])
+            if answer.kind == "label":
+                found = class_estimates(design, *sides, total, level)
+            else:
+                found = fraction_estimates(
+                    design, *sides, here, km2[step, zone], total, slope, level
+                )
+            for name, values in found.items():
+                if name not in columns:
+                    columns[name] = np.full(km2.shape, np.nan)
+                columns[name][step, zone] = values
+            if draws is not None:
+                weights = draws[:, place[held]] * weight[held]
+                sums = weights @ (true[held] - slope * mapped[held])
+                means = ratio(sums, weights.sum(axis=1, keepdims=True))
+                resampled = (slope * km2[step, zone] + total * means).clip(0, total).T
+                replicates.update(enumerate(resampled, (step * shape[1] + zone) * shape[2]))
+    unknown = [np.nan] * _REPLICATES  # one list serves all the rows that have none
+    lists = [replicates[row].tolist() if row in replicates else unknown for row in range(n.size)]
+    return {name: values.ravel() for name, values in {"n": n, **columns}.items()}, lists
 
 
 def map_can_assist(pairs: Pairs, answer: MapValues) -> bool:
@@ -289,11 +321,6 @@ def _name_unresolved(table: pd.DataFrame) -> None:
             f"rule out {(rare['upper'] / rare['mapped_km2']).max():.1%} of the ground. More points "
             "in the largest strata narrow that."
         )
-
-
-def _with(table: pd.DataFrame, estimates: pd.DataFrame) -> pd.DataFrame:
-    estimates = estimates.set_axis(table.index)
-    return table.assign(km2=estimates.pop("area").fillna(table["km2"]), **estimates)
 
 
 def _resampled(place: np.ndarray, stratum: np.ndarray, seed: int) -> np.ndarray:

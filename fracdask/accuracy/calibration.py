@@ -32,7 +32,7 @@ def responses(
     step, fitted = years.get_indexer(pd.Index(training.year)), steps or list(range(len(years)))
     times = years.to_numpy(np.float64)[fitted]
     usable = np.isin(step, fitted)
-    if revisits(training, usable).shape[1] < _FEWEST_PLACES:
+    if revisits(training, np.flatnonzero(usable)).shape[1] < _FEWEST_PLACES:
         return {}
     ground, grid = TrainingGround.of(answer), answer.grid
     if ground is None or not ground.as_predicted:
@@ -53,18 +53,23 @@ def responses(
     places = places.isel(sample=pixel_of).assign_coords(
         spatial_ref=answer.map["spatial_ref"].variable
     )
-    inside = zones.holding(places) if zones else np.ones((usable.size, 1), bool)
+    members = zones.members(places) if zones else [np.arange(usable.size)]
     unlearned = (held_out - shown).mul(PixelAreas.of(grid).at(rows, columns)[pixel_of], axis=0)
     found = {}
     for zone, size in enumerate(ground_km2):
-        ends = revisits(training, here := usable & inside[:, zone])
+        here = members[zone][usable[members[zone]]]
+        if here.size < 2 * _FEWEST_PLACES:
+            continue
+        ends = revisits(training, here)
         # Labels that span under half of the period do not speak for it.
         first, last = ends[:, 2 * np.diff(training.year[ends], axis=0)[0] >= np.ptp(times)]
         if first.size < _FEWEST_PLACES:
             continue
         cluster = clusters_of(places.isel(sample=first))
         span, units = training.year[last] - training.year[first], np.array([size, 1])
-        by_year = unlearned[here].groupby(training.year[here]).sum().reindex(times, fill_value=0)
+        by_year = (
+            unlearned.iloc[here].groupby(training.year[here]).sum().reindex(times, fill_value=0)
+        )
         by_year.index = by_year.index.astype(int).astype(str)
         for name, rate in zip(answer.names, rates[first].T, strict=True):
             true = training.observed[:, training.names.index(name)]

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.sparse import csc_array, csr_array
 
 from fracdask.accuracy.map_values import MapValues
 from fracdask.cube.class_maps import class_positions
@@ -18,11 +19,12 @@ from fracdask.engine.compute import serial_blas
 from fracdask.engine.graphs import Chunks
 from fracdask.engine.windows import Window
 from fracdask.errors import InputError, listing, notify
-from fracdask.io.zones import RasterZones, Zones
-from fracdask.raster.polygons import Polygons
+from fracdask.io.zones import PolygonZones, RasterZones, Zones
+from fracdask.raster.polygons import Polygons, metres_per_unit
 from fracdask.reference.aggregation import aggregate
 
-_LATTICE = 129
+_FEWEST_NODES, _MOST_NODES = 9, 129
+_NODE_METRES = 2000  # over which a pixel's area changes in a straight line, to eight digits
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,14 @@ class PixelAreas:
     @classmethod
     def of(cls, grid: Grid) -> "PixelAreas":
         """Measure a grid that has a CRS."""
-        rows, columns = (np.linspace(0, n - 1, min(n, _LATTICE)) for n in grid.shape)
+        assert grid.crs is not None
+        sides = (
+            np.abs([grid.transform.e, grid.transform.a]) * grid.shape * metres_per_unit(grid.crs)
+        )
+        nodes = np.clip(sides / _NODE_METRES, _FEWEST_NODES, _MOST_NODES).astype(int)
+        rows, columns = (
+            np.linspace(0, n - 1, min(n, most)) for n, most in zip(grid.shape, nodes, strict=True)
+        )
         x, y = np.meshgrid(*from_pixels(grid, columns + 0.5, rows + 0.5))
         dx, dy = grid.transform.a / 4, grid.transform.e / 4
         across = to_metres(x + dx, y, grid.crs) - to_metres(x - dx, y, grid.crs)
@@ -75,11 +84,13 @@ def mapped_areas(answer: MapValues, zones: Zones | None) -> pd.DataFrame:
         needed = None if laid is None else laid.touch
         by_zone = reduce_blocks(_sum, [data], laid, areas, count, where=needed, **looping)
     sums = np.zeros((len(data), len(zones.names) if zones else 1, 2 * count + 3))
-    for zone, zone_sums in (by_zone or {}).items():
-        sums[:, zone] = zone_sums
+    if by_zone is not None:
+        sums[:, by_zone.zones] = by_zone.km2.swapaxes(0, 1)
     if zones:
         _require_overlap(on_map := sums[0, :, -2:].sum(axis=1), zones, answer)
-        sums[..., -1] += zones.beyond(answer.grid, on_map)
+    if isinstance(zones, PolygonZones):  # a raster of zones counts only where the map is
+        assert isinstance(laid, Polygons)
+        sums[..., -1] += zones.beyond(answer.grid, laid, on_map)
     if (sums[..., :count].max(axis=-1) > 1.001 * sums[..., -2]).any() or (sums < 0).any():
         raise answer.no_shares()
     keys = [range(sums.shape[0]), range(sums.shape[1]), answer.names]
@@ -111,28 +122,35 @@ def _on_grid(zones: Zones | None, grid: Grid, chunks: Chunks) -> Polygons | da.A
     return (cells["fraction"].sel(cover=zones.names) * cells["coverage"]).fillna(0).data
 
 
-def _zone_parts(
-    laid: Polygons | np.ndarray | None, window: Window
-) -> Iterator[tuple[int, Window, np.ndarray | None]]:
-    """Yield each zone of a chunk, the part that it touches, and its shares of those pixels."""
-    from scipy.ndimage import find_objects
+class _Sums(NamedTuple):
+    """Some zones' km² by time: each cover, each on common pixels, those, mapped and missing."""
 
-    whole = (slice(None), slice(None))
+    zones: np.ndarray
+    km2: np.ndarray  # (zone, time, figure)
+
+
+def _zone_grounds(
+    laid: Polygons | np.ndarray | None, window: Window, km2: np.ndarray
+) -> Iterator[tuple[np.ndarray, Any]]:
+    """Yield batches of a chunk's zones, with a dense or sparse (zone, pixel) matrix of km²."""
     if laid is None:
-        yield 0, whole, None
+        yield np.zeros(1, np.int64), km2[None]
     elif isinstance(laid, Polygons):
-        yield from laid.each(window)
+        for zones, ground in laid.sparse_shares(window):
+            ground.data *= km2[ground.indices]
+            yield zones, ground
     elif laid.ndim == 2:
-        for zone, part in enumerate(find_objects(laid)):
-            if part is not None:
-                yield zone, part, laid[part] == zone + 1
+        ground = csc_array((km2, laid.ravel(), np.arange(km2.size + 1, dtype=np.int32))).tocsr()
+        zones = np.flatnonzero(np.diff(ground.indptr)[1:])
+        yield zones, ground[zones + 1]
     else:
-        yield from ((zone, whole, shares) for zone, shares in enumerate(laid) if shares.any())
+        for zone in np.flatnonzero(laid.any(axis=(1, 2))):
+            yield zone[None], km2 * laid[zone].reshape(1, -1)
 
 
 def _sum_in_raster(
     block: np.ndarray, laid: np.ndarray, window: Window, areas: PixelAreas, count: int
-) -> dict[int, np.ndarray]:
+) -> _Sums:
     return _sum(block, window, laid, areas, count)
 
 
@@ -142,35 +160,40 @@ def _sum(
     laid: Polygons | np.ndarray | None,
     areas: PixelAreas,
     count: int,
-) -> dict[int, np.ndarray]:
-    """Sum zones' km² by time: each cover, each on common pixels, those, mapped and missing."""
+) -> _Sums:
+    block = block.reshape(*block.shape[:2], -1)
+    valid = block[:, 0] < count if block.dtype.kind == "u" else np.isfinite(block).all(axis=1)
+    always = np.logical_and.reduce(valid)
+    parts = [_Sums(np.empty(0, np.int64), np.empty((0, len(block), 2 * count + 3)))]
     with serial_blas():
-        km2 = areas.within(window)
-    labels = block.dtype.kind == "u"
-    valid = block[:, 0] < count if labels else np.isfinite(block).all(axis=1)
-    always, sums = np.logical_and.reduce(valid), {}
-    for zone, part, shares in _zone_parts(laid, window):
-        ground, rows = km2[part] if shares is None else km2[part] * shares, []
-        shared = ground.sum(where=always[part])
-        for step, seen in zip(block[..., *part], valid[:, *part], strict=True):
-            covers = common = _cover_sums(step, ground, seen, count)
-            if not np.array_equal(seen, always[part]):
-                common = _cover_sums(step, ground, always[part], count)
-            rows.append([*covers, *common, shared, ground.sum(where=seen), ground.sum(where=~seen)])
-        sums[zone] = np.array(rows)
-    return sums
+        for zones, ground in _zone_grounds(laid, window, areas.within(window).ravel()):
+            shared, steps = ground @ always, []
+            for step, seen in zip(block, valid, strict=True):
+                covers = common = _cover_sums(step, ground, seen, count)
+                mapped = shared
+                if not np.array_equal(seen, always):
+                    common, mapped = _cover_sums(step, ground, always, count), ground @ seen
+                missing = np.zeros(zones.size) if seen.all() else ground @ ~seen
+                steps.append(np.column_stack([covers, common, shared, mapped, missing]))
+            parts.append(_Sums(zones, np.stack(steps, axis=1)))
+    return _add(parts)
 
 
-def _cover_sums(step: np.ndarray, km2: np.ndarray, valid: np.ndarray, count: int) -> np.ndarray:
-    whole = valid.all()
-    if step.dtype.kind == "u":
-        return np.bincount(step.ravel(), (km2 if whole else km2 * valid).ravel(), count)[:count]
-    return np.einsum("cyx,yx->c", step if whole else np.where(valid, step, 0), km2)
+def _cover_sums(step: np.ndarray, ground: Any, valid: np.ndarray, count: int) -> np.ndarray:
+    """Sum the (zone, cover) km² of the ``valid`` pixels."""
+    if step.dtype.kind != "u":
+        layers = step if valid.all() else np.where(valid, step, 0)
+        return np.column_stack([ground @ layer for layer in layers])
+    labels = step[0] if valid.all() else np.where(valid, step[0], count)
+    if isinstance(ground, np.ndarray):
+        return np.bincount(labels, ground[0], count)[None, :count]
+    by_label = ground.data, labels[ground.indices], ground.indptr  # entries at one place add up
+    return csr_array(by_label, (ground.shape[0], count + 1)).toarray()[:, :count]
 
 
-def _add(parts: Any) -> dict[int, np.ndarray]:
-    total: dict[int, np.ndarray] = {}
+def _add(parts: list[_Sums]) -> _Sums:
+    zones = np.unique(np.concatenate([part.zones for part in parts]))
+    total = np.zeros((zones.size, *parts[0].km2.shape[1:]))
     for part in parts:
-        for zone, zone_sums in part.items():
-            total[zone] = total.get(zone, 0) + zone_sums
-    return total
+        total[np.searchsorted(zones, part.zones)] += part.km2
+    return _Sums(zones, total)

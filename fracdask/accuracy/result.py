@@ -358,8 +358,8 @@ def _metrics(run: xr.Dataset) -> pd.DataFrame:
 
 
 def _in_zones(run: xr.Dataset, zones: Zones) -> dict[Any, np.ndarray]:
-    inside = zip(zones.names, zones.holding(run).T, strict=True)
-    return {name: np.flatnonzero(held) for name, held in inside if held.any()}
+    inside = zip(zones.names, zones.members(run), strict=True)
+    return {name: held for name, held in inside if held.size}
 
 
 def _members(run: xr.Dataset, key: Any) -> dict[Any, np.ndarray]:

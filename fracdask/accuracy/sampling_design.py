@@ -329,8 +329,9 @@ def _stratum_areas(
     strata: MapValues, pairs: Pairs, names: np.ndarray, zones: Zones | None
 ) -> np.ndarray:
     """Return the km² of each sample's stratum at its time; within the zones, if all lie there."""
-    if zones and not (zones.holding(pairs.samples).sum(axis=1) == 1).all():
-        zones = None
+    if zones:
+        times_held = np.bincount(np.concatenate(zones.members(pairs.samples)), minlength=len(names))
+        zones = zones if (times_held == 1).all() else None
     km2 = mapped_areas(strata, zones)["km2"].groupby(["time", "cover"]).sum()
     keys = pd.MultiIndex.from_arrays([pairs.step, names])
     lacking = km2[(km2 > 0) & ~km2.index.isin(keys) & km2.index.isin(pairs.step, "time")]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -29,7 +30,7 @@ from fracdask.io.open_classes import open_classes
 from fracdask.io.tables.table_reader import column_key, find_column
 from fracdask.io.vectors import VectorSource, is_raster, open_vectors
 from fracdask.raster.pixel_values import pixels_of, values_at
-from fracdask.raster.polygons import single_parts
+from fracdask.raster.polygons import Polygons, metres_per_unit, single_parts
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
 ZoneSource: TypeAlias = "Raster | VectorSource"
 
 _ROUNDING = 1e-4  # by which a zone measured whole may exceed the sum of its pixels
+_STRAIGHT_METRES = 500  # an edge this long is a geodesic to within a centimetre
+_BATCH = 1000  # zones, whose finely cut outlines are held at once
 
 
 def as_zones(source: ZoneSource, field: str | None = None, noun: str = "zone") -> Zones:
@@ -89,31 +92,49 @@ class PolygonZones:
         """Return each zone's polygons."""
         return self.geometries
 
-    def holding(self, samples: xr.Dataset, crs: CRS | None = None) -> np.ndarray:
-        """Tell for each (sample, zone) whether the one lies in the other; ``crs`` stands in."""
+    def members(self, samples: xr.Dataset, crs: CRS | None = None) -> list[np.ndarray]:
+        """List the positions of the samples in each zone; ``crs`` stands in for theirs."""
         _require_coordinates(samples)
         x, y = reproject(samples["x"].values, samples["y"].values, crs_of(samples) or crs, self.crs)
-        valid = shapely.make_valid(np.asarray(self.geometries.values), method="structure")
-        held = np.zeros((len(x), len(self.names)), bool)
+        valid, found = _valid(self.geometries).to_numpy(), []
         left, _, right, _ = shapely.total_bounds(valid)
         for shift in shifts_of(self.crs):
             near = np.flatnonzero((x + shift >= left) & (x + shift <= right))
             points = shapely.STRtree(shapely.points(x[near] + shift, y[near]))
             zone, sample = points.query(valid, "intersects")
-            held[near[sample], zone] = True
-        return held
+            found.append(zone * len(x) + near[sample])
+        return _by_zone(np.concatenate(found), len(self.names), len(x))
 
-    def beyond(self, grid: Grid, on_map: np.ndarray) -> np.ndarray:
+    def beyond(self, grid: Grid, laid: Polygons, on_map: np.ndarray) -> np.ndarray:
         """Return the km² of each zone that lie outside a grid, from those that lie on it."""
-        assert grid.crs is not None
-        valid, ellipsoid = self.geometries.make_valid(method="structure"), grid.crs.get_geod()
-        assert ellipsoid is not None
-        steps = np.fmax(shapely.length(valid.to_numpy()) / 1000, 1e-9)
-        outlines = shapely.orient_polygons(valid.segmentize(steps).to_crs(4326).to_numpy())
-        km2 = (
-            np.array([ellipsoid.geometry_area_perimeter(outline)[0] for outline in outlines]) / 1e6
-        )
+        ellipsoid = grid.crs and grid.crs.get_geod()
+        assert ellipsoid and self.crs
+        parts = shapely.get_num_geometries(self.geometries.to_numpy())
+        crossing = np.flatnonzero(laid.count_within(grid.shape, len(parts)) < parts)
+        km2, shortest = np.zeros(len(parts)), _STRAIGHT_METRES / metres_per_unit(self.crs)
+        for start in range(0, crossing.size, _BATCH):
+            valid = _valid(self.geometries.iloc[batch := crossing[start : start + _BATCH]])
+            steps = np.fmax(shapely.length(valid.to_numpy()) / 1000, shortest)
+            outlines = shapely.orient_polygons(valid.segmentize(steps).to_crs(4326).to_numpy())
+            polygons, zone = single_parts(outlines)
+            rings, polygon = shapely.get_rings(polygons, return_index=True)
+            ends = np.cumsum(shapely.get_num_coordinates(rings))
+            each = np.split(shapely.get_coordinates(rings).T, ends, axis=1)[:-1]
+            m2 = [ellipsoid.polygon_area_perimeter(*ring)[0] for ring in each]
+            km2[batch] = np.bincount(zone[polygon], m2, batch.size) / 1e6
         return np.where(km2 > on_map * (1 + _ROUNDING), km2 - on_map, 0)
+
+
+def _valid(geometries: GeoSeries) -> GeoSeries:
+    broken, mended = ~geometries.is_valid.to_numpy(), geometries.copy()
+    mended[broken] = geometries[broken].make_valid(method="structure")
+    return mended
+
+
+def _by_zone(pairs: np.ndarray, zones: int, samples: int) -> list[np.ndarray]:
+    """Split pairs, numbered zone × samples + sample, into each zone's samples in their order."""
+    zone, sample = np.divmod(np.sort(pd.unique(pairs)), samples)
+    return np.split(sample, np.searchsorted(zone, np.arange(1, zones)))
 
 
 def _zone_names(table: GeoDataFrame, field: str | None, noun: str) -> pd.Index:
@@ -148,7 +169,7 @@ class RasterZones:
 
     class_map: xr.DataArray
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The name of each zone."""
         return legend_of(self.class_map).covers
@@ -176,17 +197,13 @@ class RasterZones:
         placing = Grid.of(self.class_map).transform.to_shapely()
         return outlines.affine_transform(placing).set_crs(self.crs)
 
-    def holding(self, samples: xr.Dataset) -> np.ndarray:
-        """Tell for each (sample, zone) whether the one lies in the other."""
+    def members(self, samples: xr.Dataset) -> list[np.ndarray]:
+        """List the positions of the samples in each zone."""
         _require_coordinates(samples)
-        found = values_at(
-            class_positions(self.class_map)[None], *pixels_of(samples, self.class_map)
-        )
-        return found == np.arange(len(self.names))
-
-    def beyond(self, grid: Grid, on_map: np.ndarray) -> np.ndarray:
-        """Return 0 for each zone: a raster of zones counts only where the map is."""
-        return np.zeros(len(self.names))
+        positions, count = class_positions(self.class_map)[None], len(self.names)
+        zone = values_at(positions, *pixels_of(samples, self.class_map))[:, 0]
+        held = np.flatnonzero(zone < count)
+        return _by_zone(zone[held].astype(np.int64) * zone.size + held, count, zone.size)
 
 
 def _traced(positions: np.ndarray, window: Window) -> list[tuple[shapely.Polygon, int]]:

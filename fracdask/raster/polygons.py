@@ -17,13 +17,15 @@ from fracdask.cube.grid import Grid, bounds_in
 from fracdask.cube.longitudes import nearest_to, shifts_of, turn_of
 from fracdask.engine.windows import Window, window_shape
 from fracdask.errors import InputError
-from fracdask.kernels.raster.polygon_coverage import cover_window
+from fracdask.kernels.raster.polygon_coverage import cover_each, cover_window
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
+    from scipy.sparse import csr_array
 
 _STRAIGHT_METRES = 250  # an edge this long bends by millimetres in another CRS
 _METRES_PER_RADIAN = 6.4e6
+_BATCH_PIXELS = 2**21
 
 
 def single_parts(geometries: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -36,6 +38,12 @@ def single_parts(geometries: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         index = index[parents]
     filled = ~shapely.is_empty(parts)
     return parts[filled], index[filled]
+
+
+def metres_per_unit(crs: CRS) -> float:
+    """Return about how long a unit of a CRS is; a degree is that of a meridian."""
+    unit = crs.axis_info[0].unit_conversion_factor
+    return unit * _METRES_PER_RADIAN if crs.is_geographic else unit
 
 
 @dataclass(frozen=True)
@@ -156,17 +164,51 @@ class Polygons:
 
         The part counts from the window's corner. Overlapping geometries each count in full.
         """
-        layers, ring_features = np.minimum(self.features, 0), self.features[self.rings[:, 2]]
-        limits = self.rings[ring_features < 0]
-        corner, end = np.array([(span.start, span.stop) for span in window]).T[:, ::-1]
-        for feature in np.unique(self.features[self.touching(window) & (layers == 0)]):
-            boxes = self.boxes[slice(*np.searchsorted(self.features, (feature, feature + 1)))]
-            rings = self.rings[slice(*np.searchsorted(ring_features, (feature, feature + 1)))]
-            low = np.floor(boxes[:, :2].min(axis=0)).clip(corner, end).astype(int)
-            high = np.ceil(boxes[:, 2:].max(axis=0)).clip(corner, end).astype(int)
-            shares = _zeros(part := _window(low, high))
-            self.paint(part, layers, shares, np.vstack([limits, rings]))
-            yield int(feature), _window(low - corner, high - corner), shares[0]
+        limits = self.rings[self.features[self.rings[:, 2]] < 0]
+        count, (top, left) = np.searchsorted(self.features, 0), (int(s.start) for s in window)
+        for feature, (first, end, y0, y1, x0, x1) in zip(*self._parts(window), strict=True):
+            # Its polygons are numbered anew, so that the others cost nothing.
+            rings = np.vstack([limits, self.rings[first:end]])
+            rings[len(limits) :, 2] += count - self.rings[first, 2]
+            layers = np.where(np.arange(rings[-1, 2] + 1) < count, -1, 0)
+            shares = _zeros(part := (slice(int(y0), int(y1)), slice(int(x0), int(x1))))
+            owners = np.empty(shares.shape[1:], np.int32)
+            cover_window(self.points, rings, layers, count, top + y0, left + x0, shares, owners)
+            yield int(feature), part, shares[0]
+
+    def sparse_shares(self, window: Window) -> Iterator[tuple[np.ndarray, csr_array]]:
+        """Yield batches of geometries' positions, with their (geometry, pixel) shares of a window.
+
+        Overlapping geometries each count in full, and ``within`` does not apply.
+        """
+        from scipy.sparse import csr_array
+
+        (features, parts), (height, width) = self._parts(window), window_shape(window)
+        batch = (
+            np.cumsum((parts[:, 3] - parts[:, 2]) * (parts[:, 5] - parts[:, 4])) // _BATCH_PIXELS
+        )
+        corner = [int(span.start) for span in window]
+        for number in np.unique(batch):
+            chosen = batch == number
+            found = cover_each(self.points, self.rings, parts[chosen], *corner, width)
+            yield features[chosen], csr_array(found, (chosen.sum(), height * width))
+
+    def _parts(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """Find the geometries that reach into a window, and their ``parts`` for `cover_each`."""
+        near = np.flatnonzero(self.touching(window) & (self.features >= 0))
+        features, firsts = np.unique(self.features[near], return_index=True)
+        polygons = np.minimum.reduceat(near, firsts), np.maximum.reduceat(near, firsts) + 1
+        columns = [np.searchsorted(self.rings[:, 2], bound) for bound in polygons]
+        for span, axis in zip(window, (1, 0), strict=True):
+            low = np.floor(np.minimum.reduceat(self.boxes[near, axis], firsts))
+            high = np.ceil(np.maximum.reduceat(self.boxes[near, axis + 2], firsts))
+            columns += [edge.clip(span.start, span.stop) - span.start for edge in (low, high)]
+        return features, np.column_stack(columns).astype(np.int64)
+
+    def count_within(self, shape: tuple[int, int], geometries: int) -> np.ndarray:
+        """Count for each geometry the polygons that lie wholly on a grid of this shape."""
+        inside = ((self.boxes[:, :2] >= 0) & (self.boxes[:, 2:] <= shape[::-1])).all(axis=1)
+        return np.bincount(self.features[inside], minlength=geometries)
 
 
 def _near(parts: np.ndarray, extent: np.ndarray, crs: CRS | None) -> tuple[np.ndarray, np.ndarray]:
@@ -201,10 +243,6 @@ def _unbroken(points: np.ndarray, edges: np.ndarray, polygons: np.ndarray, crs: 
     return shapely.polygons(shapely.linearrings(x, points[:, 1], indices=rings), indices=polygons)
 
 
-def _window(low: np.ndarray, high: np.ndarray) -> Window:
-    return slice(int(low[1]), int(high[1])), slice(int(low[0]), int(high[0]))
-
-
 def _zeros(window: Window) -> np.ndarray:
     return np.zeros((1, *window_shape(window)), np.float32)
 
@@ -216,11 +254,9 @@ def _for_reprojection(
 
     GEOS could split them, but would drop a lobe of each polygon that crosses itself.
     """
-    unit = crs.axis_info[0].unit_conversion_factor
-    metres = unit * _METRES_PER_RADIAN if crs.is_geographic else unit
     steps = np.diff(points, axis=0, append=points[-1:])
     steps[edges[1:] - 1] = 0
-    longest = _STRAIGHT_METRES / metres
+    longest = _STRAIGHT_METRES / metres_per_unit(crs)
     counts = np.ceil(np.hypot(*steps.T) / longest).clip(1, 10_000).astype(np.int64)
     starts = np.concatenate([[0], np.cumsum(counts)])
     origin = np.repeat(np.arange(len(points)), counts)

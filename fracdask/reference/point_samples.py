@@ -166,8 +166,8 @@ def sample_points(
             raise InputError(f"{source} has no '{name}'. Give group= to fd.open_samples.")
     if options.within is not None:
         area = open_area(options.within, grid, source_of(image))
-        inside = PolygonZones.whole(area).holding(samples, grid.crs)[:, 0]
-        if not inside.any():
+        inside = PolygonZones.whole(area).members(samples, grid.crs)[0]
+        if not inside.size:
             raise InputError(f"No sample of {source} lies within {name_of(area)}.")
         samples = samples.isel(sample=inside)
     samples = responses(samples)

@@ -229,11 +229,12 @@ class ErrorMatrix(Displayed):
         drawn = counts.sum(axis=1)
         design = Design(rows, sizes[rows] / drawn[rows], counts[rows, columns])
         one_hot = np.eye(len(sizes))
-        table = class_estimates(
+        estimates = class_estimates(
             design, one_hot[rows], one_hot[columns], sizes.sum(), level, textbook=textbook
         )
+        table = pd.DataFrame(estimates, pd.Index(self.classes, name="class"))
         table.insert(3, "mapped", sizes)
-        return table.set_axis(pd.Index(self.classes, name="class"))
+        return table
 
     def _mapped_areas(self, mapped: Mapping[str, float] | pd.Series) -> np.ndarray:
         if not isinstance(mapped, Mapping | pd.Series):

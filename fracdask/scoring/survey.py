@@ -1,12 +1,15 @@
 """Design-based estimates from a stratified probability sample."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from fracdask.errors import InputError, listing
 from fracdask.scoring.metrics import ratio
@@ -34,6 +37,15 @@ def unsampled(strata: Iterable[object]) -> InputError:
         f"No sample lies in the mapped {listing(strata)}, so what is there is unknown. Sample and "
         "label every stratum, or mask those out of the map."
     )
+
+
+class _Draws(NamedTuple):
+    """Each row's draw, each draw's stratum and copies, and each stratum's number of draws."""
+
+    of_row: np.ndarray
+    stratum: np.ndarray
+    copies: np.ndarray
+    in_stratum: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,18 +82,43 @@ class Design:
     def _counts(self) -> np.ndarray:
         return np.ones(len(self.weight)) if self.count is None else self.count
 
+    @cached_property
+    def _draws(self) -> _Draws:
+        stratum, count, of_row = self.stratum, self._counts, np.arange(len(self.weight))
+        if self.place is not None:
+            _, first, of_row = np.unique(self.place, return_index=True, return_inverse=True)
+            stratum, count = stratum[first], count[first]
+        stratum = np.unique(stratum, return_inverse=True)[1]
+        return _Draws(of_row, stratum, count, np.bincount(stratum, count))
+
+    def within(self, rows: np.ndarray, *values: np.ndarray) -> tuple[Design, list[np.ndarray]]:
+        """Reduce the sample to some ``rows``, such as a zone's, with the same estimates for them.
+
+        The other draws of each of their strata become one row of zeros, so that the cost is that
+        of the rows alone. Returns that design, and for its rows a column that marks the chosen
+        ones, followed by each of some (row, name) ``values`` of those.
+        """
+        draws = self._draws
+        place, own = draws.of_row[rows], np.unique(draws.of_row[rows])
+        strata, index = np.unique(draws.stratum[own], return_inverse=True)
+        others = draws.in_stratum[strata] - np.bincount(index, draws.copies[own])
+        design = Design(
+            np.append(draws.stratum[place], strata),
+            np.append(self.weight[rows], np.zeros(strata.size)),
+            np.append(draws.copies[place], others),
+            np.append(place, -1 - strata),
+        )
+        sides = np.ones((rows.size, 1)), *values
+        return design, [np.vstack([v, np.zeros((strata.size, v.shape[1]))]) for v in sides]
+
+    def places_among(self, rows: np.ndarray) -> int:
+        """Count the draws that gave some rows."""
+        return np.unique(self._draws.of_row[rows]).size
+
     def _by_draw(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Weigh (row, name) values and sum each draw's; also give its stratum and its count."""
-        weighed, count = self.weight[:, None] * values, self._counts
-        stratum = np.unique(self.stratum, return_inverse=True)[1]
-        if self.place is None:
-            return weighed, stratum, count
-        _, first, place = np.unique(self.place, return_index=True, return_inverse=True)
-        return (
-            _sums(place, weighed),
-            np.unique(stratum[first], return_inverse=True)[1],
-            count[first],
-        )
+        draws = self._draws
+        return _sums(draws.of_row, self.weight[:, None] * values), draws.stratum, draws.copies
 
     def _residuals(self, values: np.ndarray, base: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return `ratio`'s estimate, (draw, name) terms whose squares are its variance, and counts.
@@ -93,7 +130,7 @@ class Design:
         influence, stratum, count = self._by_draw(values - estimate * base)
         if count.sum() < 2:
             return estimate, np.full_like(influence, np.nan), count
-        draws = np.bincount(stratum, count)
+        draws = self._draws.in_stratum
         # A stratum of one draw has no spread of its own: measuring it from the grand mean, which
         # is 0, errs on the wide side.
         several = draws > 1
@@ -175,7 +212,7 @@ def fraction_estimates(
     total: float,
     slope: float,
     level: float,
-) -> pd.DataFrame:
+) -> dict[str, np.ndarray]:
     """Estimate each cover's area: a multiple of the map's, plus the sample's mean of what is left.
 
     ``inside`` marks the (row, 1) on the ground of interest, whose area is ``total``.
@@ -186,7 +223,7 @@ def fraction_estimates(
     margin = student_quantile(level, design.freedom(inside)) * error
     allowance = design.allowance(residuals, mapped, inside, _is_rare(share), level)
     worth = ratio(design.ratio(true * inside, inside)[1], error) ** 2
-    return _bounded(share, error, np.hypot(margin, allowance), total).assign(label_worth=worth)
+    return _bounded(share, error, np.hypot(margin, allowance), total) | {"label_worth": worth}
 
 
 def class_estimates(
@@ -197,7 +234,7 @@ def class_estimates(
     level: float,
     *,
     textbook: bool = False,
-) -> pd.DataFrame:
+) -> dict[str, np.ndarray]:
     """Estimate each class's area and accuracy from (row, class) indicators.
 
     Rows outside the ground of interest, whose area is ``total``, are 0 in both. The
@@ -230,8 +267,9 @@ def class_estimates(
 
 def _bounded(
     share: np.ndarray, error: np.ndarray, margins: np.ndarray, total: float
-) -> pd.DataFrame:
-    """Tabulate areas and their intervals, held to what the ground allows."""
+) -> dict[str, np.ndarray]:
+    """Give areas and their intervals, held to what the ground allows."""
     share = share.clip(0, 1)
-    columns = {"area": share, "lower": share - margins[0], "upper": share + margins[1]}
-    return total * pd.DataFrame(columns).clip(0, 1).assign(standard_error=error)
+    shares = {"area": share, "lower": share - margins[0], "upper": share + margins[1]}
+    areas = {name: total * values.clip(0, 1) for name, values in shares.items()}
+    return areas | {"standard_error": total * error}

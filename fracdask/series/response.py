@@ -30,9 +30,9 @@ _UNCHANGED = 0.01  # of a fraction
 _FEWEST_UNCHANGED = 19  # give a 95% quantile
 
 
-def revisits(training: TrainingLocations, usable: np.ndarray) -> np.ndarray:
-    """Return (2, place): each place's first and last ``usable`` sample, if of different years."""
-    rows = np.flatnonzero(usable & np.isfinite(training.year))
+def revisits(training: TrainingLocations, rows: np.ndarray) -> np.ndarray:
+    """Return (2, place): each place's first and last of some ``rows``, if their years differ."""
+    rows = rows[np.isfinite(training.year[rows])]
     years = pd.Series(training.year[rows], rows).groupby([training.x[rows], training.y[rows]])
     ends = np.array([years.idxmin(), years.idxmax()], np.int64)
     return ends[:, training.year[ends[0]] < training.year[ends[1]]]
@@ -51,7 +51,7 @@ def noise_of_change(
     known = np.isfinite(training.out_of_fold).all(axis=1)
     tolerance = _UNCHANGED if training.answer == "fraction" else 0
     for usable in (known, known & np.isin(training.year, years)):
-        first, last = revisits(training, usable)
+        first, last = revisits(training, np.flatnonzero(usable))
         true = np.abs(training.observed[last] - training.observed[first])
         mapped = np.abs(training.out_of_fold[last] - training.out_of_fold[first])
         for k, column in enumerate(map(training.names.index, names)):

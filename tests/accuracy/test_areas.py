@@ -163,7 +163,8 @@ def test_intervals_cover_the_truth_in_95_of_100_samples():
         drawn = np.concatenate([random.choice(own, 75, replace=False) for own in members])
         shift, error = design.ratio((true - shown)[drawn, None], np.ones((300, 1)))
         classes = (np.eye(2)[1 * (layer[drawn] > 0.4)] for layer in (shown, true))
-        lower, upper = class_estimates(design, *classes, 1, 0.95).iloc[1, 1:3]
+        found = class_estimates(design, *classes, 1, 0.95)
+        lower, upper = found["lower"][1], found["upper"][1]
         missed_by = abs(shown.mean() + shift[0] - true.mean())
         hits.append(
             (missed_by <= normal_quantile(0.95) * error[0], lower <= np.mean(true > 0.4) <= upper)
@@ -306,3 +307,17 @@ def test_assess_and_area_use_the_same_points_of_a_map_that_was_trained_all_over(
     assert accuracy.predictions.sizes["sample"] == table.n[0] == 200
     assert accuracy.out_of_fold > 100
     assert accuracy.matrix.overall == pytest.approx(table.overall[0])
+
+
+def test_a_zones_own_rows_give_the_estimates_of_the_whole_sample():
+    random = np.random.default_rng(0)
+    place = random.integers(0, 150, 300)
+    whole = Design(place % 7, random.uniform(1, 3, 300), place=place)
+    rows, inside = np.flatnonzero((place % 7 < 5) & (random.random(300) < 0.3)), np.zeros((300, 1))
+    inside[rows] = 1
+    sides = np.eye(3)[random.integers(0, 3, (2, 300))]
+    design, (_, *own) = whole.within(rows, *sides[:, rows])
+    assert design.weight.size == rows.size + 5
+    found = class_estimates(design, *own, 10, 0.95)
+    for name, expected in class_estimates(whole, *sides * inside, 10, 0.95).items():
+        assert_allclose(found[name], expected, err_msg=name)

@@ -74,7 +74,7 @@ def test_points_find_their_pixels_and_zones(left):
     samples = fd.sample(world(left), table)
     assert_array_equal(samples.features[:, 0], CODES[np.arange(7), np.floor(lon).astype(int) % 360])
     zones = as_zones(frame(shapely.box(359, 0, 359.9, 10), shapely.box(179, 0, 181, 10)))
-    assert zones.holding(samples).sum(axis=0).tolist() == [2, 4]
+    assert [len(held) for held in zones.members(samples)] == [2, 4]
 
 
 def test_a_polygon_cut_at_180_meets_a_projected_image(tmp_path):

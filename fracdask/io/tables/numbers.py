@@ -14,7 +14,7 @@ _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "-", "–", "—")
 MISSING = [*_MISSING, *map(str.upper, _MISSING), "NaN"]
 _DISTINCT_MEASUREMENTS = 100
 _FIRST_LOOK = 8  # rows, in which most columns of text show that they are no numbers
-_WORD = re.compile(r"[a-df-zA-DF-Z]")
+_PLAIN = re.compile(r"-?\d+(\.(?!\d{3}$)\d+)?")  # most cells, and quick to tell
 _SPACED = re.compile(r"[-+]?\d{1,3}(?:[ '’]\d{3})+(?:[.,]\d*)?", re.ASCII)
 _POINT = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:,\d{3})+|(?=\.\d))(?:\.\d*)?(?:[eE][-+]?\d+)?")
 _COMMA = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+|(?=,\d))(?:,\d*)?(?:[eE][-+]?\d+)?")
@@ -22,8 +22,8 @@ _COMMA = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+|(?=,\d))(?:,\d*)?(?:[
 
 def _readings(text: str) -> tuple[float, float]:
     """Read a cell with a decimal point and with a decimal comma; NaN where it is no number."""
-    if _WORD.search(text):
-        return np.nan, np.nan
+    if plain := _PLAIN.fullmatch(text):
+        return float(text), np.nan if plain[1] else float(text)
     digits = unicodedata.normalize("NFKC", text).removesuffix("%").strip().replace("−", "-")
     if _SPACED.fullmatch(digits):
         digits = re.sub("[ '’]", "", digits)
@@ -99,7 +99,9 @@ def measurement_columns(
     Returns the marks with those seen there, the mark to read by, and the columns. Columns of few
     values are not among them: they may be classes, whose spelling matters.
     """
-    varied = {c: texts for c, texts in top.items() if len(set(texts)) > _DISTINCT_MEASUREMENTS}
+    varied = {
+        c: texts for c, texts in top.items() if len(set(texts.values)) > _DISTINCT_MEASUREMENTS
+    }
     cells, codes = _spellings(varied)
     numeric = (c for c in codes.values() if cells.numeric[c].all())
     seen = frozenset().union(*(marks_in(cells.readings[:, c]) for c in numeric))
@@ -122,7 +124,8 @@ def with_numbers(table: pd.DataFrame, source: str, marks: DecimalMarks) -> pd.Da
     everywhere, alike = set(marks.seen).union(*found.values()), {}
     for i, column in enumerate(columns):
         if i in texts and i not in found:
-            columns[i] = column.astype(str).mask(column.isin(("", "NA", "#N/A")))
+            blank = column.isin(("", "NA", "#N/A"))
+            columns[i] = column.astype(str).mask(blank) if blank.any() else column.astype(str)
             continue
         if i in found and cells.are_codes(pd.unique(codes[i])):
             columns[i] = column.astype(str).mask(cells.missing[codes[i]])

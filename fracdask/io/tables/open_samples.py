@@ -40,7 +40,7 @@ _PLACES = (
     ("long", "lat"),
     ("lng", "lat"),
 )
-_ROWS_TO_JUDGE = 1000
+_ROWS_TO_JUDGE, _CELLS_TO_JUDGE = 1000, 200
 _NOT_FEATURES = re.compile(
     r"(.* )?f?id|objectid|index|sample|coverage|time|time end|group|column \d+|unnamed: \d+"
 )
@@ -206,7 +206,7 @@ class _Rows:
 
     def other_covers(self, covers: list[str]) -> list[str]:
         """Find the neighbouring columns that fill the rest of each pixel: they are no features."""
-        table = self.table.select_dtypes("number").iloc[:_ROWS_TO_JUDGE]
+        table = self.table.iloc[:_ROWS_TO_JUDGE].select_dtypes("number")
         if not set(covers) <= set(table.columns) or not table.columns.is_unique:
             return []
         places = [table.columns.get_loc(cover) for cover in covers]
@@ -220,13 +220,18 @@ class _Rows:
         return []
 
     def numbers(self, columns: list[str]) -> np.ndarray:
-        values = np.column_stack([number_column(self.table, c, self.source) for c in columns])
-        return np.where(np.isin(values, NEGATIVE_FILLS), np.nan, values)
+        values = np.array([number_column(self.table, c, self.source) for c in columns])
+        if (values <= max(NEGATIVE_FILLS)).any():
+            values[np.isin(values, NEGATIVE_FILLS)] = np.nan
+        return np.ascontiguousarray(values.T)
 
     def shares(self, values: np.ndarray, columns: list[str]) -> np.ndarray:
         """Bring fractions to 0–1. Under a heading in percent, small numbers leave the unit open."""
-        shares, known = as_shares(values, self.source), np.nan_to_num(values)
+        shares = as_shares(values, self.source)
         headed = [i for i, column in enumerate(columns) if headed_percent(self.table, column)]
+        if not headed:
+            return shares
+        known = np.nan_to_num(values)
         whole = len(columns) > 1 and sums_to_one(known.sum(axis=1)).mean() > 0.5
         if known[:, headed].any() and known.max() <= 1 + SUM_TOLERANCE and not whole:
             raise InputError(
@@ -242,9 +247,9 @@ class _Rows:
         def mostly_numbers(column: pd.Series) -> bool:
             if pd.api.types.is_numeric_dtype(column):
                 return column.dtype != bool and column.notna().any()
-            filled = column.dropna()
-            texts = filled.iloc[:: 1 + len(filled) // _ROWS_TO_JUDGE].astype(str)
-            return Cells(texts).is_number.mean() > 0.5
+            filled = np.flatnonzero(column.notna())
+            texts = column.iloc[filled[:: 1 + filled.size // _CELLS_TO_JUDGE]].astype(str)
+            return 2 * Cells(texts).is_number.sum() > len(texts)
 
         skipped = (*self.taken, "geometry")
         unused = [

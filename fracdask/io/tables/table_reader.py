@@ -66,8 +66,7 @@ def read_table(
             header = _header(cells, source)
             body, marks = cells.loc[header.name + 1 :], DecimalMarks(decimal, point_is_usual=True)
         else:
-            text = io.TextIOWrapper(io.BytesIO(content), encoding)
-            header, body, marks = _read_text(text, decimal, source)
+            header, body, marks = _read_text(content, encoding, decimal, source)
     except UnicodeError:
         raise InputError(
             f"{source} is not UTF-8 text. Save it as 'CSV UTF-8' or .xlsx, or pass encoding=."
@@ -119,19 +118,22 @@ def _read_parquet(path: io.BytesIO) -> pd.DataFrame:
 
 
 def _read_text(
-    text: TextIO, decimal: str | None, source: str
+    content: bytes, encoding: str, decimal: str | None, source: str
 ) -> tuple[pd.Series, pd.DataFrame, DecimalMarks]:
     """Settle the layout from the first rows, then let pandas parse the rest.
 
     Returns the header, the rows under it by their number in the file, and the decimal marks.
     """
+    text = io.TextIOWrapper(io.BytesIO(content), encoding)
     delimiter, rows = _first_rows(text)
     text.seek(0)
     width = max(map(len, rows), default=0)
     top = _as_cells([row + [""] * (width - len(row)) for row in rows])
     header = _header(top, source)
     marks = DecimalMarks(decimal, point_is_usual=delimiter != ";")
-    marks, mark, measured = measurement_columns(top.loc[header.name + 1 :], marks)
+    marks, mark, measured = measurement_columns(top := top.loc[header.name + 1 :], marks)
+    # pandas is quicker to find out that a column is text than to be told so.
+    worded = top.columns[np.vectorize(_is_wording, [bool])(top.to_numpy()[:3]).any(axis=0)]
     columns = range(width + 1)  # one more shows a row that is too long
     body = pd.read_csv(
         text,
@@ -139,11 +141,11 @@ def _read_text(
         skiprows=header.name,
         names=columns,
         index_col=False,
-        dtype={column: str for column in range(width) if column not in measured},
+        dtype=dict.fromkeys(set(range(width)) - measured - set(worded), str),
         na_values={**dict.fromkeys(measured, MISSING), width: [""]},
         keep_default_na=False,
         decimal=mark,
-        skipinitialspace=True,
+        skipinitialspace=delimiter == " " or b'"' in content,  # it is slow, and cells are stripped
         skip_blank_lines=False,
         low_memory=False,
     )
@@ -153,6 +155,11 @@ def _read_text(
             texts = body[column].fillna("").astype(str).str.strip()
             body[column] = texts.map(_text) if texts.str.startswith("'").any() else texts
     return header.reindex(columns, fill_value=""), body, marks
+
+
+def _is_wording(cell: str) -> bool:
+    """Tell text that pandas takes for neither a number nor a truth value."""
+    return not re.fullmatch(r"[-+]?([\d.,^]*(e[-+]?\d+)?|inf.*|nan|true|false)", cell.lower())
 
 
 def _first_rows(text: TextIO) -> tuple[str, list[list[str]]]:
@@ -166,7 +173,9 @@ def _first_rows(text: TextIO) -> tuple[str, list[list[str]]]:
         filled = (row for row in tried[delimiter] if len(row) > 1)
         return max(Counter(map(len, filled)).values(), default=0)
 
-    lines = text.readlines(_LAYOUT_CHARACTERS)
+    # A row of the table may span several lines.
+    lines = list(itertools.islice(text, 10 * _LAYOUT_ROWS))
+    lines = lines[: 1 + np.searchsorted(np.cumsum([*map(len, lines)]), _LAYOUT_CHARACTERS)]
     tried = {delimiter: split(delimiter) for delimiter in _DELIMITERS}
     best = max(_DELIMITERS[:-1], key=agreement)
     breaks = sum(any(cell.strip() for cell in row) for row in tried[best]) - 1
@@ -191,7 +200,7 @@ def _as_cells(rows: Iterable[Iterable[object]]) -> pd.DataFrame:
 def _filled(cells: pd.DataFrame) -> np.ndarray:
     """Tell for each (column, row) whether it holds anything."""
     columns = (column for _, column in cells.items())
-    filled = [column.notna() if column.dtype.kind in "iuf" else column != "" for column in columns]
+    filled = [pd.notna(c.values) if c.dtype.kind in "iuf" else c.values != "" for c in columns]
     return np.array(filled, bool).reshape(cells.shape[::-1])
 
 

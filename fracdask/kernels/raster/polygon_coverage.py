@@ -199,3 +199,36 @@ def cover_window(
                             carried += 1
                     begin = i + 1
             column = stop
+
+
+@kernel
+def cover_each(
+    points: np.ndarray, rings: np.ndarray, parts: np.ndarray, top: int, left: int, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """List the pixels of a window that each geometry covers, as a compressed sparse row.
+
+    ``parts`` has each geometry's first ring and end, and its top, bottom, left and right within
+    the window. Returns the shares, the pixels' flat positions, and where each geometry's start.
+    """
+    room = 0
+    for i in range(len(parts)):
+        room += (parts[i, 3] - parts[i, 2]) * (parts[i, 5] - parts[i, 4])
+    shares, pixels = np.empty(room), np.empty(room, np.int32)
+    starts, count = np.zeros(len(parts) + 1, np.int32), 0
+    for i in range(len(parts)):
+        own = rings[parts[i, 0] : parts[i, 1]].copy()
+        for ring in range(len(own) - 1, -1, -1):
+            own[ring, 2] -= own[0, 2]
+        y, x = parts[i, 2], parts[i, 4]
+        rows, columns = parts[i, 3] - y, parts[i, 5] - x
+        part, owners = np.zeros((1, rows, columns), np.float32), np.empty((rows, columns), np.int32)
+        layers = np.zeros(own[-1, 2] + 1, np.int64)
+        cover_window(points, own, layers, np.int64(0), top + y, left + x, part, owners)
+        for row in range(rows):
+            for column in range(columns):
+                if part[0, row, column] > 0:
+                    shares[count] = part[0, row, column]
+                    pixels[count] = (y + row) * width + x + column
+                    count += 1
+        starts[i + 1] = count
+    return shares[:count], pixels[:count], starts
