@@ -6,14 +6,14 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from fracdask.kernels.models.reach import BLOCK, within_reach
-from fracdask.kernels.simd.buffers import aligned_zeros, padded
-from fracdask.models.kernel_machines import nearest
+from fracdask.models.kernel_machines import nearest, within_reach
 from fracdask.models.predictors import Predictor, Standardise, in_slabs
 
 MOST_REFERENCE = 1_500
 _MOST_AXES = 32
+_MOST_LEADERS = 128
 _TRIAL_PIXELS = 20_000
 
 
@@ -112,33 +112,23 @@ class Domain(Predictor):
 
     def contains(self, pixels: np.ndarray) -> np.ndarray:
         """Tell where the dissimilarity is at most 1, which is quicker than measuring it."""
-        return in_slabs(self._contains, pixels, 2048)
-
-    def _contains(self, pixels: np.ndarray) -> np.ndarray:
-        points = np.ascontiguousarray(self.space(pixels), np.float32)
-        if len(points) != self.reference.shape[1]:
-            raise ValueError("the pixels and the stored samples differ in their bands")
-        inside = np.empty(pixels.shape[1], bool)
-        within_reach(points, self._blocks, np.empty(len(points), np.float32), inside)
-        return inside
+        origin, gain = self.space.centre, self.space.weights
+        if self.space.axes is not None:
+            pixels = self.space(pixels)
+            origin, gain = np.zeros(len(pixels), np.float32), np.ones(len(pixels), np.float32)
+        return within_reach(pixels, origin, gain, self._ordered, self.threshold)
 
     @functools.cached_property
-    def _blocks(self) -> np.ndarray:
-        """Lay out the samples for the kernel, beginning with a few that reach most others."""
-        centres = self.reference.astype(np.float64)
-        lengths = (centres**2).sum(axis=1)
-        table = np.column_stack([2 * centres, self.threshold**2 - lengths])
-        reaches = (table[:, :-1] @ centres.T + table[:, -1:] >= lengths).astype(np.float32)
-        unreached = np.ones(len(centres), np.float32)
+    def _ordered(self) -> np.ndarray:
+        """The stored samples, beginning with a few that reach most others."""
+        reaches = (cdist(self.reference, self.reference) <= self.threshold).astype(np.float32)
+        unreached = np.ones(len(reaches), np.float32)
         leaders: list[int] = []
-        while unreached.any() and len(leaders) < 2 * BLOCK:
+        while unreached.any() and len(leaders) < _MOST_LEADERS:
             leaders.append(int((reaches @ unreached).argmax()))
             unreached *= 1 - reaches[leaders[-1]]
-        rest = np.random.default_rng(0).permutation(np.delete(np.arange(len(table)), leaders))
-        order = np.resize(np.r_[leaders, rest], padded(len(leaders) + len(rest), BLOCK))
-        blocks = aligned_zeros(len(order) // BLOCK, table.shape[1], BLOCK)
-        blocks[:] = table[order].reshape(-1, BLOCK, table.shape[1]).transpose(0, 2, 1)
-        return blocks
+        rest = np.random.default_rng(0).permutation(np.delete(np.arange(len(reaches)), leaders))
+        return self.reference[np.r_[leaders, rest]]
 
 
 def _representatives(points: np.ndarray, seed: int) -> np.ndarray:

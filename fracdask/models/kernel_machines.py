@@ -8,8 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fracdask.kernels.models.centres import GROUP, find_nearest, sum_kernels
+from fracdask.kernels.models.centres import (
+    GROUP,
+    find_nearest,
+    keep_unreached,
+    sum_kernels,
+    vectors,
+)
 from fracdask.models.predictors import Predictor, in_slabs
+
+_ROUNDS = (16, 64, 256)  # so many centres in, the pixels that are not yet reached are packed anew
+_SLAB = 8192  # pixels, which stay in cache from round to round
 
 
 def _in_groups(rows: np.ndarray, dtype: type) -> np.ndarray:
@@ -26,6 +35,20 @@ def _squared_distance_table(centres: np.ndarray, origin: np.ndarray) -> np.ndarr
     """Return the rows whose affinity, with a norm weight of −1, is minus the squared distance."""
     centred = centres - origin
     return np.column_stack([2 * centred, -(centred**2).sum(axis=1)])
+
+
+def kernel_matrix(
+    rows: np.ndarray, centres: np.ndarray, gamma: float, degree: int, coef0: float
+) -> np.ndarray:
+    """Return the (row, centre) values of a `KernelMachine`'s kernel, in float64."""
+    rows, centres = np.asarray(rows, np.float64), np.asarray(centres, np.float64)
+    products = rows @ (gamma * centres.T)
+    if degree:
+        return (products + coef0) ** degree
+    products *= 2
+    products -= gamma * (rows**2).sum(axis=1)[:, None]
+    products -= gamma * (centres**2).sum(axis=1)
+    return np.exp(products, out=products)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +72,8 @@ class KernelMachine(Predictor):
         That happens where large weights of opposite signs cancel.
         """
         trial = self.centres[:: 1 + len(self.centres) // 128].T
-        exact = self.evaluate(trial, np.float64)
+        values = kernel_matrix(trial.T, self.centres, self.gamma, self.degree, self.coef0)
+        exact = (values @ self.weights.reshape(len(self.centres), -1) + self.intercept).T
         error = np.abs(self.evaluate(trial, np.float32) - exact).max(axis=1)
         precise = not (error <= tolerance * np.ptp(exact, axis=1)).all()
         return dataclasses.replace(self, precise=precise)
@@ -89,9 +113,9 @@ class KernelMachine(Predictor):
         weights = _in_groups(self.weights.reshape(len(centres), len(self.intercept)), dtype)
         sums = np.empty((len(self.intercept), pixels.shape[1]))
         if sums.size:
-            sum_kernels(
-                pixels, origin, norm_weight, _in_groups(table, dtype), self.degree, weights, sums
-            )
+            table = _in_groups(table, dtype)
+            work = vectors(table.shape[1], table), vectors(len(sums), table)
+            sum_kernels(pixels, origin, norm_weight, table, self.degree, weights, *work, sums)
         sums += self.intercept[:, None]
         return sums
 
@@ -145,8 +169,32 @@ def nearest(pixels: np.ndarray, centres: np.ndarray, count: int = 1) -> tuple[np
     shape = (int(np.clip(count, 1, len(centres))), pixels.shape[1])
     affinities, indices = np.empty(shape, np.float32), np.empty(shape, np.int32)
     if pixels.size:
-        find_nearest(pixels, origin, -1.0, table, affinities, indices)
+        work = (vectors(rows, table) for rows in (table.shape[1], shape[0], shape[0]))
+        find_nearest(pixels, origin, -1.0, table, *work, affinities, indices)
     return np.sqrt(np.maximum(-affinities, 0)), indices
+
+
+def within_reach(
+    pixels: np.ndarray, origin: np.ndarray, gain: np.ndarray, centres: np.ndarray, reach: float
+) -> np.ndarray:
+    """Tell which pixels, less ``origin`` and times ``gain``, have a (centre, band) within reach.
+
+    It is quickest where the first centres reach most pixels, since only the others go on.
+    """
+    pixels = _for_kernel(pixels, centres, np.float32)
+    if not origin.shape == gain.shape == centres.shape[1:]:
+        raise ValueError("the pixels and the stored samples differ in their bands")
+    table = _squared_distance_table(centres, np.zeros(len(pixels)))
+    table[:, -1] += reach**2
+    table = _in_groups(table, np.float32)
+    table[len(centres) :, -1] = -np.inf
+    packet, inside = vectors(table.shape[1], table), np.ones(pixels.shape[1], bool)
+    for start in range(0, inside.size, _SLAB):
+        left = np.arange(start, min(start + _SLAB, inside.size), dtype=np.uint64)
+        for some in np.split(table, _ROUNDS):
+            left = left[: keep_unreached(pixels, origin, gain, some, packet, left)]
+        inside[left] = False
+    return inside
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 _Kind = TypeVar("_Kind")
+_SIMPLEX_TILE = 512  # pixels
 
 
 class Predictor:
@@ -102,7 +104,7 @@ class Shares(Predictor):
             return np.clip(pixels, 0, self.present[:, None])
         shares = np.array(pixels, np.float64, order="C")
         shares[~self.present] = -np.inf
-        project_to_simplex(shares)
+        project_to_simplex(shares, np.empty((3, _SIMPLEX_TILE)))
         return shares
 
 
@@ -178,7 +180,7 @@ class Blend(Predictor):
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         parts = zip(self.weights, self.members, strict=True)
-        return np.asarray(sum(weight * member(pixels) for weight, member in parts))
+        return functools.reduce(np.add, (weight * member(pixels) for weight, member in parts))
 
 
 class Foreign(Predictor):

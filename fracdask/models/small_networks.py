@@ -8,7 +8,7 @@ import numpy as np
 
 from fracdask.kernels.models.networks import ROWS, run
 from fracdask.kernels.simd.buffers import aligned_zeros, padded
-from fracdask.models.predictors import Predictor, Standardise, in_slabs
+from fracdask.models.predictors import Predictor, Standardise
 
 _TILE = 64  # pixels that go through all layers together
 _KNEE = 0.25  # of a band's mean; darker values are mostly noise, which a logarithm would magnify
@@ -110,16 +110,13 @@ class SmallNetworks(Predictor):
             raise ValueError("the layers of the networks do not fit each other or the pixels")
         depths = (len(pixels), inputs, units, units, units, columns[2], columns[2])
         work = tuple(aligned_zeros(depth, _TILE) for depth in depths)
-        centre, gain, axes, *layers = (
+        parts = (pixels, white.knee, white.centre, white.gain, white.axes)
+        *given, first, second, last = (
             np.require(part, np.float32, ["C", "W"])
-            for part in (white.centre, white.gain, white.axes, self.first, self.second, self.last)
+            for part in (*parts, self.first, self.second, self.last)
         )
-
-        def mean(slab: np.ndarray) -> np.ndarray:
-            out = np.empty((self.outputs, slab.shape[1]), np.float32)
-            if out.size:
-                values = _logarithms(slab, white.knee)
-                run(values, centre, gain, axes, tuple(layers), self.shares, work, out)
-            return out / np.float32(members)
-
-        return in_slabs(mean, pixels, max(2**17 // len(pixels), _TILE))
+        out = np.empty((self.outputs, pixels.shape[1]), np.float32)
+        if out.size:
+            run(*given, (first, second, last), self.shares, work, out)
+        out /= np.float32(members)
+        return out

@@ -1,5 +1,6 @@
 import dataclasses
 
+import numba
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -51,7 +52,7 @@ def test_the_gradient_is_that_of_the_loss():
     found, padded = (
         np.pad(v, (0, 13), constant_values=-1)[None].astype("f4") for v in (scores, truth)
     )
-    _share_gradient(found, padded, 0.7)
+    numba.njit(lambda *given: _share_gradient(*given))(found, padded, 0.7)
     np.testing.assert_allclose(found[0], np.pad(expected, (0, 13)), atol=2e-5)
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fracdask.kernels.jit import kernel
+from fracdask.kernels.jit import lean_kernel
 from fracdask.kernels.simd.arithmetic import where
 from fracdask.kernels.simd.lanes import WIDTH, filled, load, store
 
 
-@kernel
+@lean_kernel
 def widen(
     values: np.ndarray,
     edges: np.ndarray,

@@ -1,19 +1,20 @@
-"""Comparing each pixel with many centres: kernel machines and nearest neighbours.
+"""Comparing each pixel with many centres: kernel machines, neighbours and applicability.
 
 Pixels run in the vector lanes, against four centres at a time, so that a product goes from
 register to result without touching memory, and no pixel's answer depends on its neighbours.
 
 A row of ``centres`` is its bands and then a constant; the rows come in fours. The *affinity* of
 pixel x, less ``origin``, and a centre is x · bands + constant + ``norm_weight`` · |x|².
-"""
 
-from typing import Any
+Callers allocate `vectors`: a ``packet`` with one for each column of ``centres``, and any others.
+"""
 
 import numpy as np
 from numba.core import codegen, config
 
-from fracdask.kernels.jit import inline, kernel
+from fracdask.kernels.jit import lean_kernel, subroutine
 from fracdask.kernels.simd.arithmetic import Lanes, access, anywhere, exp2, where
+from fracdask.kernels.simd.buffers import aligned_zeros
 
 GROUP = 4
 _ASKED = config.CPU_FEATURES  # type: ignore[attr-defined]
@@ -22,59 +23,48 @@ VECTOR_BYTES = 128 if "+avx512f" in _CPU else 64 if "+avx" in _CPU else 32  # tw
 load, store, filled = access(lambda dtype: Lanes(dtype, 8 * VECTOR_BYTES // dtype.bitwidth))
 
 
-@inline
-def splat(values: np.ndarray, at: int) -> Any:
-    """Read one value of a contiguous array into every lane."""
-    return filled(values, values.flat[np.uint64(at)])
+def vectors(count: int, like: np.ndarray) -> np.ndarray:
+    """Allocate (vector, lane) zeros in an array's precision."""
+    return aligned_zeros(count, VECTOR_BYTES // like.itemsize, dtype=like.dtype)
 
 
-@inline
-def _vectors(count: int, like: np.ndarray) -> np.ndarray:
-    """Allocate (vector, lane) zeros that start on a cache line."""
-    lanes = VECTOR_BYTES // like.itemsize
-    padded = np.zeros(count * lanes + 64, like.dtype)
-    skip = (64 - np.int64(padded.ctypes.data) % 64) // like.itemsize
-    return padded[skip : skip + count * lanes].reshape(count, lanes)
+@subroutine
+def _add_norms(packet: np.ndarray, norm_weight: float) -> None:
+    """Fill the last vector of (band, lane) with the weighted squared norms of the others."""
+    last, norm = packet.size - packet.shape[1], filled(packet, 0)
+    for at in range(0, last, packet.shape[1]):
+        norm = load(packet, at) * load(packet, at) + norm
+    store(packet, last, norm * norm_weight)
 
 
-@kernel
+@subroutine
 def _pack(
     pixels: np.ndarray, start: int, origin: np.ndarray, norm_weight: float, packet: np.ndarray
 ) -> int:
     """Copy the next pixels to (band, lane), with their weighted norm last; return how many."""
-    bands, lanes = pixels.shape[0], packet.shape[1]
-    count = min(lanes, pixels.shape[1] - start)
-    packet[bands] = 0
-    for band in range(bands):
-        values = pixels[band, start : start + count]
+    left, lanes = pixels.shape[1] - start, packet.shape[1]
+    count = lanes if lanes < left else left
+    for band in range(pixels.shape[0]):
+        middle = origin[band]
         for lane in range(count):
-            packet[band, lane] = values[lane] - origin[band]
-        row = load(packet, band * lanes)
-        store(packet, bands * lanes, row * row + load(packet, bands * lanes))
-    for lane in range(count):
-        packet[bands, lane] *= norm_weight
+            packet[band, lane] = pixels[band, np.uint64(start + lane)] - middle
+    _add_norms(packet, norm_weight)
     return count
 
 
-@inline
+@subroutine
 def _affinities(packet: np.ndarray, centres: np.ndarray, first: int) -> tuple:
-    width, lanes = centres.shape[1], VECTOR_BYTES // packet.itemsize
-    row, last = first * width, width - 1
+    last, lanes = centres.shape[1] - 1, VECTOR_BYTES // packet.itemsize
+    p, q, r, s = centres[first], centres[first + 1], centres[first + 2], centres[first + 3]
     norm = load(packet, last * lanes)
-    a = norm + splat(centres, row + last)
-    b = norm + splat(centres, row + width + last)
-    c = norm + splat(centres, row + 2 * width + last)
-    d = norm + splat(centres, row + 3 * width + last)
+    a, b, c, d = norm + p[last], norm + q[last], norm + r[last], norm + s[last]
     for band in range(last):
         x = load(packet, band * lanes)
-        a = x * splat(centres, row + band) + a
-        b = x * splat(centres, row + width + band) + b
-        c = x * splat(centres, row + 2 * width + band) + c
-        d = x * splat(centres, row + 3 * width + band) + d
+        a, b, c, d = x * p[band] + a, x * q[band] + b, x * r[band] + c, x * s[band] + d
     return a, b, c, d
 
 
-@kernel
+@lean_kernel
 def sum_kernels(
     pixels: np.ndarray,
     origin: np.ndarray,
@@ -82,17 +72,20 @@ def sum_kernels(
     centres: np.ndarray,
     degree: int,
     weights: np.ndarray,
+    packet: np.ndarray,
+    totals: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     """Fill (output, pixel) ``sums`` with (centre, output) ``weights`` times each kernel value.
 
-    The kernel is affinity ** ``degree``, or with a degree of 0 it is 2 ** affinity.
+    The kernel is affinity ** ``degree``, or with a degree of 0 it is 2 ** affinity. ``totals`` has
+    a vector for each output.
     """
     outputs, lanes = weights.shape[1], VECTOR_BYTES // centres.itemsize
-    packet, totals = _vectors(centres.shape[1], centres), _vectors(outputs, centres)
     for start in range(0, pixels.shape[1], lanes):
         count = _pack(pixels, start, origin, norm_weight, packet)
-        totals[:] = 0
+        for at in range(0, totals.size, lanes):
+            store(totals, at, 0.0)
         for first in range(0, centres.shape[0], GROUP):
             p, q, r, s = _affinities(packet, centres, first)
             if degree == 0:
@@ -102,35 +95,37 @@ def sum_kernels(
                 for _ in range(1, degree):
                     a, b, c, d = a * p, b * q, c * r, d * s
             for output in range(outputs):
-                at = first * outputs + output
-                part = a * splat(weights, at)
-                part = b * splat(weights, at + outputs) + part
-                part = c * splat(weights, at + 2 * outputs) + part
-                part = d * splat(weights, at + 3 * outputs) + part
+                part = a * weights[first, output]
+                part = b * weights[first + 1, output] + part
+                part = c * weights[first + 2, output] + part
+                part = d * weights[first + 3, output] + part
                 store(totals, output * lanes, load(totals, output * lanes) + part)
         for output in range(outputs):
             for lane in range(count):
                 sums[output, start + lane] = totals[output, lane]
 
 
-@kernel
+@lean_kernel
 def find_nearest(
     pixels: np.ndarray,
     origin: np.ndarray,
     norm_weight: float,
     centres: np.ndarray,
+    packet: np.ndarray,
+    best: np.ndarray,
+    chosen: np.ndarray,
     affinities: np.ndarray,
     indices: np.ndarray,
 ) -> None:
-    """Fill (rank, pixel) with the greatest affinities and their centres; the first wins a tie."""
+    """Fill (rank, pixel) with the greatest affinities and their centres; the first wins a tie.
+
+    ``best`` and ``chosen`` have a vector for each rank.
+    """
     ranks, lanes = affinities.shape[0], VECTOR_BYTES // centres.itemsize
-    packet, numbers = _vectors(centres.shape[1], centres), np.empty_like(centres[:, 0])
-    best, chosen = _vectors(ranks, centres), _vectors(ranks, centres)
-    for number in range(numbers.size):
-        numbers[number] = number
     for start in range(0, pixels.shape[1], lanes):
         count = _pack(pixels, start, origin, norm_weight, packet)
-        best[:] = -np.inf
+        for at in range(0, best.size, lanes):
+            store(best, at, -np.inf)
         for first in range(0, centres.shape[0], GROUP):
             four = _affinities(packet, centres, first)
             a, b = where(four[0] > four[1], four[0], four[1]), four[2]
@@ -139,7 +134,7 @@ def find_nearest(
                 continue
             for step in range(GROUP):
                 new = carried = four[step]
-                number = splat(numbers, first + step)
+                number = filled(centres, first + step)
                 for at in range(0, ranks * lanes, lanes):
                     held, owner = load(best, at), load(chosen, at)
                     store(best, at, where(new > held, carried, held))
@@ -150,3 +145,39 @@ def find_nearest(
             for lane in range(count):
                 affinities[rank, start + lane] = best[rank, lane]
                 indices[rank, start + lane] = chosen[rank, lane]
+
+
+@lean_kernel
+def keep_unreached(
+    pixels: np.ndarray,
+    origin: np.ndarray,
+    gain: np.ndarray,
+    centres: np.ndarray,
+    packet: np.ndarray,
+    open_pixels: np.ndarray,
+) -> int:
+    """Move to the front those ``open_pixels`` that have no affinity of 0 or more; count them.
+
+    Pixels, less ``origin``, are multiplied by ``gain``, and the weight of their norm is −1.
+    """
+    kept, lanes = 0, packet.shape[1]
+    for start in range(0, open_pixels.size, lanes):
+        count = lanes if start + lanes < open_pixels.size else open_pixels.size - start
+        for band in range(pixels.shape[0]):
+            for lane in range(count):
+                packet[band, lane] = pixels[band, open_pixels[np.uint64(start + lane)]]
+            store(packet, band * lanes, (load(packet, band * lanes) - origin[band]) * gain[band])
+        _add_norms(packet, -1.0)
+        best = filled(packet, -np.inf)
+        for first in range(0, centres.shape[0], GROUP):
+            a, b, c, d = _affinities(packet, centres, first)
+            a, c = where(a > b, a, b), where(c > d, c, d)
+            a = where(a > c, a, c)
+            best = where(a > best, a, best)
+            if not anywhere(best < 0.0):
+                break
+        store(packet, 0, best)
+        for lane in range(count):
+            open_pixels[kept] = open_pixels[start + lane]
+            kept += packet[0, lane] < 0
+    return kept

@@ -6,12 +6,10 @@ are (from, to). The last input and the last unit of each hidden layer are a cons
 weights are the biases. Callers allocate, which keeps the kernels quick to compile.
 """
 
-from typing import Any
-
 import numpy as np
 
-from fracdask.kernels.jit import inline, kernel
-from fracdask.kernels.simd.arithmetic import Lanes, access, exp2, total, where
+from fracdask.kernels.jit import lean_kernel, subroutine
+from fracdask.kernels.simd.arithmetic import Lanes, access, clip, exp2, log, total, where
 
 LANES = 16  # the columns of a product come in so many
 ROWS = 4  # and its rows in so many
@@ -21,7 +19,7 @@ _FARTHEST = np.float32(1e4)  # deviations, beyond which float32 might overflow
 _load, _store, _filled = access(lambda dtype: Lanes(dtype, LANES))
 
 
-@kernel
+@subroutine
 def _product(left: np.ndarray, down: int, along: int, right: np.ndarray, out: np.ndarray) -> None:
     """Fill ``out`` with a matrix times ``right``; the matrix has these strides in ``left``."""
     inner, columns = right.shape
@@ -42,13 +40,7 @@ def _product(left: np.ndarray, down: int, along: int, right: np.ndarray, out: np
             _store(out, first + 3 * columns, d)
 
 
-@inline
-def _within_one(value: Any) -> Any:
-    raised = where(value > -1.0, value, -1.0)
-    return where(raised < 1.0, raised, 1.0)
-
-
-@kernel
+@subroutine
 def _activate(values: np.ndarray, slopes: np.ndarray, first: int, step: int) -> None:
     """Apply a rectifier that is rounded from -1 to 1, and keep its slopes.
 
@@ -56,14 +48,14 @@ def _activate(values: np.ndarray, slopes: np.ndarray, first: int, step: int) -> 
     """
     for at in range(0, values.size, LANES):
         value = _load(values, at)
-        slope = _within_one(value) * 0.5 + 0.5
+        slope = clip(value, -1.0, 1.0) * 0.5 + 0.5
         _store(slopes, at, slope)
         _store(values, at, where(value > 1.0, value, slope * slope))
     for at in range(first, values.size, step):
         values.flat[at], slopes.flat[at] = 1, 0
 
 
-@kernel
+@subroutine
 def _back(
     gradient: np.ndarray, weights: np.ndarray, room: np.ndarray, slopes: np.ndarray, out: np.ndarray
 ) -> None:
@@ -76,7 +68,7 @@ def _back(
         _store(out, at, _load(out, at) * _load(slopes, at))
 
 
-@kernel
+@subroutine
 def _share_gradient(scores: np.ndarray, truth: np.ndarray, absolute: float) -> None:
     """Turn (sample, output) scores into the gradient of the loss of their softmax.
 
@@ -99,15 +91,15 @@ def _share_gradient(scores: np.ndarray, truth: np.ndarray, absolute: float) -> N
         for at in range(start, start + width, LANES):
             share = _load(scores, at) / whole
             _store(scores, at, share)
-            mean += total(share * _within_one((share - _load(truth, at)) * (1 / _CORNER)))
+            mean += total(share * clip((share - _load(truth, at)) * (1 / _CORNER), -1.0, 1.0))
         for at in range(start, start + width, LANES):
             share, true = _load(scores, at), _load(truth, at)
-            pull = share * (_within_one((share - true) * (1 / _CORNER)) - mean)
+            pull = share * (clip((share - true) * (1 / _CORNER), -1.0, 1.0) - mean)
             slope = (share - true) * (1 - absolute) + pull * absolute
             _store(scores, at, where(true < 0.0, 0.0, slope))
 
 
-@kernel
+@subroutine
 def _adam(state: np.ndarray, rate: float, decay: float) -> None:
     """Take a step; ``state`` is the weights, their gradient, and its two running moments."""
     weights, gradient, mean, square = state[0], state[1], state[2], state[3]
@@ -119,7 +111,7 @@ def _adam(state: np.ndarray, rate: float, decay: float) -> None:
         weights[i] = weights[i] * kept - step * mean[i] / (np.sqrt(square[i]) + np.float32(1e-6))
 
 
-@kernel
+@lean_kernel
 def descend(
     inputs: np.ndarray,
     targets: np.ndarray,
@@ -165,7 +157,17 @@ def descend(
         _adam(state, rates[step], decay)
 
 
-@kernel
+@subroutine
+def _copy(source: np.ndarray, start: int, target: np.ndarray, to: int, count: int) -> None:
+    """Copy ``count`` values between flat positions."""
+    whole = count - count % LANES
+    for at in range(0, whole, LANES):
+        _store(target, to + at, _load(source, start + at))
+    for at in range(whole, count):
+        target.flat[to + at] = source.flat[start + at]
+
+
+@subroutine
 def _add_softmax(scores: np.ndarray, outputs: int, sums: np.ndarray) -> None:
     """Add the softmax of the first rows of (output, pixel) scores."""
     tile = scores.shape[1]
@@ -182,9 +184,10 @@ def _add_softmax(scores: np.ndarray, outputs: int, sums: np.ndarray) -> None:
             _store(sums, at, _load(scores, at) * scale + _load(sums, at))
 
 
-@kernel
+@lean_kernel
 def run(
     pixels: np.ndarray,
+    knee: np.ndarray,
     centre: np.ndarray,
     gain: np.ndarray,
     axes: np.ndarray,
@@ -195,7 +198,7 @@ def run(
 ) -> None:
     """Fill (output, pixel) with the sum of several networks, whose ``layers`` are stacked.
 
-    Their inputs are the standardised pixels along (band, input) ``axes``.
+    Their inputs are the standardised pixels along (band, input) ``axes``, as `Whitening` has it.
     """
     first, second, last = layers
     bands, inputs, low, high, slopes, scores, sums = work
@@ -203,11 +206,15 @@ def run(
     for start in range(0, pixels.shape[1], tile):
         count = tile if start + tile < pixels.shape[1] else pixels.shape[1] - start
         for band in range(pixels.shape[0]):
-            middle, factor = centre[band], gain[band]
-            for pixel in range(count):
-                value = (pixels[band, np.uint64(start + pixel)] - middle) * factor
-                value = value if value > -_FARTHEST else -_FARTHEST
-                bands[band, pixel] = value if value < _FARTHEST else _FARTHEST
+            _copy(pixels, band * pixels.shape[1] + start, bands, band * tile, count)
+            bend, middle, factor = knee[band], centre[band], gain[band]
+            for at in range(band * tile, band * tile + count, LANES):
+                value = _load(bands, at)
+                if bend > 0:
+                    value = log(where(value + bend > bend * 0.5, value + bend, bend * 0.5))
+                value = (value - middle) * factor
+                value = where(value > -_FARTHEST, value, -_FARTHEST)
+                _store(bands, at, where(value < _FARTHEST, value, _FARTHEST))
         _product(axes, one, axes.shape[1], bands, inputs)
         for at in range(0, tile, LANES):
             _store(inputs, inputs.size - tile + at, 1.0)
@@ -225,5 +232,4 @@ def run(
                 for at in range(0, sums.size, LANES):
                     _store(sums, at, _load(scores, at) + _load(sums, at))
         for output in range(out.shape[0]):
-            for pixel in range(count):
-                out[output, np.uint64(start + pixel)] = sums[output, pixel]
+            _copy(sums, output * tile, out, output * out.shape[1] + start, count)

@@ -6,6 +6,7 @@ Arrays must be contiguous, and positions in them are not checked.
 """
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from fracdask.kernels.jit import inline, intrinsic
+from fracdask.kernels.jit import intrinsic
 
 _INT = ir.IntType(32)
 _FUSED = ("contract",)
@@ -170,11 +171,34 @@ def total(_: Any, lanes: Any) -> Any:
     return lanes.dtype(lanes), emit
 
 
-@inline
-def clip(value: Any, low: Any, high: Any) -> Any:
+@intrinsic
+def clip(_: Any, value: Any, low: Any, high: Any) -> Any:
     """Hold lanes between two limits."""
-    raised = where(value < low, low, value)
-    return where(raised > high, high, raised)
+    common: Any = _widest(value, low, high)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, (value, low, high), strict=True)
+        held, *limits = (to_lanes(context, builder, *pair, common) for pair in pairs)
+        for beyond, limit in zip("<>", limits, strict=True):
+            held = builder.select(builder.fcmp_ordered(beyond, held, limit), limit, held)
+        return held
+
+    return common(value, low, high), emit
+
+
+def _constant(kind: Any, value: float) -> Any:
+    return ir.Constant(kind, [kind.element(value)] * kind.count)
+
+
+def _polynomial(builder: Any, x: Any, series: np.polynomial.Chebyshev) -> Any:
+    """Emit a series at ``x``, by Horner's rule."""
+    terms = series.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist()
+    return functools.reduce(
+        lambda so_far, term: builder.fadd(
+            builder.fmul(so_far, x, flags=_FUSED), term, flags=_FUSED
+        ),
+        (_constant(x.type, term) for term in terms),
+    )
 
 
 @intrinsic
@@ -183,27 +207,38 @@ def exp2(_: Any, power: Any) -> Any:
     bits = power.dtype.bitwidth
     mantissa, degree, floor = (23, 5, -80) if bits == 32 else (52, 11, -800)
     series = np.polynomial.Chebyshev.interpolate(np.exp2, degree, (-0.5, 0.5))
-    terms = series.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist()
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         (x,) = values
-
-        def constant(value: float, kind: Any = x.type) -> Any:
-            return ir.Constant(kind, [kind.element(value)] * kind.count)
-
-        x = builder.select(builder.fcmp_ordered(">", x, constant(floor)), x, constant(floor))
+        least = _constant(x.type, floor)
+        x = builder.select(builder.fcmp_ordered(">", x, least), x, least)
         # Adding this rounds to a whole number, and leaves that number in the lowest bits.
-        rounder = constant(1.5 * 2.0**mantissa)
+        rounder = _constant(x.type, 1.5 * 2.0**mantissa)
         shifted = builder.fadd(x, rounder)
-        rest = builder.fsub(x, builder.fsub(shifted, rounder))
-        near_one = functools.reduce(
-            lambda so_far, term: builder.fadd(
-                builder.fmul(so_far, rest, flags=_FUSED), term, flags=_FUSED
-            ),
-            map(constant, terms),
-        )
+        near_one = _polynomial(builder, builder.fsub(x, builder.fsub(shifted, rounder)), series)
         integers = ir.VectorType(ir.IntType(bits), power.width)
-        exponent = builder.shl(builder.bitcast(shifted, integers), constant(mantissa, integers))
+        exponent = builder.shl(builder.bitcast(shifted, integers), _constant(integers, mantissa))
         return builder.bitcast(builder.add(builder.bitcast(near_one, integers), exponent), x.type)
 
     return power(power), emit
+
+
+@intrinsic
+def log(_: Any, value: Any) -> Any:
+    """Return the natural logarithm of positive, normal float32 lanes."""
+    least = np.float32(0.5**0.5)  # of what is left once the powers of two are taken out
+    span = (float(least) - 1, 2 * float(least) - 1)
+    series = np.polynomial.Chebyshev.interpolate(lambda x: np.log1p(x) / x, 8, span)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats, integers = values[0].type, ir.VectorType(_INT, value.width)
+        bits, mantissa = builder.bitcast(values[0], integers), _constant(integers, 23)
+        above = builder.sub(bits, _constant(integers, int(least.view(np.int32))))
+        twos = builder.ashr(above, mantissa)
+        near_one = builder.bitcast(builder.sub(bits, builder.shl(twos, mantissa)), floats)
+        rest = builder.fsub(near_one, _constant(floats, 1))
+        whole = builder.fmul(builder.sitofp(twos, floats), _constant(floats, math.log(2)))
+        part = builder.fmul(rest, _polynomial(builder, rest, series), flags=_FUSED)
+        return builder.fadd(part, whole, flags=_FUSED)
+
+    return (value(value), emit) if value.dtype == types.float32 else None

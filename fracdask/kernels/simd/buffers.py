@@ -1,6 +1,9 @@
 """Arrays that suit vector loads."""
 
+import math
+
 import numpy as np
+from numpy.typing import DTypeLike
 
 
 def padded(size: int, multiple: int) -> int:
@@ -8,8 +11,8 @@ def padded(size: int, multiple: int) -> int:
     return size + -size % multiple
 
 
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """Allocate float32 that starts on a cache line."""
-    size = int(np.prod(shape))
-    room = np.zeros(size + 16, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
+def aligned_zeros(*shape: int, dtype: DTypeLike = np.float32) -> np.ndarray:
+    """Allocate floats that start on a cache line."""
+    size = math.prod(shape)
+    room = np.zeros(size + 16, dtype)
+    return room[-room.ctypes.data % 64 // room.itemsize :][:size].reshape(shape)

@@ -18,6 +18,7 @@ from fracdask.models.learners.definition import Ensemble, with_defaults
 from fracdask.models.learners.fitting import bounded, fit
 from fracdask.models.learners.networks import NetworkTrainer
 from fracdask.models.predictors import Blend, Chain, Predictor, Stack, Standardise, Take
+from fracdask.models.small_networks import SmallNetworks
 from fracdask.models.training_set import TrainingSet
 from fracdask.scoring.cross_validation import pooled
 from fracdask.scoring.folds import Fold, inner_folds
@@ -74,7 +75,9 @@ def _blended(task: TrainingSet, choice: _Choice, seed: int) -> Blend:
     weights, names = [weight for _, weight in choice.others], [str(c) for c, _ in choice.others]
     if (rest := 1 - sum(weights)) > 0:
         trainer = NetworkTrainer.of(task, _context_of(task))
-        networks = bounded(trainer.fit(choice.details, seed), task)
+        networks = trainer.fit(choice.details, seed)
+        if not isinstance(networks, SmallNetworks):  # whose softmax keeps the bounds by itself
+            networks = bounded(networks, task)
         members, weights, names = [networks, *members], [rest, *weights], ["networks", *names]
     return Blend(members, weights, names)
 

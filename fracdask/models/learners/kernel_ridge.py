@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fracdask.errors import InputError, require_choice
-from fracdask.models.kernel_machines import KernelMachine
+from fracdask.models.kernel_machines import KernelMachine, kernel_matrix
 from fracdask.models.learners.definition import (
     Learner,
     SearchSpace,
@@ -37,13 +37,7 @@ def kernel_ridge(problem: Problem, params: dict[str, Any]) -> Predictor:
     targets = problem.targets - mean
 
     def similarity(rows: np.ndarray) -> np.ndarray:
-        products = rows @ (gamma * centres.T)
-        if degree:
-            return (products + coef0) ** degree
-        products *= 2
-        products -= gamma * (rows**2).sum(axis=1)[:, None]
-        products -= gamma * (centres**2).sum(axis=1)
-        return np.exp(products, out=products)
+        return kernel_matrix(rows, centres, gamma, degree, coef0)
 
     among, identity = similarity(centres), np.eye(len(centres))
     if len(centres) == len(features):
