@@ -99,6 +99,7 @@ def _descend(
     ``queue`` holds entries (node | first lane << 32, mask) in three parts: this level's splits,
     the next level's, and the leaves. Masks never overlap, so no part holds more entries than
     there are pixels. Each child is written to both lists, and kept by the one that advances.
+    A fourth part holds the level's comparisons.
     """
     if root >= LEAF:
         reached[:count], leaders[:count] = root - LEAF, 0
@@ -112,14 +113,18 @@ def _descend(
         queue[tail + _ONE] = ~_U(0) >> _U(max(0, first + PACKET - count))
         tail += _ONE + _ONE
     while head != tail:
-        level, end = head, tail
+        level = range(head >> _ONE, tail >> _ONE)
         head = tail = _U(_PART) - head
-        while level != end:
-            entry, mask = queue[level], queue[level + _ONE]
-            level += _ONE + _ONE
+        # In a loop of their own the comparisons overlap, as no store's place depends on them.
+        for pair in level:
+            entry = queue[_U(pair) * _U(2)]
             node, lane = _U(np.uint32(entry)) * _U(4), entry >> _U(32)
             offset = lane + _U(nodes[node]) * _U(band_step)
-            below = at_most(features, offset, thresholds[node + _ONE]) & mask
+            queue[_U(3 * _PART) + _U(pair)] = at_most(features, offset, thresholds[node + _ONE])
+        for pair in level:
+            entry, mask = queue[_U(pair) * _U(2)], queue[_U(pair) * _U(2) + _ONE]
+            node, lane = _U(np.uint32(entry)) * _U(4), entry >> _U(32)
+            below = queue[_U(3 * _PART) + _U(pair)] & mask
             for child, part in ((nodes[node + _U(2)], below), (nodes[node + _U(3)], mask ^ below)):
                 queue[tail] = queue[done] = _U(child) | lane << _U(32)
                 queue[tail + _ONE] = queue[done + _ONE] = part
@@ -145,7 +150,7 @@ def _find_leaves(
     pixels: np.ndarray, roots: np.ndarray, splits: np.ndarray, out: np.ndarray
 ) -> None:
     """Find the leaves of the pixels where they lie; a last partial packet is left out."""
-    queue, flat, size = np.empty(3 * _PART, _U), pixels.reshape(-1), pixels.shape[1]
+    queue, flat, size = np.empty(4 * _PART, _U), pixels.reshape(-1), pixels.shape[1]
     reached, leaders = np.empty(_TILE, np.uint32), np.empty(_TILE, np.uint8)
     for start in range(0, size, _TILE):
         count = min(_TILE, size - start) // PACKET * PACKET
@@ -167,7 +172,7 @@ def _sum_packets(
     sums: np.ndarray,
 ) -> None:
     width = _U(leaves.shape[1])
-    queue, reached = np.empty(3 * _PART, _U), np.empty(_TILE, np.uint32)
+    queue, reached = np.empty(4 * _PART, _U), np.empty(_TILE, np.uint32)
     values = leaves.reshape(-1)
     for start in range(0, order.size, _TILE):
         chosen, features = order[start : start + _TILE], ordered.reshape(-1)[start:]
