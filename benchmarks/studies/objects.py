@@ -17,7 +17,7 @@ import fracdask as fd
 from fracdask.raster.pixel_values import pixels_of
 from fracdask.reference.sampling import reference_samples
 
-LEARNERS = ("knn", "svm", "forest", "vote")
+LEARNERS = ("knn", "svm", "binned_forest", "vote")
 TRAINING_PIXELS = 3000
 
 

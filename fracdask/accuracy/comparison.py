@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class Comparison(Displayed):
 
     results: dict[str, Accuracy]
 
-    @property
+    @cached_property
     def table(self) -> pd.DataFrame:
         """One row per candidate: its `Accuracy.summary`, and the MAE of each cover or target."""
         rows = {}
@@ -48,16 +49,19 @@ class Comparison(Displayed):
             rows[name] = {**result.summary, **(each if len(each) > 1 else {})}
         return pd.DataFrame(rows).T
 
-    @property
+    @cached_property
     def pairs(self) -> pd.DataFrame:
         """A test for each two candidates, with ``z`` positive where the ``first`` is the better.
 
         Labels get McNemar's ``z`` and ``p``, and ``kappa_z`` for the difference of kappas. Other
         answers get the ``mae_difference`` and the number of folds that each wins.
         """
+        if len(self.results) < 2:
+            return pd.DataFrame()
+        clusters = clusters_of(next(iter(self.results.values())).predictions)
         rows = [
-            {"first": first, "second": second, **_test(self.results[first], self.results[second])}
-            for first, second in itertools.combinations(self.results, 2)
+            {"first": first, "second": second, **_test(one, other, clusters)}
+            for (first, one), (second, other) in itertools.combinations(self.results.items(), 2)
         ]
         return pd.DataFrame(rows)
 
@@ -159,11 +163,11 @@ def _comparable(results: Any) -> dict[str, Accuracy]:
     return dict(results)
 
 
-def _test(first: Accuracy, second: Accuracy) -> dict[str, float]:
+def _test(first: Accuracy, second: Accuracy, clusters: np.ndarray) -> dict[str, float]:
     one, other = first.predictions, second.predictions
     if first.matrix is not None and second.matrix is not None:
         labels = one["predicted"].values, other["predicted"].values, one["observed"].values
-        test = mcnemar(*labels, groups=clusters_of(one))
+        test = mcnemar(*labels, groups=clusters)
         spread = math.sqrt(first.matrix.kappa_variance + second.matrix.kappa_variance)
         kappa_z = float(ratio(first.matrix.kappa - second.matrix.kappa, spread))
         return {**test._asdict(), "kappa_z": kappa_z}

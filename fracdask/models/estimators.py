@@ -130,7 +130,8 @@ def vote(*learners: Any) -> Classifier:
     Parameters
     ----------
     *learners : str, (str, dict) or scikit-learn estimator
-        Two or more, each with its parameters if it needs any. By default k-NN, SVM and forest.
+        Two or more, each with its parameters if it needs any. By default "knn", "svm" and
+        "binned_forest".
 
     Returns
     -------

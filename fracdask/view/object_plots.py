@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import PercentFormatter
 
+from fracdask.accuracy.result import Accuracy
 from fracdask.cube.grid import Grid, from_pixels
 from fracdask.errors import InputError
 from fracdask.objects.scales import ScaleChoice
@@ -121,7 +123,7 @@ def experiments(comparison: Any, *, ax: Axes | None = None) -> Axes:
     ax = canvas.axes(ax, (7.4, 1 + 0.36 * len(results)))
     for row, result in enumerate(results.values()):
         if "fold" in result.predictions:
-            each = result.by("fold")["overall"].groupby("fold").first()
+            each = _overall_by_fold(result)
             name = None if row else "one fold"
             ax.plot(each, [row] * len(each), "|", color=canvas.GREY, markersize=7, label=name)
     overall = comparison.table["overall"].to_numpy()
@@ -143,3 +145,14 @@ def experiments(comparison: Any, *, ax: Axes | None = None) -> Axes:
     ax.grid(axis="y", color=canvas.NO_DATA)
     canvas.add_legend(ax)
     return ax
+
+
+def _overall_by_fold(result: Accuracy) -> pd.Series:
+    """Score each fold, without the figures of each class that make `Accuracy.by` slow."""
+    shares = []
+    for run in result.runs:
+        weights = run["weight"].values if "weight" in run.coords else np.ones(run.sizes["sample"])
+        right = run["predicted"].values == run["observed"].values
+        sums = pd.DataFrame({"right": right * weights, "all": weights}).groupby(run["fold"].values)
+        shares.append(sums["right"].sum() / sums["all"].sum())
+    return pd.concat(shares).groupby(level=0).mean()

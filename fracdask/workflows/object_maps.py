@@ -52,7 +52,8 @@ from fracdask.workflows.pipeline import (
 )
 from fracdask.workflows.segments import segment_at_best_scale
 
-_LEARNERS = {"k-NN": "knn", "SVM": "svm", "forest": "forest"}
+_LEARNERS = {"k-NN": "knn", "SVM": "svm", "forest": "binned_forest"}
+_STATISTICS = ("mean", "std")
 _HYPERSPECTRAL = 20  # bands or more
 
 
@@ -239,28 +240,30 @@ def study_features(
     """
     bands = Bands.of(image)
     spectral = "hyperspectral" if len(bands) >= _HYPERSPECTRAL else "multispectral"
-    parts = {spectral: object_features(segments, image, statistics=("mean", "std"), shape=False)}
+    layers = {spectral: image}
     if _spans_quickbird(bands):
         broad = resample_spectra(image, "quickbird")
-        broad = broad.assign_coords(band=[f"QuickBird {name}" for name in broad["band"].values])
-        parts["QuickBird"] = object_features(
-            segments, broad, statistics=("mean", "std"), shape=False
-        )
+        names = [f"QuickBird {name}" for name in broad["band"].values]
+        layers["QuickBird"] = broad.assign_coords(band=names)
     else:
         notify(
             "Left out the QuickBird experiments: simulating it takes more than four bands, with "
             "wavelengths (--wavelengths) in each of its own."
         )
-    if height is not None:
-        names = ["height"] if len(height) == 1 else [f"height {n}" for n in height["band"].values]
-        parts["fused"] = object_features(segments, height.assign_coords(band=names), shape=False)
-    else:
+    # In one call, both come from one reading of the image.
+    objects = object_features(segments, *layers.values(), statistics=_STATISTICS, shape=False)
+    measured, sets = set(objects["band"].values), {}
+    for name, layer in layers.items():
+        names = [f"{band}_{kind}" for kind in _STATISTICS for band in layer["band"].values]
+        sets[name] = [feature for feature in names if feature in measured]
+    if height is None:
         notify("Left out the fused experiments, which need a canopy height model (--height).")
-    sets = {name: part["band"].values.tolist() for name, part in parts.items()}
-    if "fused" in sets:
-        sets["fused"] = sets[spectral] + sets["fused"]
+        return objects, sets
+    names = ["height"] if len(height) == 1 else [f"height {n}" for n in height["band"].values]
+    heights = object_features(segments, height.assign_coords(band=names), shape=False)
+    sets["fused"] = sets[spectral] + heights["band"].values.tolist()
     objects = xr.concat(
-        parts.values(), "band", data_vars="minimal", coords="minimal", compat="override"
+        [objects, heights], "band", data_vars="minimal", coords="minimal", compat="override"
     )
     return objects, sets
 

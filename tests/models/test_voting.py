@@ -38,7 +38,8 @@ def test_pixels_and_samples_get_the_members_majority(tmp_path):
         assert [Legend.of(result[layer]).names[c] for c in flat(result[layer])] == list(
             table[layer]
         )
-    members = [fd.train(samples, name, validated=False) for name in ("knn", "svm", "forest")]
+    names = ("knn", "svm", "binned_forest")
+    members = [fd.train(samples, name, validated=False) for name in names]
     backing = sum(member.predict(unseen)["label"] == table["label"] for member in members)
     assert list(backing.map({1: "none", 2: "partial", 3: "complete"})) == list(table["agreement"])
     wrong = (

@@ -13,11 +13,12 @@ from fracdask.models.predictors import Predictor, Stack, Vote
 from fracdask.models.training_set import TrainingSet
 from fracdask.scoring.folds import inner_folds
 
+_MEMBERS: tuple = (("knn", {}), ("svm", {}), ("binned_forest", {}))
 _TRIAL_SAMPLES = 5_000
 
 
 def _fit_vote(task: TrainingSet, seed: int, params: dict[str, Any]) -> Predictor:
-    (members,) = with_defaults(params, members=(("knn", {}), ("svm", {}), ("forest", {})))
+    (members,) = with_defaults(params, members=_MEMBERS)
     if task.answer != "label":
         raise InputError(
             f"A vote needs labels, and the samples hold a {task.answer}. Use the learner "
