@@ -45,9 +45,9 @@ def _treelite(forest: Any, run: Run) -> Callable[[np.ndarray], np.ndarray]:
     return lambda table: predictor.predict(tl2cgen.DMatrix(table))
 
 
-def _peers(forest: Any, table: np.ndarray, share: float, run: Run) -> dict[str, Timing]:
-    timings = {"scikit-learn": run.time(lambda: forest.predict(table), work=share)}
-    few = copy.copy(forest)
+def _compiled_peers(forest: Any, pixels: np.ndarray, run: Run) -> dict[str, Timing]:
+    table, timings, few = _table(pixels), {}, copy.copy(forest)
+    share = len(table) / pixels.shape[1]
     few.estimators_, few.n_estimators = forest.estimators_[:_COMPILED_TREES], _COMPILED_TREES
     for name, module, build, model in (
         ("ONNX Runtime", "skl2onnx", _onnx, forest),
@@ -61,26 +61,47 @@ def _peers(forest: Any, table: np.ndarray, share: float, run: Run) -> dict[str, 
     return timings
 
 
-def _compare(run: Run, bands: int, leaf: int, outputs: int, shuffled: bool) -> Iterator[Row]:
-    pixels, truth = city_pixels(run.size(720 if bands == 10 else 360, 30), bands)
-    order = np.random.default_rng(0).permutation(len(truth))
-    chosen = order[: run.size(5000, 200)]
+def fitted_forest(run: Run, pixels: np.ndarray, truth: np.ndarray, leaf: int) -> Any:
+    """Fit 100 trees to 5,000 random ones of (band, pixel), whose truth is (pixel, output)."""
+    chosen = np.random.default_rng(0).permutation(len(truth))[: run.size(5000, 200)]
     forest = RandomForestRegressor(
         run.size(100, 20), min_samples_leaf=leaf, max_features="sqrt", random_state=0, n_jobs=-1
     )
-    forest.fit(pixels.T[chosen], truth[chosen, :outputs].squeeze()).set_params(n_jobs=1)
-    pixels = pixels[:, order] if shuffled else pixels
-    image, table = as_scene(pixels), np.ascontiguousarray(pixels.T[:40_000])
+    return forest.fit(pixels.T[chosen], truth[chosen].squeeze()).set_params(n_jobs=1)
+
+
+def time_forest(run: Run, forest: Any, pixels: np.ndarray) -> tuple[Timing, Timing]:
+    """Time fracdask and scikit-learn on (band, pixel), and check that they agree."""
+    image, table = as_scene(pixels), _table(pixels)
     ours = run.time(lambda: fd.predict(image, forest)["quantity"].values)
-    peers = _peers(forest, table, len(table) / len(truth), run)
-    mapped = ours.result.reshape(outputs, -1).T[: len(table)].squeeze()
-    np.testing.assert_array_equal(mapped, peers["scikit-learn"].result.astype(np.float32))
-    job = f"forest, {bands} bands, leaf size {leaf}, {outputs} output{'s' * (outputs > 1)}"
-    job += ", shuffled pixels" * shuffled
+    theirs = run.time(lambda: forest.predict(table), work=len(table) / pixels.shape[1])
+    mapped = ours.result.reshape(forest.n_outputs_, -1).T[: len(table)].squeeze()
+    np.testing.assert_array_equal(mapped, theirs.result.astype(np.float32))
+    return ours, theirs
+
+
+def describe(forest: Any) -> str:
+    """Name a row."""
+    bands, leaf, outputs = forest.n_features_in_, forest.min_samples_leaf, forest.n_outputs_
+    return f"forest, {bands} bands, leaf size {leaf}, {outputs} output{'s' * (outputs > 1)}"
+
+
+def _table(pixels: np.ndarray) -> np.ndarray:
+    """Give the peers a part of the pixels, as (pixel, band)."""
+    return np.ascontiguousarray(pixels.T[:40_000])
+
+
+def _compare(run: Run, bands: int, leaf: int, outputs: int, shuffled: bool) -> Iterator[Row]:
+    pixels, truth = city_pixels(run.size(720 if bands == 10 else 360, 30), bands)
+    forest = fitted_forest(run, pixels, truth[:, :outputs], leaf)
+    pixels = pixels[:, np.random.default_rng(0).permutation(len(truth))] if shuffled else pixels
+    ours, theirs = time_forest(run, forest, pixels)
+    peers = {"scikit-learn": theirs, **_compiled_peers(forest, pixels, run)}
+    job = describe(forest) + ", shuffled pixels" * shuffled
     fastest = min(peers, key=lambda name: peers[name].median)
     yield faster(job, ours, fastest, peers[fastest], 8)
     if fastest != "scikit-learn":
-        yield faster(job, ours, "scikit-learn", peers["scikit-learn"])
+        yield faster(job, ours, "scikit-learn", theirs)
 
 
 def rows(run: Run) -> Iterator[Row]:

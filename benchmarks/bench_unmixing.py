@@ -24,7 +24,7 @@ def _materials(bands: int, chosen: list[int]) -> xr.DataArray:
     return make_library(spectra, described, covers)[chosen]
 
 
-def _large_library() -> tuple[xr.DataArray, str]:
+def large_library() -> tuple[xr.DataArray, str]:
     """Give the 75 Berlin spectra where FRACDASK_TEST_DATA has them, else 75 simulated ones."""
     if (data := Path(os.environ.get("FRACDASK_TEST_DATA", ""))).joinpath("speclib-berlin").is_dir():
         return fd.group_covers(berlin_library(data), "level_3"), "the 75 Berlin spectra"
@@ -81,7 +81,7 @@ def _linear_rows(run: Run) -> Iterator[Row]:
         ("10 bands × 4", small, 2000, True, 100, 10),
         ("10 bands × 4", small, 2000, False, 100, 10),
         ("200 bands × 8", wide, 1000, False, None, 8),
-        (*_large_library()[::-1], 300, False, None, 1),
+        (*large_library()[::-1], 300, False, None, 1),
     ]
     for name, library, side, coherent, scipy_target, spams_target in cases:
         library, side = library.drop_vars("cover"), run.size(side, 20)
@@ -124,7 +124,7 @@ def package_models(pixels: np.ndarray, library: xr.DataArray) -> np.ndarray:
 
 def _mesma_rows(run: Run) -> Iterator[Row]:
     """Use the Berlin image and library where FRACDASK_TEST_DATA has them, else simulated ones."""
-    library, name = _large_library()
+    library, name = large_library()
     side, few = run.size(400, 20), run.size(2000, 40)
     pixels = _mix(library, side * side, coherent=False)
     path = Path(
