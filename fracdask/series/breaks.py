@@ -20,7 +20,7 @@ from fracdask.series.years import decimal_years
 
 _RATE = 0.05
 _HARMONICS = 3
-_BLOCKS_A_YEAR, _USUAL_BLOCKS = 3, 12
+_BLOCKS_A_YEAR, _USUAL_BLOCKS = 2, 12
 _SEARCH_COST = 1.5  # beyond the dates tried: a step that is fitted hides some persistence
 _LASTING = 0.5  # years, where each has several dates
 _SEASONAL_SPAN = 1.75  # years, under which a step is not told from a season

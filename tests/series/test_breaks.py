@@ -45,6 +45,13 @@ def test_persistent_noise_is_rarely_a_break(times):
     assert 0.002 < found(values, times)["significant"].mean() < 0.055
 
 
+def test_anomalies_that_last_months_are_rarely_a_break_in_three_years():
+    times = DATES[DATES < "2019"]
+    noise = np.random.default_rng(2).normal(0, 0.02, (len(times) + 50, 3000))
+    values = lfilter([1], [1, -0.9], noise, axis=0)[50:] + SEASON[: len(times)]
+    assert found(values, times)["significant"].mean() < 0.065
+
+
 def test_a_step_into_the_last_year_is_dated_but_has_not_lasted():
     steps = found(np.array([[0.8, 0.81, 0.79, 0.8, 0.2]]).T, np.arange(2001, 2006))
     assert steps["year"] == 2005 and steps["p"] == 1 and abs(steps["size"] + 0.6) < 1e-6
