@@ -15,6 +15,7 @@ from fracdask.cube.class_maps import as_class_map
 from fracdask.cube.colours import colours_of
 from fracdask.cube.grid import Grid
 from fracdask.cube.legend import class_colours, legend_of
+from fracdask.engine.compute import compute
 from fracdask.series.as_bands import Layers
 from fracdask.view import colouring
 from fracdask.view.ground_scale import GroundScale
@@ -124,7 +125,8 @@ def classes(panels: xr.DataArray | Mapping[str, xr.DataArray], caption: str) -> 
     for name, layer in ({"": panels} if isinstance(panels, xr.DataArray) else panels).items():
         legend = legend_of(codes := as_class_map(layer))
         colours = colours_of(codes, legend.covers)
-        pictures.append(_map(codes, colouring.class_rgba(codes.values, legend, colours), name))
+        rgba = colouring.class_rgba(compute(codes.data)[0], legend, colours)
+        pictures.append(_map(codes, rgba, name))
     return Part(caption, pictures=pictures, swatches=_swatches(colours))
 
 
