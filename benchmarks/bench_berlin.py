@@ -1,6 +1,6 @@
-"""Files to a fraction store: the Berlin job at its true size, simulated, on two cores."""
+"""`fracdask map` with its defaults against a script: a simulated Berlin, on two cores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import dask
@@ -15,14 +15,6 @@ from fracdask.workflows.simulation import BANDS, CRS, FACTOR, simulate_city
 
 _CLASSES = {1: "impervious", 2: "low vegetation", 3: "tree", 4: "soil"}
 _PATCH = 40  # image pixels a side
-_SAME_JOB = f"""
-import sys, dask, fracdask as fd
-dask.config.set(num_workers=2)
-image = fd.open_image(sys.argv[1])
-reference = fd.aggregate(fd.open_classes(sys.argv[2], classes={_CLASSES}, nodata=0), like=image)
-model = fd.train(fd.sample(image, reference), sys.argv[4], validated=False)
-fd.write(fd.predict(image, model), sys.argv[3], overwrite=True)
-"""
 
 
 def write_berlin(folder: Path, rows: int, columns: int) -> tuple[Path, Path, np.ndarray]:
@@ -71,10 +63,13 @@ def write_berlin(folder: Path, rows: int, columns: int) -> tuple[Path, Path, np.
     return folder / "image.tif", folder / "classes.tif", trees[down, across]
 
 
-def _measure(run: Run, *arguments: object) -> tuple[Timing, float]:
-    runs = [measure_python(*arguments) for _ in range(run.size(3, 1))]
-    seconds, peaks = zip(*runs[not run.quick :], strict=True)  # the first may compile
-    return Timing(list(seconds)), max(peaks)
+def _measure(run: Run, *contenders: Sequence[object]) -> list[Timing]:
+    """Time processes in turns, so that a slow minute hits all; each result is the peak memory."""
+    turns = [[measure_python(*each) for each in contenders] for _ in range(run.size(2, 1))]
+    return [
+        Timing([seconds for seconds, _ in own], max(peak for _, peak in own))
+        for own in zip(*turns, strict=True)
+    ]
 
 
 def _geotiff_row(run: Run, store: Path) -> Row:
@@ -90,46 +85,56 @@ def _geotiff_row(run: Run, store: Path) -> Row:
         with rasterio.open(run.folder / "gdal.tif", "w", **profile, **options) as file:
             file.write(bands)
 
-    return faster("its GeoTIFF, from the store", ours, "GDAL's COG driver", run.time(by_gdal))
+    return faster("the job's GeoTIFF alone", ours, "GDAL's COG driver", run.time(by_gdal))
+
+
+def _jobs(folder: Path, image: Path, classes: Path) -> tuple[tuple, tuple]:
+    """Give Python's arguments for `fracdask map` but for its folder, and those for the script."""
+    legend = ",".join(f"{code}={name}" for code, name in _CLASSES.items())
+    reference = ("--reference", classes, "--classes", legend, "--reference-nodata", 0)
+    command = ("-m", "fracdask", "map", image, *reference, "--workers", 2, "--quiet", "--overwrite")
+    script = Path(__file__).with_name("berlin_script.py")
+    return (*command, "-o"), (script, image, classes, folder / "script.zarr")
+
+
+def _require_no_more_error(folder: Path, truth: np.ndarray) -> None:
+    ours = fd.open_store(folder / "map/fractions.zarr")["fraction"].sel(cover="tree")
+    theirs = xr.open_zarr(folder / "script.zarr", consolidated=False)["fraction"][2]
+    errors = [np.nanmean(abs(trees.values - truth)) for trees in (ours, theirs)]
+    assert errors[0] <= errors[1], errors
+
+
+def _small_row(run: Run) -> Row:
+    (folder := run.folder / "small").mkdir()
+    image, classes, truth = write_berlin(folder, 160, 170)
+    command, script = _jobs(folder, image, classes)
+    if not run.quick:
+        measure_python(*command, folder / "map")  # which may compile
+    ours, theirs = _measure(run, (*command, folder / "map"), script)
+    _require_no_more_error(folder, truth)
+    return faster("`fracdask map` of 160 × 170 pixels", ours, "the script", theirs)
 
 
 def rows(run: Run) -> Iterator[Row]:
-    """Time whole processes: aggregate, sample, fit a forest, predict and write."""
-    image, classes, truth = write_berlin(run.folder, run.size(1450, 160), run.size(1702, 170))
-    store, job = run.folder / "out.zarr", "files to store, two cores"
-
-    def error(path: Path) -> float:
-        return float(
-            np.nanmean(np.abs(xr.open_zarr(path, consolidated=False)["fraction"][2].values - truth))
-        )
-
-    script = Path(__file__).with_name("berlin_script.py")
-    theirs, their_peak = _measure(run, script, image, classes, run.folder / "script.zarr")
-    for learner in ("binned_forest", "forest")[: run.size(2, 1)]:
-        ours, peak = _measure(run, "-c", _SAME_JOB, image, classes, store, learner)
-        assert error(store) < 1.03 * error(run.folder / "script.zarr")
-        yield faster(f"{job}, `{learner}`", ours, "the script", theirs, 8)
-        goal = "at most 0.5×" + ", missed" * (peak > their_peak / 2)
-        ratio = f"{peak / their_peak:.2f}× the memory"
-        yield Row(
-            "its peak memory", f"{peak:.0f} MiB", "the script", f"{their_peak:.0f} MiB", ratio, goal
-        )
-
-    legend = ",".join(f"{code}={name}" for code, name in _CLASSES.items())
-    timing, peak = _measure(
-        run,
-        *("-m", "fracdask", "map", image, "--reference", classes, "--classes", legend),
-        *(
-            "--reference-nodata",
-            0,
-            "--workers",
-            2,
-            "--quiet",
-            "-o",
-            run.folder / "map",
-            "--overwrite",
-        ),
+    """Time whole processes, and check that the map errs no more than the script's."""
+    small = _small_row(run)
+    if run.quick:
+        yield from (small, _geotiff_row(run, run.folder / "small/map/fractions.zarr"))
+        return
+    image, classes, truth = write_berlin(run.folder, 1450, 1702)
+    command, script = _jobs(run.folder, image, classes)
+    plain = (*command, run.folder / "plain", "--no-interval", "--no-applicability")
+    ours, bare, theirs = _measure(run, (*command, run.folder / "map"), plain, script)
+    _require_no_more_error(run.folder, truth)
+    yield faster("`fracdask map`", ours, "the script", theirs, 2)
+    yield Row(
+        "its peak memory",
+        f"{ours.result:.0f} MiB",
+        "the script",
+        f"{theirs.result:.0f} MiB",
+        f"{ours.result / theirs.result:.2f}× the memory",
+        "under 1 GiB" + ", missed" * (ours.result >= 1024),
     )
-    whole = "`fracdask map` on it, with validation and the report"
-    yield Row(whole, str(timing), result=f"{peak:.0f} MiB", target="under 1 GiB")
+    yield faster("with `--no-interval --no-applicability`", bare, "the script", theirs)
+    yield small
     yield _geotiff_row(run, run.folder / "map/fractions.zarr")
