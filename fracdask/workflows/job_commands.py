@@ -20,7 +20,11 @@ TABLES: dict[str, dict[str, str]] = {
     "library_reading": {"scale": "library_scale", "decimal": "library_decimal"},
 }
 RENAMED = {"folder": "output", "nodata": "reference_nodata", "crs": "reference_crs"}
-ONLY_IN_PYTHON = {"answer", "n", "smoothing.weights", "segmentation.iterations"}
+ONLY_IN_PYTHON = {
+    *("answer", "n", "smoothing.weights", "segmentation.iterations"),
+    *("library_reading.wavelengths", "library_reading.encoding"),
+}
+_SYNTHETIC = {"learner", "blend", "seed", "applicability"}  # the command has none of its others
 NEGATABLE = {"align", "interval", "applicability", "normalization"}
 
 _LEARNING = ("tune", "select", "regions", "region_field")  # the rest go by --param
@@ -40,7 +44,13 @@ def equal_command(settings: Settings) -> str | None:
     if job == "unmix":  # that command is the whole job only for one scene and a folder
         if isinstance(image, list) or (isinstance(image, str) and is_glob(image)):
             return None
+        if options.get("method") == "synthetic" and options.get("unmixing", {}).keys() - _SYNTHETIC:
+            return None
         options["folder"] = options["folder"].rstrip("/") + "/"
+    if options.get("reference") == NONE:  # a library stands in for it
+        del options["reference"]
+    if options.get("neighbourhood") == NONE:
+        options["neighbourhood"] = "none"
     if "x" in options and "y" in options:
         options["xy"] = [options.pop("x"), options.pop("y")]
     try:

@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -24,6 +25,7 @@ _PATHS = {
     *("folder", "image", "reference", "library", "height", "extra"),
     *("water", "zones", "within", "region", "regions"),
 }
+_TABLES_WITH_PATHS = ("", "reading", "learning")  # the first is the file's own
 
 
 def plain(value: Any) -> Any:
@@ -84,12 +86,11 @@ def with_paths(settings: Settings, move: Callable[[str], str]) -> Settings:
     def moved(value: Any, key: str, is_path: bool) -> Any:
         if isinstance(value, list):
             return [moved(item, key, is_path) for item in value]
-        if isinstance(value, dict) and IN_MEMORY not in value and key != "classes":
-            of_files = key in ("reference", "extra")
-            return {
-                name: moved(item, "", True) if of_files else moved(item, name, name in _PATHS)
-                for name, item in value.items()
-            }
+        if isinstance(value, dict) and IN_MEMORY not in value:
+            if key in ("reference", "extra"):  # files by the user's own names
+                return {name: moved(item, "", True) for name, item in value.items()}
+            if is_path or key in _TABLES_WITH_PATHS:  # the keys of others may be covers
+                return {name: moved(item, name, name in _PATHS) for name, item in value.items()}
         if not isinstance(value, str):
             return value
         if key == "reference":
@@ -117,7 +118,8 @@ def found_from(folder: Path, path: str) -> str:
 
 
 def _is_anchored(path: str) -> bool:
-    return is_remote(path) or path.startswith(("/", "~")) or ":" in path.partition("/")[0]
+    """Tell a path that starts from no folder: at a root, at home, on a drive or at an address."""
+    return is_remote(path) or bool(re.match(r"[/~]|\w+:", path))
 
 
 def _without_links(path: Path) -> Path:

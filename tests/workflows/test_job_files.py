@@ -86,6 +86,7 @@ def test_every_setting_has_an_option_or_is_known_to_lack_one(job):
         word for option in main.commands[job].params for word in option.opts + option.secondary_opts
     }
     functions = {"reading": fd.open_image, "smoothing": fd.smooth, "segmentation": fd.segment}
+    functions["library_reading"] = fd.open_library
     for name, known in keywords_of(JOBS.load(job)).items():
         if name in functions:
             renamed = job_commands.TABLES[name]
@@ -165,3 +166,36 @@ def test_objects_are_named_and_signatures_left_out(tmp_path):
     assert "secret" not in JobFile.of_call("map", address, "b.tif", "out").command
     with pytest.raises(fd.InputError, match="got image as Python objects"):
         fd.run(tmp_path)
+
+
+def test_a_cover_that_is_named_like_a_setting_is_no_path(tmp_path):
+    merge = {"water": ["river", "lake"]}
+    job = JobFile.of_call("map", "a.tif", "b.tif", tmp_path, merge=merge)
+    assert tomllib.loads(job.text)["merge"] == merge
+
+
+def test_the_path_of_a_layer_starts_from_the_files_folder_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    job = JobFile.of_call("map", "cube.nc:red", "C:/b.tif", "out", zones="city.gpkg:districts")
+    written = tomllib.loads(job.text)
+    assert (written["image"], written["reference"]) == ("../cube.nc:red", "C:/b.tif")
+    assert job_settings.found_from(Path("out"), written["zones"]) == "city.gpkg:districts"
+    assert written["zones"] == "../city.gpkg:districts"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"library_reading": {"wavelengths": [450, 550]}},  # --wavelengths are the image's
+        {"method": "synthetic", "unmixing": {"shade": 0.3}},  # --shade is linear unmixing's flag
+    ],
+)
+def test_no_command_is_offered_that_would_do_another_job(options):
+    assert JobFile.of_call("unmix", "a.tif", "b.csv", "out", **options).command is None
+
+
+def test_settings_of_none_that_a_command_can_spell():
+    plain = JobFile.of_call("map", "a.tif", "b.tif", "out", neighbourhood=None)
+    assert plain.command.endswith("--neighbourhood none")
+    unreferenced = JobFile.of_call("series", "scenes", None, "out", library="b.csv")
+    assert unreferenced.command == "fracdask series scenes -o out --library b.csv"
