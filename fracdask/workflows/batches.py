@@ -13,7 +13,7 @@ import xarray as xr
 
 from fracdask.errors import InputError, OptionError, notify
 from fracdask.io.imagery.open_image import open_image
-from fracdask.io.paths import PathLike, expand
+from fracdask.io.paths import PathLike, expand, shown
 from fracdask.io.remote import is_remote
 from fracdask.io.stores.store_writer import is_written, write_store
 from fracdask.io.writing import write
@@ -40,8 +40,9 @@ class Batch:
         )
 
     def fail(self, scene: str, error: Exception) -> None:
-        """Record a bad scene, and say so at once."""
-        self.failed[scene] = str(error) if isinstance(error, InputError) else repr(error)
+        """Record a bad scene, and say so at once. Its address may be signed."""
+        scene = shown(scene)
+        self.failed[scene] = shown(str(error) if isinstance(error, InputError) else repr(error))
         notify(f"Left out {scene}: {self.failed[scene]}")
 
 

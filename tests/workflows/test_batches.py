@@ -160,3 +160,18 @@ def test_a_passing_read_error_is_retried(folder, monkeypatch):
     monkeypatch.setattr("time.sleep", lambda _: rewrite(folder / "tiles/a.tif", whole))
     assert predict("tiles/a.tif", "-o", "map.zarr").exit_code == 0
     xr.testing.assert_equal(fd.open_store("map.zarr")["fraction"], expected)
+
+
+def test_a_scene_that_is_left_out_is_named_without_its_signature(folder, monkeypatch):
+    address = "https://example.invalid/d.tif"
+
+    def open_local(source, **reading):
+        if address in str(source):
+            raise fd.InputError("It has expired.")
+        return fd.open_image(source, **reading)
+
+    monkeypatch.setattr("fracdask.workflows.batches.open_image", open_local)
+    for output in ("maps/", "some.zarr"):
+        result = predict("tiles/a.tif", f"{address}?sig=secret", "-o", output)
+        assert f"Left out {address}: It has expired." in result.stderr
+    assert fd.open_store("some.zarr").attrs["left_out"] == [address]
