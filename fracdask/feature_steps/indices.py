@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Self
 
 import numpy as np
@@ -88,6 +89,8 @@ class Index:
         formula = Formula.parse(written)
         for key in given:
             require_choice(f"band of {name}:", key, formula.variables)
+        if not by_name:
+            constants = _own_constants(name, given, have)
         formula = formula.filled(
             {key: _constant(name, key, given.get(key, v), have) for key, v in constants.items()}
         )
@@ -113,6 +116,23 @@ class Index:
     def __call__(self, *values: np.ndarray) -> np.ndarray:
         """Compute it from the bands at `positions`, in that order."""
         return self.formula.evaluate(dict(zip(self.formula.variables, values, strict=True)))
+
+
+def _own_constants(
+    name: str, given: Mapping[str, str | float], have: Bands
+) -> dict[str, float | None]:
+    """Find the numbers that stand for no colour or band in a formula of the user's own."""
+    constants: dict[str, float | None] = {}
+    for key, value in given.items():
+        if isinstance(value, str) or key in COLOURS or have.find(key) is not None:
+            continue
+        if isinstance(value, Integral):
+            raise InputError(
+                f"{key}={value} may be a constant of {name} or the number of a band. Write "
+                f"{key}={value:.1f} for the first, or give the band's name."
+            )
+        constants[key] = value
+    return constants
 
 
 def _constant(name: str, key: str, value: str | float | None, have: Bands) -> float:

@@ -51,6 +51,12 @@ def test_only_absolute_constants_need_reflectance():
         fd.index(IMAGE * 10_000, "MSAVI")
 
 
+def test_a_constant_of_ones_own_formula_is_not_taken_for_a_band():
+    assert_allclose(fd.index(IMAGE, "nir + L", L=1.0)[0], BANDS["N"] + 1, atol=1e-6)
+    with pytest.raises(fd.InputError, match="L=1 may be a constant"):
+        fd.index(IMAGE, "nir + L", L=1)
+
+
 def test_a_formula_can_be_named_and_is_no_data_where_undefined():
     ratio = fd.index(IMAGE, "ratio = nir / (red - red)")
     assert ratio["band"].item() == "ratio" and ratio.isnull().all()
