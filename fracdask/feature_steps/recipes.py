@@ -70,7 +70,8 @@ def features(
         clear dates. Where a year has several dates the default is ``("p10", "median", "p90")``, and
         ``()`` keeps the dates. Scenes that have no mask and are cloud throughout are left out.
     period, months, start : optional
-        Of the statistics, as in `composite`.
+        Of the statistics, as in `composite`. A year is left out if it has no scene, or if the
+        series spans under three quarters of the seasons that the other years show.
     neighbourhood : int, str or a sequence of them, optional
         A statistic and the odd side of a square in pixels. ``"mean5"`` and ``"std5"`` are taken of
         each band, and ``5`` is both. ``"texture5"`` is the spread of the brightness, and

@@ -1,18 +1,21 @@
 """Finding the wholly clouded scenes of a series that has no cloud mask."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from fracdask.cube.bands import Bands
-from fracdask.cube.dates import dates_of
+from fracdask.cube.dates import When, dates_of
 from fracdask.cube.grid import source_of
 from fracdask.cube.probe import probe_every_date
 from fracdask.engine.shortcuts import recall
 from fracdask.errors import listing, notify
-from fracdask.series.composites import over_time
+from fracdask.series.composites import Months, months_of, over_time
+from fracdask.series.whole_years import in_whole_years
+from fracdask.series.years import YearStart
 
 _RISE = 0.15  # of the ground's near infrared, so about 0.04 in reflectance, in any unit
 _MOST_REDDENING = 1.5  # bared or dried ground gains far more red than blue, and cloud is white
@@ -38,8 +41,16 @@ def clear_dates(series: xr.DataArray) -> np.ndarray:
     return ~clouded
 
 
-def over_clear_dates(series: xr.DataArray, *arguments: Any, **options: Any) -> xr.DataArray:
-    """Do `over_time` on the `clear_dates`.
+def over_clear_dates(
+    series: xr.DataArray,
+    period: str | int,
+    method: str | Sequence[str],
+    *,
+    start: When | YearStart | None = None,
+    months: Months | None = None,
+    **options: Any,
+) -> xr.DataArray:
+    """Do `over_time` on the `clear_dates`; of years, keep the whole ones that have any.
 
     The gains of `normalize` are passed on as terms, so that the files are still read directly.
     """
@@ -48,10 +59,18 @@ def over_clear_dates(series: xr.DataArray, *arguments: Any, **options: Any) -> x
         raw, gain, offset = gains
         series = series.copy(data=raw.data)  # its dates and names may have been changed since
         series.encoding = dict(raw.encoding)
-    clear = np.flatnonzero(clear_dates(series))
-    gain, offset = (np.broadcast_to(term, series.shape[:2])[clear] for term in (gain, offset))
-    series = series if len(clear) == len(series) else series.isel(time=clear)
-    return over_time(series, *arguments, gain=gain, offset=offset, **options)
+    dates, first_day, used = dates_of(series), YearStart.parse(start), clear_dates(series)
+    in_season = dates.month.isin(months_of(months))
+    if period == "year":
+        used &= in_whole_years(series, first_day, in_season, used)
+    gain, offset = (np.broadcast_to(term, series.shape[:2])[used] for term in (gain, offset))
+    chosen = series if used.all() else series.isel(time=np.flatnonzero(used))
+    options |= {"start": str(first_day), "months": months, "gain": gain, "offset": offset}
+    result = over_time(chosen, period, method, **options)
+    if period != "year":
+        return result
+    seen = np.isin(dates_of(result).year, first_day.years_of(dates[used & in_season]))
+    return result if seen.all() else result.isel(time=seen)
 
 
 def _clouded(pixels: np.ndarray) -> np.ndarray:

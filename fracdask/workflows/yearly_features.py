@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from fracdask.cube.bands import Bands
@@ -23,20 +22,18 @@ from fracdask.io.zones import ZoneSource
 from fracdask.options import require_options
 from fracdask.raster.stacking import stack
 from fracdask.series.as_bands import derived_image
-from fracdask.series.clouded import clear_dates, over_clear_dates
-from fracdask.series.composites import Months, months_of
+from fracdask.series.clouded import over_clear_dates
+from fracdask.series.composites import Months
 from fracdask.series.phenology import phenology
 from fracdask.series.smoothing import smooth
+from fracdask.series.whole_years import LEAST_SPANNED
 from fracdask.series.years import (
-    YEAR,
     Calendar,
     YearStart,
     by_year,
-    days_since,
     first_day_of,
     has_several_dates_a_year,
     is_regular,
-    usual_step,
 )
 
 _SMOOTHED = ("values", "summary")
@@ -47,7 +44,6 @@ _OBSERVED = {
 }
 _RECIPE = ("indices", "statistics", "months", "neighbourhood")
 _SUMMARY = ("minimum", "maximum", "mean", "std")
-_LEAST_REACHED = 0.75  # of a year's dates, for the smoother to fill in the rest
 
 
 @dataclass(frozen=True)
@@ -83,7 +79,7 @@ class Derivation:
     def __call__(self, series: xr.DataArray) -> Features:
         """Cut a normalised series into years, and stack the other images on it, lazily."""
         series = self.indexed(series)
-        start = first_day_of(series, self.start, _LEAST_REACHED)
+        start = first_day_of(series, self.start, LEAST_SPANNED)
         smoothed, kind = None, self.kind or self._usual_kind(series, start)
         if kind in _SMOOTHED:
             calendar = Calendar.of(dates_of(series), start)
@@ -125,9 +121,7 @@ class Derivation:
         recipe = {"statistics": _OBSERVED[kind], **self.recipe}
         if not recipe["statistics"]:
             raise InputError("A year needs statistics. Name some, or leave statistics= out.")
-        yearly = features(series, start=str(start), **recipe)
-        whole = _whole_years(yearly, series, start, recipe.get("months"))
-        return with_recipe(whole, Provenance.of(yearly).recipe)
+        return features(series, start=str(start), **recipe)
 
 
 @dataclass(frozen=True)
@@ -135,7 +129,8 @@ class SpectraOfYears(Derivation):
     """Gives each year one spectrum, the median of the recipe's months, on the scenes' own bands."""
 
     def _observed(self, series: xr.DataArray, kind: str, start: YearStart) -> xr.DataArray:
-        return _composited(series, "median", start, self.recipe.get("months"))
+        months = self.recipe.get("months")
+        return over_clear_dates(series, "year", "median", start=start, months=months)
 
     @classmethod
     def like(cls, other: Derivation, months: Months | None) -> SpectraOfYears:
@@ -146,10 +141,10 @@ class SpectraOfYears(Derivation):
 
 def _years_to_map(calendar: Calendar, source: str) -> np.ndarray:
     share = calendar.reached.mean(axis=1)
-    kept = share >= _LEAST_REACHED
+    kept = share >= LEAST_SPANNED
     if not kept.any():
         raise InputError(
-            f"{source} spans under {_LEAST_REACHED:.0%} of every year. Let years begin where the "
+            f"{source} spans under {LEAST_SPANNED:.0%} of every year. Let years begin where the "
             "series does, with start= (--start), or use features='percentiles' (--features)."
         )
     for chosen, fate in ((~kept, "Left out"), (kept & (share < 1), "Smoothing completed")):
@@ -160,47 +155,12 @@ def _years_to_map(calendar: Calendar, source: str) -> np.ndarray:
     return kept
 
 
-def _composited(
-    series: xr.DataArray, method: Any, start: YearStart, months: Months | None = None
-) -> xr.DataArray:
-    yearly = over_clear_dates(series, "year", method, start=start, months=months)
-    return _whole_years(yearly, series, start, months)
-
-
-def _whole_years(
-    yearly: xr.DataArray, series: xr.DataArray, start: YearStart, months: Months | None
-) -> xr.DataArray:
-    """Keep the years that have clear scenes, but for those that the series' ends cut short."""
-    dates = dates_of(series)
-    used = dates.month.isin(months_of(months))
-    years = np.unique(start.years_of(dates[used & clear_dates(series)]))
-    spanned = np.array([_seasons_spanned(dates, used, start, year) for year in years])
-    if not (whole := spanned >= _LEAST_REACHED).all():
-        fate = "Left out" if whole.any() else "Statistics cannot be compared between"
-        notify(
-            f"{fate} the years that {source_of(series)} spans only in part: "
-            f"{listing(years[~whole])}."
-        )
-    kept = np.isin(start.years_of(dates_of(yearly)), years[whole | ~whole.any()])
-    return yearly if kept.all() else yearly.isel(time=kept)
-
-
-def _seasons_spanned(
-    dates: pd.DatetimeIndex, used: np.ndarray, start: YearStart, year: int
-) -> float:
-    """Return the share of other years' ``used`` scenes that, moved to a year, are in the series."""
-    years, days = start.years_of(dates), days_since(dates, dates.min())
-    moved, step = (days + (year - years) * YEAR)[used & (years != year)], usual_step(days)
-    within = (moved >= -2 * step) & (moved <= days.max() + 2 * step)
-    return float(within.mean()) if within.size else 1.0
-
-
 def _beside(name: str, image: xr.DataArray, start: YearStart) -> xr.DataArray:
     """Reduce another sensor to a step a year, in bands that carry its name."""
     if "time" in image.dims:
         dates = dates_of(image)
         several = len(dates) >= 4 * dates.year.nunique()
-        image = _composited(image, PERCENTILES if several else "median", start)
+        image = over_clear_dates(image, "year", PERCENTILES if several else "median", start=start)
     bands = Bands.of(image)
     names = [name] if len(bands) == 1 else [f"{name}_{band}" for band in bands.names]
     times = image["time"].variable if "time" in image.dims else None

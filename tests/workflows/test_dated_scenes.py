@@ -39,3 +39,13 @@ def test_slovenias_five_scenes_map_without_their_two_clouded_ones(data, tmp_path
     )
     first = fd.validate(samples, "ridge")
     assert five.accuracy.metrics["mae"].mean() < first.metrics["mae"].mean()
+
+
+def test_a_year_that_the_scenes_only_begin_is_not_mapped_as_a_whole_one(tmp_path):
+    scenes = scenes_of(SHARES, [2020, 2021]).sel(time=slice("2021-03"))
+    with pytest.warns(fd.Notice, match="Left out the years .* only in part: 2021"):
+        outcome = fd.map_fractions(scenes, shares_map(SHARES), tmp_path, time=2020, **QUICK)
+    assert set(outcome.areas["time"].dt.year) == {2020}
+    with pytest.warns(fd.Notice, match="only in part: 2021"):
+        again = fd.predict(scenes, fd.open_model(tmp_path / "model.npz"))
+    assert again["time"].dt.year.values.tolist() == [2020]
