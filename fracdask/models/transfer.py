@@ -13,6 +13,7 @@ from fracdask.cube.images import map_bands
 from fracdask.cube.libraries import BROAD_BANDS, band_labels
 from fracdask.cube.probe import probe, probe_every_band, select_bands
 from fracdask.cube.scale import magnitudes, require_same_scale
+from fracdask.cube.sensors import COLOURS
 from fracdask.errors import InputError, listing, notify
 from fracdask.feature_steps.recipes import source_bands
 from fracdask.models.library_ensemble import KeptLibrary, LibraryEnsemble
@@ -26,6 +27,7 @@ _MOST_MISSING = 1 / 4  # of the bands
 _NOISE = 0.01  # of a band's deviation, which an estimate must not rest on
 # How far estimated bands move the predictions, against how far those vary.
 _MOST_MOVED, _UNNOTICED = 0.25, 0.1
+_NO_INTERVALS = "they do not hold with other bands. Train on this image's bands"
 
 
 def transferred(image: xr.DataArray, model: Model) -> tuple[xr.DataArray, Model]:
@@ -55,6 +57,8 @@ def transferred(image: xr.DataArray, model: Model) -> tuple[xr.DataArray, Model]
         return _by_library(image, model, library)
     if finer:
         return _resampled(select_bands(image, np.flatnonzero(usable).tolist()), need), model
+    if pairs := _of_one_colour(have.recognised(), need.recognised(), exact, usable):
+        return transferred(*_standing_in(image, model, need, pairs))
     # With no wavelengths a band may be only misnamed; nor can the examples show what becomes of
     # an index of estimated bands.
     if np.isnan(need.recognised().wavelength).all() or "indices" in (model.recipe or ()):
@@ -110,6 +114,42 @@ def _resampled(image: xr.DataArray, need: Bands) -> xr.DataArray:
         return image
     notify(f"Resampled {source_of(image)} to the {len(need)} bands of the model.")
     return resample_image(image, weights, need, "the model")
+
+
+def _of_one_colour(
+    have: Bands, need: Bands, exact: np.ndarray, usable: np.ndarray
+) -> dict[int, int]:
+    """Pair each broad band that is lacking with a spare one of its colour that overlaps it.
+
+    The near infrared of Landsat 5, for example, spans that of Landsat 8.
+    """
+    pairs: dict[int, int] = {}
+    for colour in COLOURS if len(need) <= BROAD_BANDS else ():
+        lacking, spare = need.find(colour), have.find(colour)
+        if lacking is None or spare is None or exact[lacking] >= 0:
+            continue
+        if spare in exact or spare in pairs.values() or not usable[spare]:
+            continue
+        distance = abs(have.wavelength[spare] - need.wavelength[lacking])
+        if 0 < distance <= np.fmax(have.fwhm[spare], need.fwhm[lacking]) / 2:
+            pairs[lacking] = spare
+    return pairs
+
+
+def _standing_in(
+    image: xr.DataArray, model: Model, need: Bands, pairs: dict[int, int]
+) -> tuple[xr.DataArray, Model]:
+    """Give the image's spare bands the wavelengths of those that they stand in for."""
+    have, need = Bands.of(image).recognised(), need.recognised()
+    lacking, spare = list(pairs), list(pairs.values())
+    notify(
+        f"{source_of(image)}: {listing(band_labels(have)[spare])} stands in for the model's "
+        f"{listing(band_labels(need)[lacking])}."
+    )
+    wavelength = have.wavelength.copy()
+    wavelength[spare] = need.wavelength[lacking]
+    image = image.assign_coords(dataclasses.replace(have, wavelength=wavelength).coords())
+    return image, dataclasses.replace(model, intervals=_NO_INTERVALS)
 
 
 def _seen_through(have: Bands, need: Bands, exact: np.ndarray) -> np.ndarray:
@@ -170,8 +210,7 @@ def _estimated(
         f"samples; there, that moves the predictions by {moved:.2g} on average."
     )
     if share > _UNNOTICED:
-        reason = "they do not hold with estimated bands. Train on this image's bands"
-        model = dataclasses.replace(model, intervals=reason)
+        model = dataclasses.replace(model, intervals=_NO_INTERVALS)
     result = map_bands(image, _apply, _estimator(weights, examples), need)
     return result.assign_attrs(scale=image.attrs.get("scale", 1), stated="scale offset"), model
 

@@ -66,6 +66,18 @@ def test_a_spectrometer_is_resampled_to_a_model_of_broad_bands():
     np.testing.assert_allclose(mapped["fraction"], fd.predict(broad, model)["fraction"], atol=1e-5)
 
 
+def test_the_near_infrared_of_an_older_landsat_stands_in_for_the_newer_one():
+    oli, truth = scene(np.array([482.0, 562, 655, 865, 1609, 2201]))
+    oli = oli.assign_coords(band=[f"SR_B{number}" for number in range(2, 8)])
+    tm = oli.drop_vars("wavelength").assign_coords(band=[f"SR_B{n}" for n in (1, 2, 3, 4, 5, 7)])
+    model = trained(oli.drop_vars("wavelength"), truth)
+    with pytest.warns(fd.Notice, match=r"SR_B4 .* stands in for the model's SR_B5"):
+        mapped = fd.predict(tm, model)
+    np.testing.assert_allclose(mapped["fraction"], fd.predict(oli, model)["fraction"])
+    with pytest.raises(fd.InputError, match="do not hold with other bands"):
+        fd.predict(tm, model, interval=0.9)
+
+
 def test_many_missing_bands_are_refused(model):
     with pytest.raises(fd.InputError, match="lacks 76 of the 176"):
         fd.predict(scene(FINE)[0][:100], model)
