@@ -3,11 +3,24 @@
 import contextlib
 import contextvars
 import difflib
+import re
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from traceback import walk_stack
 from typing import NamedTuple
+
+_ADDRESS = re.compile(r"https?://|/vsicurl\?")
+_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"(?<=\S)\?\S*[^\s.,:;)'\"]")  # but for the sentence's own punctuation
+_PASSWORD = re.compile(r"(?i)\b(password=)('[^']*'|\S+)")  # in GDAL's connection strings
+
+
+def without_secrets(text: str) -> str:
+    """Take passwords, and the queries that sign addresses, out of a text."""
+    if _ADDRESS.search(text):
+        text = _QUERY.sub("", _LOGIN.sub("", text))
+    return _PASSWORD.sub(r"\1...", text)
 
 
 class InputError(ValueError):
@@ -15,6 +28,9 @@ class InputError(ValueError):
 
     # A cluster pickles an error with the one that it replaced, and GDAL's do not unpickle.
     __context__ = None
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(without_secrets(str(message)))
 
 
 class OptionError(InputError, TypeError):
@@ -48,6 +64,7 @@ def collected_notices(*, shown: bool = True) -> Iterator[list[str]]:
 
 def notify(message: str) -> None:
     """Tell the user of a decision; the command line prints these and reports list them."""
+    message = without_secrets(message)
     if (collection := _collection.get()) is not None:
         if message in collection.messages:
             return

@@ -16,7 +16,7 @@ from dask.tokenize import tokenize
 from fracdask.engine.graphs import window_makers
 from fracdask.errors import InputError
 from fracdask.io.formats import format_of
-from fracdask.io.paths import Stamp, shown, stamp, unreadable
+from fracdask.io.paths import Stamp, stamp, unreadable
 from fracdask.io.remote import is_remote, unsigned
 from fracdask.io.stores.backends import Bucket, Folder
 
@@ -90,7 +90,7 @@ def _require_unchanged(stamps: Iterable[tuple[str, Stamp | None]]) -> None:
 def changed_error(path: str) -> InputError:
     """Build the refusal of a file that is no longer the one that was opened."""
     return InputError(
-        f"{shown(path)} has changed since it was opened, so a result would mix two versions "
+        f"{path} has changed since it was opened, so a result would mix two versions "
         "of it. Once it is final, open it again or repeat the command."
     )
 

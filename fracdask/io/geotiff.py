@@ -24,7 +24,7 @@ from fracdask.io.formats import format_of
 from fracdask.io.gdal import GDAL_ERRORS, inspected
 from fracdask.io.imagery.cube_scenes import is_cube, lazy_cube
 from fracdask.io.imagery.gdal_scenes import DATE_TAG, NAME_TAG
-from fracdask.io.paths import PathLike, locate, rasters_in, shown
+from fracdask.io.paths import PathLike, locate, rasters_in
 from fracdask.io.planes import Planes, chunk_batches, flat_layers
 from fracdask.io.staging import unwritten_error
 from fracdask.io.stores.packing import share_layers
@@ -247,8 +247,8 @@ def file_provenance(source: PathLike | Sequence[PathLike]) -> Provenance | None:
     with inspected(path) as file:
         tags = file.tags()
     if PROVENANCE_TAG in tags:
-        return Provenance.from_json(tags[PROVENANCE_TAG], shown(path))
-    return Provenance.from_format_1(tags, shown(path))
+        return Provenance.from_json(tags[PROVENANCE_TAG], path)
+    return Provenance.from_format_1(tags, path)
 
 
 def with_file_provenance(data: Any, source: PathLike | Sequence[PathLike]) -> Any:

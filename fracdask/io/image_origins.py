@@ -111,7 +111,7 @@ def _public(source: Any) -> str | None:
     if not isinstance(source, str | os.PathLike):
         return None
     if is_remote(text := address_of(os.fspath(source))):
-        return shown(text.partition("?")[0])
+        return shown(text)
     path = Path(text).expanduser().absolute().as_posix()
     return path if _first_file(path) else None
 

@@ -29,7 +29,7 @@ from fracdask.io.geotiff import with_file_provenance
 from fracdask.io.imagery.cube_scenes import is_cube, lazy_cube, split_variable
 from fracdask.io.imagery.gdal_scenes import dated_bands
 from fracdask.io.legends import LegendError, find_legend
-from fracdask.io.paths import locate, rasters_in
+from fracdask.io.paths import locate, rasters_in, shown
 from fracdask.io.uniform_blocks import read_sparing
 from fracdask.options import checked
 from fracdask.raster.class_mosaics import mosaic
@@ -103,7 +103,7 @@ def open_classes(
 def _open_cube(
     source: str, classes: Any, nodata: Any, crs: CrsLike, chunks: ChunkSpec
 ) -> xr.DataArray:
-    cube = with_yx(lazy_cube(source, crs)).assign_attrs(source=source)
+    cube = with_yx(lazy_cube(source, crs)).assign_attrs(source=shown(source))
     for layer in (
         cube.data_vars.values() if format_of(split_variable(source)[0]) == "netcdf" else ()
     ):
@@ -142,7 +142,7 @@ def _open_raster(
                 raise
             legend = Legend({})
         attrs = legend.attrs() if legend.names else {}
-        attrs.update(source=source, nodata=[dataset.nodata, hidden])
+        attrs.update(source=shown(source), nodata=[dataset.nodata, hidden])
         seen = [_masked(dataset, hidden, 1, window) for window in probe_windows(grid.shape)]
     if len(times) > 1:
         data = da.stack([level(1, chunks, band) for band in range(1, len(times) + 1)])

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
-from fracdask.errors import InputError, listing
+from fracdask.errors import InputError, listing, without_secrets
 from fracdask.io.formats import format_of
 from fracdask.io.remote import CLOUDS, is_bucket, is_remote, object_store, stall_seconds
 
@@ -135,8 +135,13 @@ def address_of(name: str) -> str:
 
 
 def shown(text: str) -> str:
-    """Take passwords and signatures out of addresses, for messages and for stored provenance."""
-    return re.sub(r"(https?://)(?:[^/\s]*@)?([^\s?]*)(?:\?\S*)?", r"\1\2", address_of(text))
+    """Name a file as its user does, and without secrets, as results and messages may."""
+    return without_secrets(address_of(text))
+
+
+def without_folders(text: str) -> str:
+    """Take this machine's folders out of the paths in a text that is passed on."""
+    return re.sub(r"(?<!\S)(?:[A-Za-z]:)?[/\\](?:\S.*[/\\])", "", text)
 
 
 def name_of(path: str) -> str:

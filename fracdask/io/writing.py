@@ -1,31 +1,25 @@
 """Writing any result to the format that its path names."""
 
 import contextlib
-import io
-import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
-from xarray.backends import H5NetCDFStore
-from xarray.backends.common import ArrayWriter
 
 from fracdask.cube.crs import Raster
 from fracdask.cube.grid import with_yx
 from fracdask.cube.maps import ANSWER_DIMS, footprints_in
 from fracdask.cube.provenance import Provenance
-from fracdask.engine.compute import compute
 from fracdask.errors import InputError, OptionError, require_choice
 from fracdask.io.fingerprints import Inputs
 from fracdask.io.formats import WRITTEN, WRITTEN_TABLES, format_of
 from fracdask.io.geotiff import write_geotiff
-from fracdask.io.paths import PathLike
+from fracdask.io.netcdf_writer import write_netcdf
+from fracdask.io.paths import PathLike, without_folders
 from fracdask.io.spectra.envi_writer import library_files, write_envi_library
 from fracdask.io.staging import final_path
 from fracdask.io.stores.backends import is_url
@@ -131,7 +125,7 @@ def write(
     if record is not None:
         record = _for_export(record, data, suffix, training_locations)
         data = record.attach(data, with_locations=True)
-    inputs = Inputs(data)
+    inputs, data = Inputs(data), _without_folders(data)
     inputs.require_spared(str(path) if is_url(path) else final_path(target))
     folder = str(path).rpartition("/")[0] if is_url(path) else target.parent
     names = library_files(target) if suffix == ".sli" else [target.name]
@@ -155,7 +149,23 @@ def _for_export(record: Provenance, data: Any, suffix: str, publish: bool) -> Pr
     if rows and record.training is not None and "x" in data.coords:
         trained = record.training.x + 1j * record.training.y
         publish = publish or bool(np.isin(trained, data["x"].values + 1j * data["y"].values).all())
-    return record if publish else replace(record, training=None)
+    footprints = record.footprints and without_folders(record.footprints)
+    return replace(record, training=record.training if publish else None, footprints=footprints)
+
+
+def _without_folders(data: Any) -> Any:
+    """Name the inputs without their place on this machine, as an export is passed on."""
+
+    def bare(value: Any) -> Any:
+        if isinstance(value, list):
+            return [bare(item) for item in value]
+        return without_folders(value) if isinstance(value, str) else value
+
+    data = data.copy(deep=False)
+    for holder in (data, *(data.variables.values() if isinstance(data, xr.Dataset) else ())):
+        named = holder.attrs.keys() & {"source", "applied"}
+        holder.attrs = holder.attrs | {key: bare(holder.attrs[key]) for key in named}
+    return data
 
 
 def _as_dataset(data: Any, layers: Sequence[str] | None, suffix: str) -> Any:
@@ -174,81 +184,6 @@ def _as_dataset(data: Any, layers: Sequence[str] | None, suffix: str) -> Any:
         with contextlib.suppress(InputError):  # it is no raster
             data = with_yx(data)
     return data[list(layers)] if layers else data
-
-
-class _Unfailing(io.FileIO):
-    """Keeps its first error for later, since HDF5 crashes the process after a failed write."""
-
-    error: OSError | None = None
-
-    def write(self, content: Any) -> int:
-        rest = whole = memoryview(content).cast("B")
-        try:
-            while rest and self.error is None:
-                rest = rest[super().write(rest) :]
-        except OSError as error:
-            self.error = error.with_traceback(None)
-        return len(whole)
-
-    def truncate(self, size: int | None = None) -> int:
-        try:
-            return super().truncate(size)
-        except OSError as error:
-            self.error = self.error or error.with_traceback(None)
-            return size or 0
-
-
-def write_netcdf(data: xr.Dataset, path: Path) -> None:
-    """Write compressed NetCDF-4 with CF metadata."""
-    import h5netcdf
-
-    data = data.drop_encoding().copy()
-    data.attrs = {**_netcdf_attrs(data.attrs), "Conventions": "CF-1.10"}
-    encoding: dict[Any, Any] = {}
-    for name, variable in data.variables.items():
-        variable.attrs = _netcdf_attrs(_without_folders(variable.attrs))
-        if "flag_values" in variable.attrs:
-            variable.attrs["flag_values"] = np.array(variable.attrs["flag_values"], variable.dtype)
-        if name in data.dims:
-            encoding[name] = {"_FillValue": None}
-        elif variable.ndim and variable.dtype.kind in "iuf":
-            encoding[name] = {"zlib": True, "complevel": 1}
-            if variable.chunks:
-                encoding[name]["chunksizes"] = tuple(max(sizes) for sizes in variable.chunks)
-    # One HDF5 file takes one writing process.
-    with dask.config.set(scheduler="threads"), _Unfailing(path, "w+") as file:
-        try:
-            with h5netcdf.File(file, "w") as cube:  # to_netcdf may leave it open after a failure
-                store, writer = H5NetCDFStore(cube, mode="w"), ArrayWriter()
-                data.dump_to_store(store, encoding=encoding, writer=writer)
-                compute(writer.sync(compute=False), label="Writing")
-        finally:
-            if file.error is not None:
-                raise file.error
-
-
-def _without_folders(attrs: dict[Any, Any]) -> dict[Any, Any]:
-    """Name an image's files without their place on this machine, as an export is passed on."""
-
-    def bare(value: Any) -> Any:
-        if isinstance(value, list):
-            return [bare(item) for item in value]
-        folder = r"(?<!\S)(?:[A-Za-z]:)?[/\\](?:\S.*[/\\])"
-        return re.sub(folder, "", value) if isinstance(value, str) else value
-
-    return attrs | {key: bare(attrs[key]) for key in ("source", "applied") if key in attrs}
-
-
-def _netcdf_attrs(attrs: dict[Any, Any]) -> dict[Any, Any]:
-    """Spell as JSON what NetCDF has no type for."""
-
-    def storable(value: Any) -> bool:
-        items = value if isinstance(value, list | tuple) else [value]
-        texts = all(isinstance(item, str) for item in items)
-        numbers = all(isinstance(item, int | float | np.number | np.ndarray) for item in items)
-        return (texts or numbers) and not isinstance(value, bool)
-
-    return {k: v if storable(v) else json.dumps(v, default=str) for k, v in attrs.items()}
 
 
 def stored(result: Any, path: Path, **writing: Any) -> Any:

@@ -36,7 +36,7 @@ from fracdask.io.open_fractions import (
     with_file_layers,
     without_codes,
 )
-from fracdask.io.paths import PathLike, locate, rasters_in
+from fracdask.io.paths import PathLike, locate, rasters_in, shown
 from fracdask.io.tables.open_samples import Columns
 from fracdask.io.tables.table_reader import column_key, read_table
 from fracdask.io.vectors import VectorSource, has_geometry, is_raster, open_vectors
@@ -191,7 +191,7 @@ def _open_file(
     classes, nodata, crs = options.classes, options.nodata, options.crs
     if format_of(path) in TABLE_FORMATS:
         table = read_table(path)
-        table.attrs["source"] = str(path)
+        table.attrs["source"] = shown(str(path))
         return table
     if not is_raster(path):
         return open_vectors(path, crs=crs)
@@ -199,7 +199,7 @@ def _open_file(
         stored = lazy_cube(str(path), crs)
         if isinstance(stored, xr.DataArray):
             stored = stored.to_dataset(name=stored.name or "image", promote_attrs=True)
-        stored = stored.assign_attrs(source=str(path))
+        stored = stored.assign_attrs(source=shown(str(path)))
         if "fraction" in stored or "quantity" in stored:
             stored = with_answer(stored, fraction, quantity, ReferenceOptions())
             return stored if "sample" in stored.dims else _screened(as_map(stored), options)

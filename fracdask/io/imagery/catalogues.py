@@ -91,9 +91,9 @@ def search(
     except (APIError, pystac.STACError, pystac.STACTypeError, ValueError, OSError) as error:
         if isinstance(error, InputError):
             raise
-        reason = shown(" ".join(str(error).split())[:300]).rstrip(".")
+        reason = " ".join(str(error).split())[:300].rstrip(".")
         raise InputError(
-            f"{shown(catalog)} cannot be searched: {reason}. Check that it is the root of a STAC "
+            f"{catalog} cannot be searched: {reason}. Check that it is the root of a STAC "
             "API, or try again later."
         ) from None
     found = [item for item in found if _touches(item, place)]
@@ -143,7 +143,7 @@ def _connect(catalog: str) -> Client:
         client = Client.open(catalog, stac_io=StacApiIO(max_retries=retry), timeout=timeout)
     if not client.conforms_to("ITEM_SEARCH"):
         raise InputError(
-            f"{shown(catalog)} offers no search. Give the root of a STAC API, or open the files "
+            f"{catalog} offers no search. Give the root of a STAC API, or open the files "
             "of its items directly."
         )
     return client

@@ -85,7 +85,7 @@ def lazy_cube(source: str, crs: CrsLike = None) -> Any:
         cube = _selected(open_store(path), variable, path)
         return cube if crs is None else _placed(cube, crs)
     with opened_cube(locate(path), chunks={}) as cube:  # xarray opens the file again to read it
-        return _placed(with_dates(_selected(cube, variable, path), shown(path)), crs)
+        return _placed(with_dates(_selected(cube, variable, path), path), crs)
 
 
 def _selected(cube: Any, variable: str | None, path: str) -> Any:
@@ -94,7 +94,7 @@ def _selected(cube: Any, variable: str | None, path: str) -> Any:
         return cube
     cube = cube if isinstance(cube, xr.Dataset) else cube.to_dataset(name=cube.name or "image")
     rasters = [name for name, layer in cube.data_vars.items() if layer.ndim > 1]
-    require_choice(f"variable of {shown(path)}:", variable, rasters)
+    require_choice(f"variable of {path}:", variable, rasters)
     return cube.drop_vars(set(rasters) - {variable})
 
 
@@ -170,7 +170,7 @@ def cube_scene(source: str, crs: CrsLike = None) -> Scene:
     recipe = Provenance.of(open_store(path)).recipe if is_store(path) else None
     options = {"consolidated": _is_consolidated(path)} if is_zarr(path) else {}
     with opened_cube(path, chunks=-1, **options) as original:
-        cube = with_dates(_selected(original, variable, path), shown(path))
+        cube = with_dates(_selected(original, variable, path), path)
         cube = with_yx(_placed(cube, crs))
         grid = Grid.of(cube)
         left_out = _other_variables(cube)

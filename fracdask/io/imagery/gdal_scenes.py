@@ -23,7 +23,7 @@ from fracdask.io.cogs import Cog
 from fracdask.io.imagery.acquisitions import instant_in
 from fracdask.io.imagery.file_names import band_in, dates_as_band_names, stem_of
 from fracdask.io.imagery.scenes import Part, Scene
-from fracdask.io.paths import name_of, shown
+from fracdask.io.paths import name_of
 from fracdask.io.remote import is_remote
 
 DATE_TAG, NAME_TAG = "fracdask_time", "fracdask_name"
@@ -78,9 +78,7 @@ def raster_scene(path: str, crs: CrsLike = None, alone: bool = False) -> Scene:
     """
     with gdal.inspected(path, alone, pixels=False) as dataset:
         if any("complex" in dtype for dtype in dataset.dtypes):
-            raise InputError(
-                f"{shown(path)} holds complex numbers. Convert them to amplitudes first."
-            )
+            raise InputError(f"{path} holds complex numbers. Convert them to amplitudes first.")
         bands, alpha = bands_of(dataset), _alpha_band(dataset)
         part = RasterPart(
             path=path,
@@ -110,7 +108,7 @@ def raster_scene(path: str, crs: CrsLike = None, alone: bool = False) -> Scene:
         notes.append(f"no data: where the alpha band, number {alpha}, is 0")
         bad[alpha - 1] = True
     if bad.all():
-        raise InputError(f"{shown(path)} flags all its bands as bad. Correct 'bbl' in its header.")
+        raise InputError(f"{path} flags all its bands as bad. Correct 'bbl' in its header.")
     if len(bands) == 1 and bands.numbered:
         bands = bands.renamed([band_in(stem_of(path)) or bands.names[0]])
     usual = tuple(np.flatnonzero(~bad).tolist())

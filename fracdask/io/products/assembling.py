@@ -18,7 +18,7 @@ from fracdask.engine.windows import whole_window
 from fracdask.errors import InputError, listing, notify
 from fracdask.io.imagery.gdal_scenes import each_file, raster_scene
 from fracdask.io.imagery.scenes import Quality, Scene
-from fracdask.io.paths import name_of, read_bytes, shown, unreadable
+from fracdask.io.paths import name_of, read_bytes, unreadable
 from fracdask.io.products.bandpass import like_oli
 from fracdask.io.products.stac import Item
 from fracdask.io.remote import is_remote
@@ -123,14 +123,14 @@ def product_scene(
     opened = dict(zip(paths, scenes, strict=True))
     if (count := sum(len(opened[path].bands) for path in files)) != len(bands):
         raise InputError(
-            f"{shown(paths[0])} is named as {product}, which has {len(bands)} bands, but it has "
+            f"{paths[0]} is named as {product}, which has {len(bands)} bands, but it has "
             f"{count}. Rename it to open it as a plain raster."
         )
     scenes = [_as_prescribed(opened[path], coding) for path, coding in files.items()]
     layers = []
     for path, rule, *position in quality or ():
         if path and sum(position) >= len(opened[path].bands):
-            raise InputError(f"{shown(path)} lacks {rule.layer}. Fetch it again.")
+            raise InputError(f"{path} lacks {rule.layer}. Fetch it again.")
         if path:
             layers.append((opened[path].take(position or [0]).parts[0], rule))
     if quality and not quality[0][0]:

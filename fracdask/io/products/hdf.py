@@ -19,7 +19,7 @@ from fracdask.engine.windows import Window
 from fracdask.errors import InputError
 from fracdask.io.fingerprints import Fingerprint
 from fracdask.io.imagery.scenes import Part, Scene
-from fracdask.io.paths import shown, unreadable
+from fracdask.io.paths import unreadable
 
 _HDF4_LOCK = threading.Lock()  # the library keeps global state
 _SINUSOIDAL = "+proj=sinu +R=6371007.181 +units=m"
@@ -27,7 +27,7 @@ _SINUSOIDAL = "+proj=sinu +R=6371007.181 +units=m"
 
 def _require_on_disk(path: str) -> None:
     if ("://" in path or path.startswith("/vsi")) and not Path(path).exists():
-        raise InputError(f"{shown(path)} is HDF, which is read from disk. Download or unpack it.")
+        raise InputError(f"{path} is HDF, which is read from disk. Download or unpack it.")
 
 
 @contextlib.contextmanager
@@ -51,7 +51,7 @@ def opened_hdf4(path: str) -> Iterator[Any]:
         from pyhdf.SD import SD
     except ImportError:
         raise InputError(
-            f"{shown(path)} is HDF4, which needs an extra: pip install 'fracdask[hdf4]'."
+            f"{path} is HDF4, which needs an extra: pip install 'fracdask[hdf4]'."
         ) from None
     _require_on_disk(path)
     with _HDF4_LOCK:

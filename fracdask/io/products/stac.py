@@ -18,7 +18,7 @@ from fracdask.cube.quality import is_ancillary, rule_named
 from fracdask.errors import InputError
 from fracdask.io.imagery.gdal_scenes import each_file, raster_scene
 from fracdask.io.imagery.scenes import Scene
-from fracdask.io.paths import read_bytes, shown
+from fracdask.io.paths import read_bytes
 from fracdask.io.remote import is_remote
 
 Asset = dict[str, Any]
@@ -53,7 +53,7 @@ class Item:
                 raise ValueError("it has no time")
         except (pystac.STACError, pystac.STACTypeError, KeyError, TypeError, ValueError) as error:
             raise InputError(
-                f"{shown(href or str(document.get('id')))} is no valid STAC item: {error}. Fetch "
+                f"{href or document.get('id')} is no valid STAC item: {error}. Fetch "
                 "it again, or open its files."
             ) from None
         assets = {

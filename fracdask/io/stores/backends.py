@@ -15,7 +15,6 @@ from typing import Any
 from zarr.storage import LocalStore, ObjectStore, StorePath
 
 from fracdask.errors import InputError
-from fracdask.io.paths import shown
 from fracdask.io.remote import CLOUDS, has_keys, is_anonymous, object_store
 
 PARTIAL = ".fracdask-partial"
@@ -128,10 +127,8 @@ class Bucket:
         except (BaseError, FileNotFoundError) as error:
             cause = " ".join(str(error).split("Debug source")[0].split())
             raise InputError(
-                shown(
-                    f"Cannot use {self}: {cause} Check the bucket, and the credentials, region and "
-                    "endpoint (in the environment or storage_options=) here and on any workers."
-                )
+                f"Cannot use {self}: {cause} Check the bucket, and the credentials, region and "
+                "endpoint (in the environment or storage_options=) here and on any workers."
             ) from None
 
     @contextlib.contextmanager
@@ -196,8 +193,7 @@ def place_of(
     found = re.fullmatch(r"(\w+)://?([^/]+)/+(.*[^/])/*", str(path))
     if not found or found[1] not in CLOUDS:
         raise InputError(
-            f"{shown(str(path))} cannot hold a store or an output. Give a local path or "
-            "s3://bucket/name.zarr, "
+            f"{path} cannot hold a store or an output. Give a local path or s3://bucket/name.zarr, "
             "or the same with gs:// or az://."
         )
     return Bucket(found[2], found[3], json.dumps(dict(options or {})), found[1], writing)

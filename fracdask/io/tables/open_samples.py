@@ -17,7 +17,7 @@ from fracdask.cube.provenance import Provenance
 from fracdask.cube.samples import OUTLINE, class_names, make_samples
 from fracdask.errors import InputError, listing, notify
 from fracdask.io.imagery.cube_scenes import is_cube
-from fracdask.io.paths import PathLike
+from fracdask.io.paths import PathLike, shown
 from fracdask.io.tables.numbers import Cells
 from fracdask.io.tables.table_reader import (
     column_key,
@@ -170,7 +170,7 @@ class _Rows:
     def __init__(self, table: pd.DataFrame, origin: object) -> None:
         self.table = table
         is_file = not isinstance(origin, pd.DataFrame)
-        self.source = str(origin if is_file else table.attrs.get("source", "the table"))
+        self.source = shown(str(origin if is_file else table.attrs.get("source", "the table")))
         self.taken: set[str] = set()
 
     def has(self, *names: str) -> bool:

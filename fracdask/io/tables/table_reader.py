@@ -16,7 +16,7 @@ import pandas as pd
 from fracdask.cube.provenance import PROVENANCE_TAG, Provenance
 from fracdask.errors import InputError, listing, notify, require_choice, unknown
 from fracdask.io.formats import VECTOR_FORMATS, format_of
-from fracdask.io.paths import PathLike, locate, read_bytes, shown
+from fracdask.io.paths import PathLike, locate, read_bytes
 from fracdask.io.tables.numbers import (
     MISSING,
     Cells,
@@ -57,7 +57,7 @@ def read_table(
         return open_vectors(path).rename(columns=_tidy)
     if Path(path).is_dir():
         raise InputError(f"{source} is a folder. Name the table in it.")
-    content, source = read_bytes(path), shown(str(source))
+    content, source = read_bytes(path), str(source)
     try:
         if kind == "parquet":
             return _read_parquet(io.BytesIO(content)).rename(columns=_tidy)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
+from fracdask.io.paths import without_folders
+
 if TYPE_CHECKING:
     from fracdask.io.zones import Zones
 
@@ -25,7 +27,7 @@ def remembering(zones: Zones | None, table: pd.DataFrame) -> pd.DataFrame:
     """Let a table remember the zones that its column ``zone`` names."""
     if zones is not None:
         table = table.copy(deep=False)
-        table.attrs[_ATTRIBUTE] = source = _Source(zones.source)
+        table.attrs[_ATTRIBUTE] = source = _Source(without_folders(zones.source))
         source.zones = zones
     return table
 
