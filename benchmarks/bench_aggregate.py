@@ -1,10 +1,12 @@
 """A compressed class map to fractions, against only decoding it and against GDAL."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import rasterio
+import xarray as xr
 from affine import Affine
 from rasterio.enums import Resampling
 from rasterio.warp import reproject, transform_bounds
@@ -29,9 +31,11 @@ def rows(run: Run) -> Iterator[Row]:
         job = f"aggregate {side:,}² pixels by {FACTOR}, {name}"
         ours = run.time(lambda path=path: _aggregate(path, factor=FACTOR))
         theirs = run.time(lambda path=path: _gdal_average(path), repeats=2)
-        np.testing.assert_allclose(ours.result, theirs.result, atol=1e-5)
+        np.testing.assert_allclose(_shares(ours.result), theirs.result, atol=1e-5)
         yield overhead(job, ours, "only decoding", run.time(lambda path=path: _decode(path)), 1.3)
         yield faster(job, ours, "GDAL average, a pass a class", theirs, 8)
+
+    yield from _fragmented(run)
 
     path = _write(run.folder / "small.tif", city[: side // 2, : side // 2])
     with rasterio.open(path) as file:
@@ -41,10 +45,28 @@ def rows(run: Run) -> Iterator[Row]:
     like = fd.open_image(_write(run.folder / "like.tif", cells, nodata=255, **grid))
     ours = run.time(lambda: _aggregate(path, like=like))
     theirs = run.time(lambda: _gdal_warp(path, cells.shape, **grid), repeats=2)
-    inside = ours.result.sum(axis=0) > 0.999  # GDAL averages over boxes, so it is only close
-    assert np.abs(ours.result - theirs.result)[:, inside].mean() < 0.01
+    shares = _shares(ours.result)
+    inside = shares.sum(axis=0) > 0.999  # GDAL averages over boxes, so it is only close
+    assert np.abs(shares - theirs.result)[:, inside].mean() < 0.01
     job = f"aggregate {side // 2:,}² pixels into another CRS"
     yield faster(job, ours, "GDAL warp average, a pass a class", theirs)
+
+
+def _fragmented(run: Run) -> Iterator[Row]:
+    """Time a real map of eight classes, where FRACDASK_TEST_DATA has it."""
+    source = Path(os.environ.get("FRACDASK_TEST_DATA", ""), "nlcd-zion/nlcd.tif")
+    if run.quick or not source.is_file():
+        return
+    codes, classes = np.tile(_decode(source), (10, 12)), {code: str(code) for code in range(1, 9)}
+    path = _write(run.folder / "nlcd.tif", codes)
+    decoding = run.time(lambda: _decode(path))
+    for factor in (10, FACTOR):
+        ours = run.time(lambda factor=factor: _aggregate(path, classes, factor=factor))
+        cells = codes[: 50 * factor, : 50 * factor].reshape(50, factor, 50, factor)
+        expected = [(cells == code).mean(axis=(1, 3)) for code in classes]
+        np.testing.assert_allclose(_shares(ours.result)[:, :50, :50], expected, atol=1e-6)
+        job = f"aggregate {codes.size / 1e6:.0f} Mpx by {factor}, NLCD around Zion (USGS), tiled"
+        yield overhead(job, ours, "only decoding", decoding, 1.3)
 
 
 def _write(path: Path, codes: np.ndarray, **profile: object) -> Path:
@@ -54,8 +76,11 @@ def _write(path: Path, codes: np.ndarray, **profile: object) -> Path:
     return path
 
 
-def _aggregate(path: Path, **grid: object) -> np.ndarray:
-    result = fd.aggregate(fd.open_classes(path, classes=COVERS), min_coverage=0, **grid).compute()
+def _aggregate(path: Path, classes: dict[int, str] = COVERS, **grid: object) -> xr.Dataset:
+    return fd.aggregate(fd.open_classes(path, classes=classes), min_coverage=0, **grid).compute()
+
+
+def _shares(result: xr.Dataset) -> np.ndarray:
     return np.nan_to_num(result["fraction"].values * result["coverage"].values)
 
 

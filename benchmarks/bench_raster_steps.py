@@ -3,13 +3,16 @@
 import itertools
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import dask.array as da
 import geopandas
 import numpy as np
 import rasterio
 import rasterio.features
+import rasterio.mask
 import shapely
 import xarray as xr
 from scipy import linalg, ndimage, optimize
@@ -18,6 +21,11 @@ from sklearn.decomposition import PCA
 import fracdask as fd
 from benchmarks.harness import Row, Run
 from benchmarks.raster_inputs import YEARS, Inputs, real, simulated
+from benchmarks.tiles import city_samples
+from fracdask.cube.bands import Bands
+from fracdask.cube.grid import Grid
+from fracdask.cube.images import make_image
+from fracdask.cube.maps import fraction_layer, make_map
 
 
 class Contest(NamedTuple):
@@ -48,6 +56,7 @@ def rows(run: Run) -> Iterator[Row]:
         sizes.append(real(run.folder, 2048, data))
     for job, inputs in itertools.product(STEPS, sizes):
         yield row(run, job, STEPS[job](inputs))
+    yield row(run, *_corner(sizes[0].image, run.size(317, 10)))
 
 
 def row(run: Run, job: str, contest: Contest) -> Row:
@@ -61,6 +70,22 @@ def row(run: Run, job: str, contest: Contest) -> Row:
     ratio = f"{ours.median / theirs.median:.2f}× the time"
     against = contest.against + " (a floor)" * (contest.tolerance is None)
     return Row(f"{job}, {size}", str(ours), against, str(theirs), ratio)
+
+
+def _corner(image: xr.DataArray, count: int) -> tuple[str, Contest]:
+    """Compute one corner of a lazy scene of ``count`` × ``count`` chunks."""
+    grid = replace(Grid.of(image), shape=(512 * count,) * 2)
+    data = da.full((len(image), *grid.shape), 0.2, dtype="f4", chunks=(-1, 512, 512))
+    scene = make_image(data, grid, Bands.of(image))
+    model = fd.train(city_samples(), "linear", validated=False)
+    corner = {"y": slice(64), "x": slice(64)}
+    return f"`predict` one corner of {count**2:,} chunks", Contest(
+        scene,
+        lambda: fd.predict(scene, model).isel(corner).compute(),
+        "xarray's mean of the bands",
+        lambda: scene.mean("band").isel(corner).compute(),
+        None,
+    )
 
 
 # Images
@@ -90,7 +115,7 @@ def _(inputs: Inputs) -> Contest:
     )
 
 
-@step("`mask` by 400 polygons")
+@step("`mask` a file by 400 polygons")
 def _(inputs: Inputs) -> Contest:
     image, places = inputs.image, inputs.image.rio
     left, bottom, right, _ = places.bounds()
@@ -98,11 +123,14 @@ def _(inputs: Inputs) -> Contest:
     discs = shapely.buffer(shapely.points(centres), (right - left) / 50)
     frame = geopandas.GeoDataFrame(geometry=discs, crs=places.crs)
 
-    def plain() -> np.ndarray:
-        outside = rasterio.features.geometry_mask(discs, places.shape, places.transform())
-        return np.where(outside, np.float32(np.nan), image.values)
+    path = inputs.folder / "image.tif"
+    image.drop_attrs(deep=False).rio.write_nodata(np.nan).rio.to_raster(path, tiled=True)
 
-    return Contest(image, lambda: fd.mask(image, frame).values, "rasterio and NumPy", plain)
+    def plain() -> np.ndarray:
+        with rasterio.open(path) as file:
+            return rasterio.mask.mask(file, discs)[0]
+
+    return Contest(image, lambda: fd.mask(fd.open_image(path), frame).values, "rasterio", plain)
 
 
 @step("`index`, NDVI")
@@ -189,6 +217,22 @@ def _(inputs: Inputs) -> Contest:
     return Contest(image, ours, "scikit-learn's components", theirs, None)
 
 
+@step("`align` to fractions")
+def _(inputs: Inputs) -> Contest:
+    image = inputs.image
+    green = (image.values[7:8] / (image.values[7] + image.values[2])).clip(0, 1)
+    reference = make_map(Grid.of(image), [fraction_layer("ab")], [np.vstack([green, 1 - green])])
+
+    def plain() -> None:
+        rows, columns = np.random.default_rng(0).integers(3, image.sizes["x"] - 3, (2, 5000))
+        for down, across in itertools.product(range(-3, 4), repeat=2):
+            shifted = image.values[:, rows + down, columns + across]
+            np.linalg.lstsq(shifted.T, green[0, rows, columns])
+
+    against = "NumPy's fits of 5,000 pixels at 49 whole shifts"
+    return Contest(image, lambda: fd.align(image, reference), against, plain, None)
+
+
 # Maps
 
 _INNER = np.s_[..., 7:-7, 7:-7]  # the peers treat edges otherwise
@@ -269,6 +313,36 @@ def _(inputs: Inputs) -> Contest:
     )
 
 
+@step("`label_objects` by a class map")
+def _(inputs: Inputs) -> Contest:
+    segments = _segments(inputs)
+    objects = fd.object_features(segments, inputs.image[:1])
+    classes = inputs.classes[: len(segments), : len(segments)]
+
+    def plain() -> np.ndarray:
+        pairs = (16 * segments.values + classes.values).ravel()
+        return (
+            np.bincount(pairs, minlength=16 * (segments.values.max() + 1)).reshape(-1, 16).argmax(1)
+        )
+
+    return Contest(
+        segments, lambda: fd.label_objects(objects, segments, classes), "NumPy's count", plain, None
+    )
+
+
+@step("`choose_scale` among 7")
+def _(inputs: Inputs) -> Contest:
+    side = inputs.image.sizes["x"] // 4
+    image = inputs.image[:4, :side, :side]
+    return Contest(
+        image,
+        lambda: fd.choose_scale(image),
+        "one `segment`",
+        lambda: fd.segment(image).compute(),
+        None,
+    )
+
+
 @step("`object_polygons`")
 def _(inputs: Inputs) -> Contest:
     segments = _segments(inputs)
@@ -315,6 +389,32 @@ def _read(path: Path) -> np.ndarray:
         return fd.open_image(path).values
     with xr.open_dataset(path, engine="zarr" if path.suffix == ".zarr" else None) as written:
         return written["fraction"].values
+
+
+@step("`open_fractions` and read")
+def _(inputs: Inputs) -> Contest:
+    layer, path = _quarter(inputs.fractions)["fraction"], inputs.folder / "fractions.tif"
+    layer.drop_attrs(deep=False).rio.to_raster(path, tiled=True, compress="deflate")
+
+    def plain() -> np.ndarray:
+        with rasterio.open(path) as file:
+            return file.read()
+
+    return Contest(
+        layer, lambda: fd.open_fractions(path)["fraction"].values, "rasterio", plain, None
+    )
+
+
+@step("`open_store` and read")
+def _(inputs: Inputs) -> Contest:
+    path = inputs.folder / "fractions.zarr"
+    fd.write(inputs.fractions, path, overwrite=True)
+    return Contest(
+        inputs.fractions["fraction"],
+        lambda: fd.open_store(path)["fraction"].values,
+        "xarray",
+        lambda: xr.open_zarr(path)["fraction"].values,
+    )
 
 
 def _quarter(data: xr.Dataset) -> xr.Dataset:
@@ -372,7 +472,18 @@ def _(inputs: Inputs) -> Contest:
     )
 
 
-@step("`change`")
+@step("`change` of labels")
+def _(inputs: Inputs) -> Contest:
+    labels = fd.harden(inputs.yearly).compute()["label"]
+    return Contest(
+        labels,
+        lambda: fd.change(labels)["changed"].values,
+        "NumPy",
+        lambda: labels.values[-1] != labels.values[0],
+    )
+
+
+@step("`change` of fractions")
 def _(inputs: Inputs) -> Contest:
     layer = inputs.yearly["fraction"]
     return Contest(

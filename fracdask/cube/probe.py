@@ -39,9 +39,14 @@ def probe_dates(count: int) -> slice:
     return slice(0, count, -(-count // _MOST_DATES))
 
 
+def columns_of(block: np.ndarray) -> np.ndarray:
+    """Lay a (..., band, y, x) block out as (band, pixel), without a copy where that can be."""
+    return np.moveaxis(block, -3, 0).reshape(block.shape[-3], -1)
+
+
 def as_columns(blocks: list[np.ndarray] | tuple[np.ndarray, ...]) -> np.ndarray:
     """Lay (..., band, y, x) blocks side by side as (band, pixel)."""
-    return np.hstack([np.moveaxis(block, -3, 0).reshape(block.shape[-3], -1) for block in blocks])
+    return np.hstack([columns_of(block) for block in blocks])
 
 
 def probe(image: xr.DataArray, rough: bool = False) -> np.ndarray:
@@ -69,7 +74,7 @@ def probe_every_date(series: xr.DataArray, bands: Sequence[int | None]) -> np.nd
 
 def _some_data(block: np.ndarray) -> np.ndarray:
     """Pick a few of a block's (band, pixel) values, with some of every band that has any."""
-    pixels = as_columns([block])
+    pixels = columns_of(block)
     found = (np.flatnonzero(np.isfinite(band)) for band in pixels)
     chosen = [columns[:: 1 + columns.size // 256] for columns in found]
     return pixels[:, np.unique(np.concatenate(chosen))]

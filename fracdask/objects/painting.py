@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -16,7 +15,8 @@ from fracdask.cube.maps import ANSWER_DIMS, APPLICABLE, fraction_layer, make_map
 from fracdask.cube.provenance import Provenance
 from fracdask.cube.samples import class_names
 from fracdask.engine.blocks import reduce_blocks
-from fracdask.engine.chunks import plan_chunks
+from fracdask.engine.chunks import split_for
+from fracdask.engine.graphs import shared
 from fracdask.engine.pixels import Layer
 from fracdask.engine.windows import Window
 from fracdask.errors import InputError, listing
@@ -65,9 +65,8 @@ def paint(segments: xr.DataArray | xr.Dataset, values: Any) -> xr.Dataset:
     if not names or {"x", "y"} & set(names):
         raise InputError(f"Cannot paint the columns ({listing(names)}). Choose any but x and y.")
     layers, tables = zip(*(_layer_and_table(data[name]) for name in names), strict=True)
-    depth = max(table.nbytes // table.shape[-1] for table in tables)
-    if np.prod(ids.chunksize) > 4 * np.prod(planned := plan_chunks(grid.shape, depth)):
-        ids = ids.rechunk(planned)
+    depth = sum(layer.bytes_per_pixel for layer in layers)
+    ids = ids.rechunk(split_for(ids.chunks, depth, ids.itemsize), method="tasks")
     rows = ids.map_blocks(_rows, _shared(data["segment"].values), meta=np.empty((0, 0), np.int32))
     arrays = []
     for layer, table in zip(layers, tables, strict=True):
@@ -87,7 +86,7 @@ def paint(segments: xr.DataArray | xr.Dataset, values: Any) -> xr.Dataset:
 
 
 def _shared(table: np.ndarray) -> Any:
-    return dask.delayed(table, name=f"segment-values-{tokenize(table)}", traverse=False)
+    return shared(f"segment-values-{tokenize(table)}", table)
 
 
 def _layer_and_table(variable: xr.DataArray) -> tuple[Layer, np.ndarray]:

@@ -99,9 +99,12 @@ def _blanked(layer: xr.DataArray, keep: xr.DataArray) -> xr.DataArray:
         layer = layer.astype(np.result_type(layer.dtype, spare.dtype)).assign_attrs(spare.attrs)
     elif layer.dtype.kind != "f" and not declared_nodata(layer):
         layer = layer.astype(np.result_type(layer.dtype, np.float32))
-    fill = np.nan if layer.dtype.kind == "f" else declared_nodata(layer)[0]
     flags = keep.variable
     if layer.chunks:
         flags = flags.chunk({dim: layer.chunksizes[dim] for dim in flags.dims})
-    values = layer.variable.where(flags, layer.dtype.type(fill)).transpose(*layer.dims)
-    return layer.copy(deep=False, data=values.data)
+    number = layer.dtype.type
+    if layer.dtype.kind == "f":  # a product is vectorised, and NumPy's choice in each band is not
+        values = layer.variable * xr.where(flags, number(1), number(np.nan))
+    else:
+        values = layer.variable.where(flags, number(declared_nodata(layer)[0]))
+    return layer.copy(deep=False, data=values.transpose(*layer.dims).data)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -160,16 +161,32 @@ def _summed(data: xr.Dataset, names: Mapping[str, str]) -> xr.Dataset:
             "To have them for groups, group the reference or library before mapping."
         )
     result = data.drop_dims("cover").assign_coords(cover=list(members))
+    whole = Provenance.of(data).constraint == "full"
+    add = functools.partial(_sums, members=list(members.values()), whole=whole)
     for name in (name for name in _ADDITIVE if name in layers):
         layer = layers[name].transpose("cover", ...)
-        sums = xr.Variable.concat(
-            [layer[own].sum("cover", skipna=False) for own in members.values()], "cover"
-        )
-        if Provenance.of(data).constraint == "full":  # rounding may lift a whole pixel over one
-            sums = sums.where((sums <= 1) | (sums > 1.001), 1).where(sums.notnull())
-        sums = sums if sums.chunks is None else sums.chunk({"cover": -1})
-        result[name] = (layers[name].dims, sums.transpose(*layers[name].dims).data, layer.attrs)
+        values = layer.data
+        if layer.chunks is None:
+            values = add(values)
+        else:
+            values = values.rechunk({0: -1})
+            values = values.map_blocks(
+                add,
+                chunks=((len(members),), *values.chunks[1:]),
+                meta=np.empty((0,) * values.ndim, values.dtype),
+            )
+        result[name] = xr.Variable(layer.dims, values, layer.attrs).transpose(*layers[name].dims)
     return result
+
+
+def _sums(values: np.ndarray, members: list[list[int]], whole: bool) -> np.ndarray:
+    sums = values[[own[0] for own in members]]
+    for position, own in enumerate(members):
+        for other in own[1:]:
+            sums[position] += values[other]
+    if whole:  # rounding may lift a whole pixel over one
+        sums[(sums > 1) & (sums <= 1.001)] = 1
+    return sums
 
 
 def _regrouped_record(record: Provenance, names: Mapping[str, str], data: xr.Dataset) -> Provenance:

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from fracdask.cube.class_maps import cover_positions
 from fracdask.cube.dates import When, as_dates, dates_of
-from fracdask.cube.grid import source_of
+from fracdask.cube.grid import source_of, with_yx
 from fracdask.cube.legend import Legend
 from fracdask.cube.provenance import Provenance
 from fracdask.engine.pixels import Layer, map_pixels
 from fracdask.errors import InputError, listing, notify
 from fracdask.options import checked
-from fracdask.series.as_bands import Layers, Rows, as_rows
+from fracdask.series.as_bands import Layers, as_rows
 from fracdask.series.discoveries import SIGNIFICANT
 from fracdask.series.point_series import also_at_points
 from fracdask.series.response import noise_of_change
@@ -48,10 +49,10 @@ def change(
     -----
     ``significant`` rests on out-of-fold predictions, and needs 19 such places.
     """
-    layers = Layers.of(map)
-    dates = dates_of(layers.series)
-    steps = steps_between(dates, start, end, source_of(layers.series))
-    image, rows = as_rows(layers.series.isel(time=steps))
+    dates = dates_of(with_yx(map))
+    steps = steps_between(dates, start, end, source_of(map))
+    layers = Layers.of(map.isel(time=steps))  # so that no other date is decoded
+    image, _ = as_rows(layers.series)
     if (legend := layers.legend) is None:
         results = [Layer("change", layers.dim, layers.labels)]
         years = dates[steps[0]].year, dates[steps[1]].year
@@ -59,7 +60,7 @@ def change(
             results.append(
                 replace(SIGNIFICANT.layer("significant"), dim=layers.dim, labels=layers.labels)
             )
-        result = map_pixels(image, _difference, (rows, limits), results, partial=True)
+        result = map_pixels(image, _difference, limits, results, partial=True, strided=True)
     else:
         legend = legend if legend.nodata else Legend(legend.names, (min(*legend.names, 0) - 1,))
         results = [legend.layer("before"), legend.layer("after"), _CHANGED.layer("changed")]
@@ -109,9 +110,9 @@ def _step(dates: pd.DatetimeIndex, when: Any, default: int, source: str) -> int:
     return int(found[0])
 
 
-def _difference(pixels: np.ndarray, plan: tuple[Rows, np.ndarray | None]) -> list[np.ndarray]:
-    rows, limits = plan
-    step = pixels[rows.values[1]] - pixels[rows.values[0]]
+def _difference(pixels: np.ndarray, limits: np.ndarray | None) -> list[np.ndarray]:
+    before, after = np.split(pixels, 2)
+    step = after - before
     if limits is None:
         return [step]
     excess = np.abs(step) - limits[:, None]
@@ -120,8 +121,5 @@ def _difference(pixels: np.ndarray, plan: tuple[Rows, np.ndarray | None]) -> lis
 
 def _transition(codes: np.ndarray, legend: Legend) -> list[np.ndarray]:
     """Compare covers, not codes: several codes may share a cover."""
-    found, index = np.unique(codes, return_inverse=True)
-    legend.require_known(found, "The class map")
-    covers = np.array([legend.covers.index(legend.names[int(code)]) for code in found])
-    before, after = covers[index.reshape(codes.shape)]
+    before, after = cover_positions(codes.astype(np.int64), legend, "The class map")
     return [codes[0], codes[1], before != after]

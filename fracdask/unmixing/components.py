@@ -9,13 +9,15 @@ from fracdask.cube.bands import Bands, match_bands
 from fracdask.cube.crs import Raster
 from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image, map_bands
-from fracdask.cube.probe import as_columns, drop_empty_bands, probe
+from fracdask.cube.probe import columns_of, drop_empty_bands, probe
 from fracdask.cube.scale import magnitudes, require_same_scale
 from fracdask.engine.blocks import reduce_blocks
 from fracdask.engine.compute import serial_blas
 from fracdask.engine.windows import Window, window_shape
 from fracdask.errors import InputError
 from fracdask.options import checked
+
+_STEP = 8192  # pixels that stay in the cache from one operation to the next
 
 
 @checked
@@ -122,10 +124,11 @@ def _mapped(
 
 def _transform(pixels: np.ndarray, payload: Any) -> list[np.ndarray]:
     mean, loadings = payload
-    return [loadings @ (pixels - mean)]
-
-
-_STEP = 8192  # pixels held as float64 at once
+    result = np.empty((len(loadings), pixels.shape[1]), np.float32)
+    for start in range(0, pixels.shape[1], _STEP):
+        part = slice(start, start + _STEP)
+        np.matmul(loadings, pixels[:, part] - mean, out=result[:, part])
+    return [result]
 
 
 class Moments(NamedTuple):
@@ -171,11 +174,11 @@ def _of_block(block: np.ndarray, window: Window, noise: bool) -> list[Moments]:
 def _of_pixels(block: np.ndarray) -> Moments:
     bands = block.shape[-3]
     total = Moments(0, np.zeros(bands), np.zeros((bands, bands)))
-    pixels = as_columns([block]) if block.size else np.empty((bands, 0))
+    pixels = columns_of(block) if block.size else np.empty((bands, 0))
     for start in range(0, pixels.shape[1], _STEP):
         part = pixels[:, start : start + _STEP]
-        complete = np.isfinite(part).all(axis=0)
-        part = (part if complete.all() else part[:, complete]).astype(np.float64)
+        finite = np.isfinite(part)
+        part = (part if finite.all() else part.compress(finite.all(axis=0), 1)).astype(np.float64)
         if part.size:
             mean = part.mean(axis=1)
             part -= mean[:, None]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -11,19 +11,17 @@ from fracdask.cube.bands import Bands
 from fracdask.cube.grid import source_of
 from fracdask.cube.images import as_image
 from fracdask.cube.libraries import as_library, make_library
-from fracdask.cube.probe import as_columns, drop_empty_bands
+from fracdask.cube.probe import columns_of, drop_empty_bands
 from fracdask.cube.provenance import with_provenance_of
 from fracdask.engine.blocks import reduce_blocks
 from fracdask.engine.compute import serial_blas
 from fracdask.engine.windows import Window
 from fracdask.errors import InputError
 from fracdask.io.vectors import open_vectors
+from fracdask.kernels.unmixing.extremes import raise_records
 from fracdask.options import checked
 from fracdask.reference.sampling import sample
 from fracdask.unmixing.components import band_moments, principal_axes
-
-if TYPE_CHECKING:
-    pass
 
 MOST_ENDMEMBERS = 50
 _RANDOM_DIRECTIONS = 64
@@ -114,7 +112,7 @@ def _found(image: xr.DataArray, n: int, seed: int) -> xr.DataArray:
     directions = np.vstack([directions, np.eye(n - 1)])
     spectra, places, corners = np.empty((0, bands)), np.empty((0, 2), int), list[int]()
     while True:
-        arguments = axes, np.vstack([directions, -directions])
+        arguments = axes, np.ascontiguousarray(np.vstack([directions, -directions]))
         found = reduce_blocks(
             _extremes, [image.data], *arguments, merge=_farthest, label="Finding endmembers"
         )
@@ -150,18 +148,12 @@ def _enlarge(points: np.ndarray, corners: list[int]) -> list[int]:
 def _extremes(
     block: np.ndarray, window: Window, axes: np.ndarray, directions: np.ndarray
 ) -> _Extremes:
-    pixels, each = as_columns([block]), np.arange(len(directions))
-    distance, winners = np.full(each.size, -np.inf), np.zeros(each.size, int)
+    pixels, count = columns_of(block), len(directions)
+    distance, winners = np.full(count, -np.inf), np.zeros(count, np.int64)
     with serial_blas():
         for start in range(0, pixels.shape[1], _STEP):
             scores = axes @ pixels[:, start : start + _STEP]
-            (complete,) = np.nonzero(np.isfinite(scores).all(axis=0))
-            if complete.size:
-                along = directions @ scores[:, complete]
-                farthest = along.argmax(axis=1)
-                farther = along[each, farthest] > distance
-                distance[farther] = along[each, farthest][farther]
-                winners[farther] = start + complete[farthest[farther]]
+            raise_records(scores, start, directions, distance, winners)
     rows, columns = np.divmod(winners % (block.shape[-2] * block.shape[-1]), block.shape[-1])
     places = np.column_stack([rows + window[0].start, columns + window[1].start])
     return _Extremes(distance, pixels[:, winners].T, places)

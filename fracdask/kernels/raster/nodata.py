@@ -16,15 +16,20 @@ def decode_band(
     out: np.ndarray,
 ) -> None:
     """Scale flat ``stored`` into ``out``; ``fills`` and values outside [low, high] become NaN."""
+    smallest = np.inf
+    for fill in fills:
+        smallest = min(smallest, abs(np.float64(fill)))
     for start in range(0, stored.size, 2048):
         values = stored[start : start + 2048]
         target = out[start : start + 2048]
+        large = False  # most data come nowhere near the usual fills
         for i in range(values.size):
             value = np.float64(values[i])
             inside = (value >= low) & (value <= high)
             target[i] = np.float32(value * scale + offset if inside else np.nan)
+            large |= abs(value) >= smallest
         for fill in fills:
-            for i in range(values.size):
+            for i in range(values.size if large else 0):
                 target[i] = np.float32(np.nan) if values[i] == fill else target[i]
 
 
