@@ -22,6 +22,7 @@ from fracdask.cube.grid import Grid
 from fracdask.cube.legend import Legend
 from fracdask.cube.maps import ANSWER_DIMS, answer_of, make_map
 from fracdask.cube.provenance import Provenance
+from fracdask.cube.samples import sample_years
 from fracdask.cube.time_steps import steps_of
 from fracdask.engine.chunks import as_dask
 from fracdask.engine.pixels import Layer
@@ -104,7 +105,10 @@ def assess(
     else:
         classes = np.array(list(pairs.true.columns))
         labels = {
-            key: ("sample", classes[side.to_numpy().argmax(1)]) for key, side in sides.items()
+            key: xr.Variable(
+                "sample", classes.astype(object)[largest_cover(side.to_numpy().T)], fastpath=True
+            )
+            for key, side in sides.items()
         }
         run = run.assign(labels).assign_coords({"class": classes})
         if (scores := _probability(answer, pairs)) is not None:
@@ -163,8 +167,9 @@ def difference_map(
 
     Training places are treated as in `Pairs.without_leakage`, so that map and figures agree.
     """
-    steps = np.unique(pairs.step)
-    layers, years = {steps[0]: raster}, dict(zip(pairs.step, pairs.years, strict=True))
+    steps = np.flatnonzero(np.bincount(pairs.step))
+    examples = pairs.samples.isel(sample=[np.argmax(pairs.step == step) for step in steps])
+    layers, years = {steps[0]: raster}, dict(zip(steps, sample_years(examples), strict=True))
     if "time" in raster.dims:
         times = raster["time"].values
         if answer.times is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -60,14 +60,14 @@ class Pairs:
             raise InputError(f"{source} holds a {found}, but {answer.source} a {answer.kind}.")
         values = samples["features"].transpose("sample", "band").values
         if found == "label":
-            mapped = _indicators(np.array(answer.names)[values[:, 0].astype(np.int64)])
-            true = _indicators(samples["label"].values)
+            mapped = _indicators(values[:, 0], answer.names)
+            true = _indicators(*pd.factorize(samples["label"].values)).sort_index(axis=1)
         else:
-            mapped = pd.DataFrame(values.astype(np.float64), columns=samples["band"].values)
-            true = samples[found].transpose("sample", ...).to_pandas().astype(np.float64)
-        if found == "fraction" and not answer.raw and np.abs(values - 0.5).max() > _FAR_FROM_HALF:
+            mapped, true = _columns(samples["features"]), _columns(samples[found])
+        far = found == "fraction" and max(values.max() - 0.5, 0.5 - values.min()) > _FAR_FROM_HALF
+        if far and not answer.raw:
             raise answer.no_shares()
-        true = in_the_maps_names(true.reset_index(drop=True), answer, source)
+        true = in_the_maps_names(true, answer, source)
         mapped = mapped.reindex(columns=true.columns, fill_value=0.0)
         places = samples.drop_vars(list(samples.data_vars))
         places = places.drop_dims(["band", ANSWER_DIMS[found]], errors="ignore")
@@ -134,7 +134,7 @@ class Pairs:
     @property
     def scored(self) -> list[str]:
         """The covers, targets or classes that the reference speaks of."""
-        return list(self.true.columns[self.true.notna().all()])
+        return list(self.true.columns[self.true.iloc[0].notna()])
 
     @property
     def out_of_fold(self) -> int:
@@ -164,8 +164,16 @@ class Pairs:
         return sample_years(self.samples)
 
 
-def _indicators(labels: np.ndarray) -> pd.DataFrame:
-    return pd.get_dummies(labels.astype(str), dtype=np.float64)
+def _indicators(positions: np.ndarray, names: Iterable[object]) -> pd.DataFrame:
+    names = [str(name) for name in names]
+    marks = np.arange(len(names), dtype=positions.dtype)[:, None] == positions
+    return pd.DataFrame(marks.astype(np.float32).T, columns=names, copy=False)
+
+
+def _columns(layer: xr.DataArray) -> pd.DataFrame:
+    layer = layer.transpose("sample", ...)
+    values = layer.values.astype(np.float64, order="F")
+    return pd.DataFrame(values, columns=layer[layer.dims[1]].values, copy=False)
 
 
 def _hardened(samples: xr.Dataset, answer: MapValues) -> xr.Dataset:
@@ -236,7 +244,8 @@ def in_the_maps_names(true: pd.DataFrame, answer: MapValues, source: str) -> pd.
             notify(f"The map never shows {listing(unlisted)}; those samples count as errors.")
         return true.reindex(columns=[*answer.names, *unlisted], fill_value=0.0)
     # Where the shared covers fill every pixel, the map's other covers are known to be absent.
-    full = answer.kind == "fraction" and not unlisted and true.sum(axis=1).min() > 1 - SUM_TOLERANCE
+    full = answer.kind == "fraction" and not unlisted
+    full = full and true.to_numpy().sum(axis=1).min() > 1 - SUM_TOLERANCE
     if not full and (unscored := [name for name in answer.names if name not in true]):
         others = f", only {listing(unlisted)}" if unlisted else ""
         notify(f"{source} has no {listing(unscored)}{others}; the map is not checked for that.")

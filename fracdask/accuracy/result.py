@@ -341,7 +341,9 @@ def _metrics(run: xr.Dataset) -> pd.DataFrame:
     if observed.ndim == 2:
         names = observed.get_index(observed.dims[1])
         true, predicted, weights = observed.values, run["predicted"].values, _weights(run)
-        limits = error_intervals(predicted - true.astype(np.float64), clusters_of(run), weights)
+        limits = error_intervals(
+            np.subtract(predicted, true, dtype=np.float64), clusters_of(run), weights
+        )
         table = regression_metrics(true, predicted, names, weights).assign(**limits)
         if "pixels" in run.coords:
             by_area = regression_metrics(true, predicted, names, _weights(_by_area(run)))

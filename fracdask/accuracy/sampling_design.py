@@ -27,6 +27,7 @@ from fracdask.engine.windows import Window, spans, windows
 from fracdask.errors import InputError, OptionError, listing, notify, require_choice
 from fracdask.io.paths import PathLike
 from fracdask.io.zones import Zones
+from fracdask.kernels.raster.strata import count_rows, find_in_rows
 from fracdask.options import checked, listed
 from fracdask.reference.point_grids import point_grid
 from fracdask.scoring.survey import require_weights, unsampled
@@ -193,7 +194,9 @@ def _counts(strata: da.Array, count: int) -> np.ndarray:
 
 
 def _count_rows(block: np.ndarray, _: Window, count: int) -> np.ndarray:
-    return np.array([np.bincount(row, minlength=count)[:count] for row in block], np.int32)
+    counts = np.zeros((len(block), count + 1), np.int32)
+    count_rows(np.ascontiguousarray(block), counts)
+    return counts[:, :count]
 
 
 def _locate(strata: da.Array, counts: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -214,8 +217,10 @@ def _locate(strata: da.Array, counts: np.ndarray, ranks: np.ndarray) -> tuple[np
     return rows, columns
 
 
-def _columns(block: np.ndarray, wanted: np.ndarray) -> list[int]:
-    return [np.flatnonzero(block[row] == stratum)[offset] for row, stratum, offset in wanted]
+def _columns(block: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    order, columns = np.lexsort(wanted.T[::-1]), np.empty(len(wanted), np.int64)
+    columns[order] = find_in_rows(np.ascontiguousarray(block), wanted[order])
+    return columns
 
 
 def _allocate(sizes: pd.Series, n: int, allocation: Any) -> np.ndarray:

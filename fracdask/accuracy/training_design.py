@@ -22,7 +22,7 @@ from fracdask.io.imagery.open_image import open_image
 from fracdask.io.paths import PathLike
 from fracdask.io.stores.store_reader import is_store, open_store
 from fracdask.reference.sources import open_map
-from fracdask.reference.thinning import draw_cells
+from fracdask.reference.thinning import draw_cells, random_subset
 
 MOST_PROPOSED = 5000
 _CANDIDATES, _CANDIDATES_EACH = 20_000, 10
@@ -100,7 +100,8 @@ def _of_map(data: Raster, wanted: int, seed: int) -> tuple[np.ndarray, np.ndarra
 def _complete(layers: da.Array, wanted: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Draw cells of (layer, y, x) that have every layer, and their (cell, layer) values."""
     drawn = draw_cells([layers], (), wanted, seed)
-    return drawn.cells, drawn.values[0].astype(np.float64)
+    drawn = drawn.at(random_subset(drawn.cells, wanted, seed))
+    return drawn.cells, drawn.values[0].T.astype(np.float64, order="C")
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:

@@ -38,7 +38,9 @@ def make_samples(
     label. ``coords`` are any of x, y, time, group, stratum and weight; None is left out.
     """
     dim = ANSWER_DIMS[answer]
-    variables: dict[str, Any] = {answer: (("sample", dim) if dim else ("sample",), values)}
+    # Without the fast path, xarray would search a million labels for dates.
+    dims = ("sample", dim) if dim else ("sample",)
+    variables: dict[str, Any] = {answer: xr.Variable(dims, np.asarray(values), fastpath=True)}
     labels: dict[str, Any] = {k: ("sample", v) for k, v in coords.items() if v is not None}
     if dim:
         labels[dim] = [str(name) for name in names]

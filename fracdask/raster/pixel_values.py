@@ -1,5 +1,7 @@
 """Reading single pixels of a lazy raster."""
 
+import math
+
 import dask.array as da
 import numpy as np
 import xarray as xr
@@ -39,24 +41,26 @@ def values_at(
     """Read (point, band) from ([time,] band, y, x), by the chunks hit; ``fill`` outside."""
     data = data.rechunk({data.ndim - 3: -1})
     places = np.array([rows, columns] if steps is None else [steps, rows, columns])
-    edges = [np.cumsum((0, *sizes)) for sizes in (*data.chunks[:-3], *data.chunks[-2:])]
-    ends = np.array([axis[-1:] for axis in edges])
-    inside = np.flatnonzero(((places >= 0) & (places < ends)).all(axis=0))
+    chunks = (*data.chunks[:-3], *data.chunks[-2:])
+    ends, counts = np.array([[sum(sizes)] for sizes in chunks]), [len(sizes) for sizes in chunks]
     out = np.full((rows.size, data.shape[-3]), fill)
+    inside = np.flatnonzero(((places >= 0) & (places < ends)).all(axis=0))
     if not inside.size:
         return out
-    indices = [
-        np.searchsorted(e, at[inside], "right") - 1 for e, at in zip(edges, places, strict=True)
-    ]
-    counts = [len(axis) - 1 for axis in edges]
-    flat = np.ravel_multi_index(indices, counts)
-    order = np.argsort(flat, kind="stable")
-    hit, firsts = np.unique(flat[order], return_index=True)
+    chunk = np.zeros(inside.size, np.min_scalar_type(math.prod(counts)))  # small ones sort fastest
+    for sizes, at in zip(chunks, places, strict=True):
+        if len(sizes) > 1:
+            along = np.arange(len(sizes), dtype=chunk.dtype).repeat(sizes)
+            chunk = chunk * len(sizes) + along[at[inside]]
+    order = np.argsort(chunk, kind="stable")
+    chunk = chunk[order]
+    firsts = np.append(0, np.flatnonzero(chunk[1:] != chunk[:-1]) + 1)
     groups, chosen = np.split(inside[order], firsts[1:]), {}
-    for position, group in zip(hit, groups, strict=True):
+    edges = [np.cumsum((0, *sizes)) for sizes in chunks]
+    for position, group in zip(chunk[firsts], groups, strict=True):
         index = np.unravel_index(position, counts)
         corner = np.array([[axis[i]] for axis, i in zip(edges, index, strict=True)])
-        chosen[*index[:-2], 0, *index[-2:]] = (places[:, group] - corner,)
+        chosen[*index[:-2], 0, *index[-2:]] = (places.take(group, axis=1) - corner,)
     for group, picked in zip(groups, compute_blocks(_pick, data, chosen, "Sampling"), strict=True):
         out[group] = picked
     return out

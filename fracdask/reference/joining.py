@@ -12,7 +12,7 @@ from fracdask.cube.maps import ANSWER_DIMS, answer_of
 from fracdask.cube.provenance import Provenance
 from fracdask.cube.samples import OUTLINE
 from fracdask.errors import InputError, listing
-from fracdask.reference.thinning import random_subset
+from fracdask.reference.thinning import thinned
 
 
 def as_fractions(samples: xr.Dataset) -> xr.Dataset:
@@ -76,7 +76,7 @@ def joined(parts: Sequence[xr.Dataset], n: int, seed: int) -> xr.Dataset:
     origin = pd.Series(np.repeat(np.arange(len(parts)), [part.sizes["sample"] for part in parts]))
     latest = origin.groupby([places[k] for k in places], dropna=False).transform("max")
     kept = np.flatnonzero(origin == latest)
-    kept = np.sort(kept[random_subset(kept, n, seed)])
+    kept = kept[thinned(kept, n, seed)]
     return samples.isel(sample=kept).assign_attrs(source=source)
 
 

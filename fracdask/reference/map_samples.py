@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from fracdask.cube.class_maps import cover_positions
 from fracdask.cube.crs import Raster
 from fracdask.cube.dates import When, as_time
 from fracdask.cube.fractions import as_shares
@@ -35,7 +36,7 @@ def sample_map(
     coverage = polygon_coverage(reference)
     sign = None if options.background in UNLABELLED else footprints_in(reference)
 
-    def candidates(wanted: int) -> tuple[int, xr.Dataset]:
+    def candidates(wanted: int) -> tuple[int, xr.Dataset, np.ndarray]:
         drawn = draw_cells(arrays, legend.nodata if legend else (), wanted, options.seed)
         if not drawn.total and sign:
             raise footprints_error(sign)
@@ -44,15 +45,18 @@ def sample_map(
                 f"{source} labels no pixel of {source_of(image, 'the image')} in full. Check "
                 "that the two overlap, or lower min_coverage (--min-coverage)."
             )
-        rows, columns = np.divmod(drawn.cells, grid.shape[1])
-        values = _named(drawn.values[0], legend, source) if legend else drawn.values[0]
+        rows = drawn.cells // grid.shape[1]
+        columns = drawn.cells - rows * grid.shape[1]
+        values = _named(drawn.values[0], legend, source) if legend else drawn.values[0].T
         values = as_shares(values, source) if answer == "fraction" else values
+        values = np.ascontiguousarray(values)
         groups = _own_groups(drawn.values[1], drawn.cells) if len(arrays) > 1 else None
         places = {"x": grid.x[columns], "y": grid.y[rows], "group": groups}
-        return drawn.total, make_samples(None, None, answer, values, names, crs=grid.crs, **places)
+        samples = make_samples(None, None, answer, values, names, crs=grid.crs, **places)
+        return drawn.total, samples, drawn.cells
 
     samples = in_reading_order(
-        with_features(image, candidates, source, time, options.n, of_pixels=True)
+        with_features(image, candidates, source, time, options, of_pixels=True)
     )
     if coverage is not None:
         (touched,) = compute((coverage > 0).sum())
@@ -66,7 +70,10 @@ def sample_map(
 
 def in_reading_order(samples: xr.Dataset) -> xr.Dataset:
     """Sort samples from north to south, then from west to east."""
-    return samples.isel(sample=np.lexsort((samples["x"].values, -samples["y"].values)))
+    x, y = samples["x"].values, samples["y"].values
+    if ((y[1:] < y[:-1]) | ((y[1:] == y[:-1]) & (x[1:] >= x[:-1]))).all():
+        return samples
+    return samples.isel(sample=np.lexsort((x, -y)))
 
 
 def steps_in_use(image: xr.DataArray, reference: Raster, time: Any) -> np.ndarray:
@@ -88,9 +95,7 @@ def steps_in_use(image: xr.DataArray, reference: Raster, time: Any) -> np.ndarra
 
 
 def _named(codes: np.ndarray, legend: Legend, source: str) -> np.ndarray:
-    distinct, index = np.unique(codes, return_inverse=True)
-    legend.require_known(distinct, source)
-    return np.array([legend.names[code] for code in distinct.tolist()], object)[index]
+    return np.array(legend.covers, object)[cover_positions(codes, legend, source)]
 
 
 def _own_groups(groups: np.ndarray, cells: np.ndarray) -> np.ndarray:

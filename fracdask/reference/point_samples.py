@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -27,23 +28,31 @@ from fracdask.raster.polygons import single_parts
 from fracdask.reference.columns import name_of
 from fracdask.reference.plot_samples import outlines_on, plot_bands, plot_means
 from fracdask.reference.sources import ReferenceOptions
-from fracdask.reference.thinning import random_subset
+from fracdask.reference.thinning import random_subset, thinned
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
-# Gives the number of candidates and as many of them as are asked for, drawn at random.
-Candidates = Callable[[int], tuple[int, xr.Dataset]]
+# Gives the number of candidates, as many of them as are asked for, and the number of each by which
+# they were drawn at random.
+Candidates = Callable[[int], tuple[int, xr.Dataset, np.ndarray]]
 
 
 def with_features(
-    image: xr.DataArray, candidates: Candidates, source: str, time: Any, n: int, *, of_pixels: bool
+    image: xr.DataArray,
+    candidates: Candidates,
+    source: str,
+    time: Any,
+    options: ReferenceOptions,
+    *,
+    of_pixels: bool,
 ) -> xr.Dataset:
     """Take features for up to ``n`` candidates, in their order; count those that have none."""
-    grid, wanted = Grid.of(image), n
+    grid, n = Grid.of(image), options.n
+    wanted = n
     what = "labelled pixels" if of_pixels else "points"
     while True:  # reference on no data uses up places, so draw more until n are left
-        total, samples = candidates(wanted)
+        total, samples, numbers = candidates(wanted)
         drawn = samples.sizes["sample"]
         if time is not None:
             samples = samples.drop_vars("time_end", errors="ignore")
@@ -59,7 +68,7 @@ def with_features(
         valid = np.flatnonzero(np.isfinite(features).all(axis=1))
         if valid.size >= n or drawn >= total:
             break
-        wanted *= 2 + n // (valid.size + n // 8 + 1)
+        wanted = math.ceil(wanted * min(1.05 * (n + 3 * math.sqrt(n)) / (valid.size + 1), 10))
     outside = rows < 0
     untimely = ~outside & (False if steps is None else steps < 0)
     lost = {"outside the image": outside.sum(), "outside its time": untimely.sum()}
@@ -74,19 +83,24 @@ def with_features(
         )
     if causes:
         notify(f"Left out {drawn - valid.size} of {drawn} {what} of {source}: {causes}.")
-    if "label" in samples:
+    if "label" in samples and valid.size < drawn:
         labels = samples["label"].values
-        if absent := sorted(set(labels) - set(labels[valid])):
+        if absent := sorted(
+            set(pd.unique(np.delete(labels, valid))) - set(pd.unique(labels[valid]))
+        ):
             notify(f"{source} has no samples left of {listing(absent)}.")
-    samples = samples.drop_dims("band", errors="ignore").isel(sample=valid[:n])
+    kept = (
+        slice(None) if valid.size == drawn <= n else valid[thinned(numbers[valid], n, options.seed)]
+    )
+    samples = samples.drop_dims("band", errors="ignore").isel(sample=kept)
     x, y = reproject(samples["x"].values, samples["y"].values, crs_of(samples), grid.crs)
     samples = samples.drop_vars("spatial_ref", errors="ignore")
-    samples = samples.assign(features=(("sample", "band"), features[valid[:n]]))
+    samples = samples.assign(features=(("sample", "band"), features[kept]))
     bands = Bands.of(image)  # folds must keep apart what shares a pixel, native or resampled
     bands = replace(bands, resolution=np.fmax(bands.resolution, grid.resolution))
     coords = {**bands.coords(), "x": ("sample", x), "y": ("sample", y)}
     if outlines is not None:
-        outlines = outlines.iloc[valid[:n]]
+        outlines = outlines.iloc[kept]
         coords |= plot_bands(bands, outlines, grid).coords()
         coords[OUTLINE] = ("sample", shapely.to_wkt(np.asarray(outlines.values), -1))
     if grid.crs is not None:
@@ -173,10 +187,9 @@ def sample_points(
     samples = responses(samples)
     total = samples.sizes["sample"]
 
-    def candidates(wanted: int) -> tuple[int, xr.Dataset]:
-        order = np.arange(total)
-        return total, samples.isel(
-            sample=order if total <= n else random_subset(order, wanted, seed)
-        )
+    def candidates(wanted: int) -> tuple[int, xr.Dataset, np.ndarray]:
+        rows = np.arange(total)
+        rows = rows if total <= n else random_subset(rows, wanted, seed)
+        return total, samples.isel(sample=rows), rows
 
-    return with_features(image, candidates, source, time, n, of_pixels=False)
+    return with_features(image, candidates, source, time, options, of_pixels=False)

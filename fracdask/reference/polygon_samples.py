@@ -28,7 +28,7 @@ from fracdask.reference.map_samples import in_reading_order
 from fracdask.reference.point_samples import answered, with_features
 from fracdask.reference.polygon_shares import paint_lazily
 from fracdask.reference.sources import ReferenceOptions
-from fracdask.reference.thinning import draw_cells, random_subset
+from fracdask.reference.thinning import draw_cells, thinned
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -96,19 +96,20 @@ def _sample_inside(
         kept = values_at(inside[None], *np.divmod(small_cells, grid.shape[1]))[:, 0] == 1
         small, small_cells = small[kept], small_cells[kept]
 
-    def candidates(wanted: int) -> tuple[int, xr.Dataset]:
+    def candidates(wanted: int) -> tuple[int, xr.Dataset, np.ndarray]:
         drawn = draw_cells([owners], (-1,), wanted, seed)
         cells = np.concatenate([drawn.cells, small_cells])
         features = np.concatenate([polygons.features[drawn.values[0]], small])
-        kept = random_subset(cells, wanted, seed)
+        kept = thinned(cells, wanted, seed)
         down, across = np.divmod(cells[kept], grid.shape[1])
         places = {"x": ("sample", grid.x[across]), "y": ("sample", grid.y[down])}
         if grid.crs is not None:
             places["spatial_ref"] = crs_coordinate(grid.crs)  # type: ignore[assignment]
-        return drawn.total + small.size, rows.isel(sample=features[kept]).assign_coords(places)
+        samples = rows.isel(sample=features[kept]).assign_coords(places)
+        return drawn.total + small.size, samples, cells[kept]
 
     samples = in_reading_order(
-        with_features(image, candidates, source, time, options.n, of_pixels=True)
+        with_features(image, candidates, source, time, options, of_pixels=True)
     )
     if "label" in rows and (absent := set(rows["label"].values) - set(samples["label"].values)):
         notify(f"{source} has no samples left of {listing(sorted(absent))}.")

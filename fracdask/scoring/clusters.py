@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.sparse import csc_array
 
 from fracdask.cube.samples import has_coordinates, has_groups
 from fracdask.scoring.locations import Locations
@@ -29,15 +30,18 @@ def clusters_of(samples: xr.Dataset) -> np.ndarray:
         x, y = (np.bincount(unit, axis) / np.bincount(unit) for axis in (x, y))
     if x.size <= _STRIPS**2:
         return pd.factorize(x + 1j * y)[0][unit]
-    strip, block = _strips(x), np.empty(x.size, np.int64)
-    for number in np.unique(strip):
-        members = strip == number
+    strip, block = _strips(x), np.empty(x.size, np.uint8)
+    for number in pd.unique(strip):
+        members = np.flatnonzero(strip == number)
         block[members] = number * _STRIPS + _strips(y[members])
     return pd.factorize(block)[0][unit]
 
 
 def _strips(positions: np.ndarray) -> np.ndarray:
-    return np.searchsorted(np.quantile(positions, np.arange(1, _STRIPS) / _STRIPS), positions)
+    strip, ranks = np.zeros(positions.size, np.uint8), np.arange(1, _STRIPS) * (positions.size - 1)
+    for limit in np.sort(positions)[ranks // _STRIPS]:
+        strip += positions > limit
+    return strip
 
 
 def error_intervals(
@@ -49,12 +53,13 @@ def error_intervals(
     the log scale. One cluster alone gives NaN.
     """
     weights = np.ones(len(errors)) if weights is None else weights
+    members = csc_array((weights, cluster, np.arange(cluster.size + 1))).tocsr()
     mass = np.bincount(cluster, weights)
     count = mass.size
     limits: dict[str, np.ndarray] = {}
     quantile = student_quantile(0.95, count - 1)
-    for name, values in {"mae": np.abs(errors), "rmse": errors**2, "bias": errors}.items():
-        sums = np.array([np.bincount(cluster, weights * column) for column in values.T])
+    for name, term in {"mae": np.abs, "rmse": np.square, "bias": np.asarray}.items():
+        sums = np.array([members @ term(column) for column in errors.T])
         mean = sums.sum(axis=1) / mass.sum()
         others = ratio(sums.sum(axis=1, keepdims=True) - sums, mass.sum() - mass)
         if name == "bias":

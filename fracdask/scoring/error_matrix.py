@@ -96,12 +96,11 @@ class ErrorMatrix(Displayed):
         -------
         ErrorMatrix
         """
-        labels = _same_length(mapped, reference)
-        names = pd.Index(dict.fromkeys([*map(str, classes), *sorted(pd.unique(labels.ravel()))]))
+        (rows, columns), names = _numbered(mapped, reference, first=classes)
         k = len(names)
-        cell = names.get_indexer(labels[0]) * k + names.get_indexer(labels[1])
+        cell = rows * k + columns
         counts, weighted = (np.bincount(cell, w, k * k).reshape(k, k) for w in (None, weights))
-        matrix = cls(counts, list(names), weighted=weighted)
+        matrix = cls(counts, names, weighted=weighted)
         if groups is not None:
             matrix.design_effect = design_effect(
                 matrix._kappa_influence.flat[cell], groups, weights
@@ -297,23 +296,24 @@ def _checked(counts: Any) -> np.ndarray:
     return cells.astype(np.int64) if (cells % 1 == 0).all() else cells
 
 
-def _same_length(*labels: Any) -> np.ndarray:
-    """Stack label arrays as text, so that 1, 1.0 and "1" are one class."""
-    arrays = [np.ravel(array) for array in labels]
-    if len({array.size for array in arrays}) > 1:
-        sizes = listing(array.size for array in arrays)
+def _numbered(*labels: Any, first: Sequence[str] = ()) -> tuple[list[np.ndarray], list[str]]:
+    """Give labels' positions among their classes; 1, 1.0 and "1" are one class."""
+    codes, arrays = zip(*(pd.factorize(np.ravel(array)) for array in labels), strict=True)
+    if len({column.size for column in codes}) > 1:
+        sizes = listing(column.size for column in codes)
         raise InputError(f"The labels must be of the same samples, but there are {sizes}.")
-    if missing := sum(int(pd.isna(array).sum()) for array in arrays):
+    if missing := sum(np.count_nonzero(column < 0) for column in codes):
         raise InputError(f"{missing} labels are missing. Leave those samples out.")
     if any(array.dtype.kind in "iuf" for array in arrays):
-        arrays = [a.astype(np.int64) if a.dtype == bool else a for a in arrays]
+        arrays = tuple(a.astype(np.int64) if a.dtype == bool else a for a in arrays)
     whole = (a.astype(np.int64) if a.dtype.kind == "f" and not (a % 1).any() else a for a in arrays)
-    texts = np.array([array.astype(str) for array in whole], object)
-    distinct = [set(column) for column in texts]
-    coded = {all(name.lstrip("-").isdecimal() for name in column) for column in distinct}
-    if len(coded) > 1 and not set.intersection(*distinct):
+    texts = [array.astype(str).tolist() for array in whole]
+    coded = {all(name.lstrip("-").isdecimal() for name in column) for column in texts}
+    if len(coded) > 1 and not set.intersection(*map(set, texts)):
         raise InputError("Some labels are codes and others names. Give them all in one form.")
-    return texts
+    names = pd.Index(dict.fromkeys([*map(str, first), *sorted(set().union(*texts))]))
+    pairs = zip(texts, codes, strict=True)
+    return [names.get_indexer(own)[column] for own, column in pairs], list(names)
 
 
 class McNemar(NamedTuple):
@@ -342,7 +342,7 @@ def mcnemar(first: Any, second: Any, truth: Any, *, groups: Any = None) -> McNem
         ``only_first`` and ``only_second`` get right. Where there are none, z is 0. With
         ``groups``, the variance is that of the groups' sums of f12 − f21; one group gives NaN.
     """
-    *labels, truth = _same_length(first, second, truth)
+    (*labels, truth), _ = _numbered(first, second, truth)
     one, other = (guess == truth for guess in labels)
     only_first, only_second = int(np.sum(one & ~other)), int(np.sum(other & ~one))
     variance: float = only_first + only_second

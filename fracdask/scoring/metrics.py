@@ -22,24 +22,31 @@ def regression_metrics(
     ``rmse_percent`` is relative to the observed mean, and ``slope`` is that of predicted on
     observed values.
     """
+    rows = [
+        _scores(true, shown, weights) for true, shown in zip(observed.T, predicted.T, strict=True)
+    ]
+    return pd.DataFrame(rows, index=names)
 
-    def mean(values: np.ndarray) -> np.ndarray:
-        return np.average(values, axis=0, weights=weights)
 
-    observed = observed.astype(np.float64)
+def _scores(observed: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> dict:
+    def mean(*factors: np.ndarray) -> float:
+        factors = factors if weights is None else (*factors, weights)
+        return np.einsum(",".join("i" * len(factors)) + "->", *factors) / mass
+
+    observed = np.asarray(observed, np.float64)
+    mass = observed.size if weights is None else weights.sum()
     error, centre = predicted - observed, mean(observed)
-    deviation = np.where(np.ptp(observed, axis=0) > 0, observed - centre, 0)
-    mse, spread = mean(error**2), mean(deviation**2)
-    columns = {
+    deviation = observed - (centre if np.ptp(observed) > 0 else observed)
+    mse, spread = mean(error, error), mean(deviation, deviation)
+    return {
         "mae": mean(np.abs(error)),
         "rmse": np.sqrt(mse),
         "rmse_percent": ratio(100 * np.sqrt(mse), np.abs(centre)),
         "bias": mean(error),
         "r2": 1 - ratio(mse, spread),
-        "slope": 1 + ratio(mean(deviation * error), spread),
-        "n": len(observed),
+        "slope": 1 + ratio(mean(deviation, error), spread),
+        "n": observed.size,
     }
-    return pd.DataFrame(columns, index=names)
 
 
 def roc_curve(
