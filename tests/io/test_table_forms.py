@@ -24,6 +24,13 @@ def test_codes_keep_their_leading_zeros(tmp_path):
     assert named.label.values.tolist() == ["a", "b"]
 
 
+@pytest.mark.parametrize("count", [5, 150])
+def test_identifiers_too_long_for_a_float_stay_apart(tmp_path, count):
+    plots = [str(2**60 + i) for i in range(count)]
+    path = saved(tmp_path, "red,plot,class\n" + "".join(f"0.5,{plot},a\n" for plot in plots))
+    assert fd.open_samples(path, label="class", group="plot").group.values.tolist() == plots
+
+
 @pytest.mark.parametrize("head", ["tree (%)\n", "tree_pct\n", "tree\n-,%\n"])
 def test_small_numbers_under_a_heading_in_percent(tmp_path, head):
     def opened(first, second):

@@ -15,6 +15,7 @@ MISSING = [*_MISSING, *map(str.upper, _MISSING), "NaN"]
 _DISTINCT_MEASUREMENTS = 100
 _FIRST_LOOK = 8  # rows, in which most columns of text show that they are no numbers
 _PLAIN = re.compile(r"-?\d+(\.(?!\d{3}$)\d+)?")  # most cells, and quick to tell
+_CODE = re.compile(r"0\d|\d{16}")
 _SPACED = re.compile(r"[-+]?\d{1,3}(?:[ '’]\d{3})+(?:[.,]\d*)?", re.ASCII)
 _POINT = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:,\d{3})+|(?=\.\d))(?:\.\d*)?(?:[eE][-+]?\d+)?")
 _COMMA = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+|(?=,\d))(?:,\d*)?(?:[eE][-+]?\d+)?")
@@ -46,9 +47,9 @@ class Cells:
         self.numeric = self.is_number | self.missing
 
     def are_codes(self, cells: np.ndarray) -> bool:
-        """Tell whole numbers of which some have leading zeros: 01 and 001 name different things."""
+        """Tell whole numbers that a float would merge, as 01 and 001, or long identifiers."""
         texts = self.texts[cells][~self.missing[cells]]
-        return all(map(str.isdecimal, texts)) and any(t[0] == "0" and t != "0" for t in texts)
+        return all(map(str.isdecimal, texts)) and any(map(_CODE.match, texts))
 
 
 def _spellings(columns: dict[Any, pd.Series]) -> tuple[Cells, dict[Any, np.ndarray]]:
