@@ -16,6 +16,7 @@ from fracdask.cube.cf_values import numbers_in
 from fracdask.cube.legend import Legend
 from fracdask.errors import InputError, listing, notify
 from fracdask.io.tables.table_reader import read_table
+from fracdask.io.vectors import read_features
 
 # Headings without their spaces and underscores, the surest first.
 _CODES = (
@@ -33,7 +34,6 @@ _NEITHER = re.compile(
 # The column usages of a GDAL raster attribute table, as the headings that mean the same.
 _USAGES = {"1": "histogram", "2": "classname", "3": "min", "4": "max", "5": "value"}
 _USAGES |= {"6": "red", "7": "green", "8": "blue"}
-_LANGUAGE_DRIVER = 29  # the byte of a dBASE header that names its code page
 
 Entries = dict[int, tuple[str, str]]  # the name of each code, and its hex colour or ""
 
@@ -159,9 +159,9 @@ def _dbase_table(raster: Path, encoding: str | None) -> Entries:
         return {}
     import pyogrio
 
-    declared = path.with_suffix(".cpg").exists() or any(path.read_bytes()[_LANGUAGE_DRIVER:][:1])
+    undeclared = None if path.with_suffix(".cpg").exists() else str(path)
     try:
-        table = pyogrio.read_dataframe(path, encoding=encoding or (None if declared else "utf-8"))
+        table = read_features(str(path), encoding, undeclared)
     except UnicodeError:
         raise _not_utf8(raster) from None
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:

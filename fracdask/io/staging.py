@@ -17,7 +17,7 @@ from fracdask.io.formats import format_of
 from fracdask.io.paths import PathLike
 from fracdask.io.stores.backends import PARTIAL, Folder, is_url
 from fracdask.io.stores.record import RECORD, RECORD_GROUP, exists_error, require_replaceable
-from fracdask.io.vectors import own_layers
+from fracdask.io.vectors import GUIDE_LAYER, own_layers
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # What other programs put beside a file, and would apply to the one that replaces it.
@@ -54,7 +54,7 @@ def require_free(path: Path, overwrite: bool) -> None:
 
 
 def _other_layers(path: Path) -> list[str]:
-    """Name a GeoPackage's vectors, rasters and tables, but for its namesake and our own."""
+    """Name a GeoPackage's vectors, rasters and tables, but for its namesake and its guides."""
     import sqlite3
 
     with contextlib.closing(sqlite3.connect(path)) as database:
@@ -65,7 +65,7 @@ def _other_layers(path: Path) -> list[str]:
                 raise busy_error(path) from None
             return []  # it is no GeoPackage, or one beyond use
     others = [name for name in names if name != path.stem]
-    return sorted(set(others) - set(own_layers(str(path)))) if others else []
+    return sorted(set(others) - set(own_layers(str(path), GUIDE_LAYER))) if others else []
 
 
 def final_path(path: Path) -> Path:

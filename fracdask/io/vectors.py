@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import codecs
+import functools
 import io
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -28,11 +30,13 @@ from fracdask.options import checked
 if TYPE_CHECKING:
     import shapely
     from geopandas import GeoDataFrame, GeoSeries
+    from pandas import DataFrame
 
 
 VectorSource: TypeAlias = "PathLike | GeoDataFrame | GeoSeries | shapely.Geometry"
-PIXEL_OUTLINES = "pixel_outlines"  # the layer that only guides the eye, beside points to label
 OWN_LAYER = {"written_by": "fracdask"}  # the metadata of each layer that `write` makes
+GUIDE_LAYER = {**OWN_LAYER, "role": "guide"}  # and of one that only shows a further geometry column
+_CODE_PAGE = 29  # the byte of a dBASE header that names it
 
 
 @checked
@@ -106,68 +110,106 @@ def vector_name(path: str) -> str:
     return f"/vsizip/{path}" if path.lower().endswith(".zip") else f"/vsisubfile/0,{path}"
 
 
-def vector_layers(path: str) -> list[str]:
+def _for_pyogrio(file: str | bytes) -> str | bytes:
+    return file if isinstance(file, bytes) else vector_name(file)
+
+
+def vector_layers(file: str | bytes) -> list[str]:
     """Name the layers of a file that have geometry; none if it is no vector file."""
     import pyogrio
 
     try:
-        return [name for name, kind in pyogrio.list_layers(vector_name(path)) if kind is not None]
+        return [name for name, kind in pyogrio.list_layers(_for_pyogrio(file)) if kind is not None]
     except pyogrio.errors.DataSourceError:
         return []
 
 
-def own_layers(path: str) -> list[str]:
-    """Name the layers of a GeoPackage that fracdask wrote."""
+def own_layers(file: str | bytes, mark: dict[str, str] = OWN_LAYER) -> list[str]:
+    """Name the layers of a GeoPackage that fracdask wrote with some metadata."""
     import pyogrio
 
     def metadata(layer: str) -> dict[str, str]:
-        return pyogrio.read_info(vector_name(path), layer=layer)["layer_metadata"] or {}
+        return pyogrio.read_info(_for_pyogrio(file), layer=layer)["layer_metadata"] or {}
 
-    return [name for name in vector_layers(path) if OWN_LAYER.items() <= metadata(name).items()]
+    return [name for name in vector_layers(file) if mark.items() <= metadata(name).items()]
 
 
 def _read(path: str, layer: str | None, encoding: str | None) -> GeoDataFrame:
     import geopandas
-    import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
     if "://" not in path and not path.startswith("/vsi") and not Path(path).exists():
         raise InputError(f"{path} does not exist. Check the path.")
     if is_archive(path):
         path = _unpacked(path)
-    parquet = format_of(path) == "parquet"
-    layers = [] if parquet else vector_layers(path)
-    if layer is None and len(layers) > 1:
-        layers = [name for name in layers if name != PIXEL_OUTLINES or name not in own_layers(path)]
-    if layer is not None:
-        require_choice(f"layer of {path}", layer, layers)
-    elif len(layers) > 1:
-        raise InputError(f"{path} has the layers {listing(layers)}. Name one: {path}:{layers[0]}")
-    layer = layer or next(iter(layers), None)
-    parts = _shapefile_parts(path, layer)
-    for part in parts.values():
-        require_complete(part)
-    is_local = Path(path).exists()
     try:
-        if parquet:
-            return geopandas.read_parquet(path if is_local else io.BytesIO(read_bytes(path)))
-        options: dict[str, Any] = {
-            "layer": layer,
-            "encoding": _encoding(parts, encoding),
-            "on_invalid": "fix",
-        }
-        options["mixed_offsets_as_utc"] = False  # in UTC, a date may be another day
-        if is_remote(path) and not parts:  # GDAL would take an answer cut short for the end
-            frame = pyogrio.read_dataframe(read_bytes(path), **options)
-        else:
-            frame = pyogrio.read_dataframe(vector_name(path), **options)
+        if format_of(path) != "parquet":
+            with warnings.catch_warnings():  # what was fetched into memory has no name
+                warnings.filterwarnings("ignore", "File /vsimem/.* non conformant file extension")
+                return geopandas.GeoDataFrame(_read_layer(path, layer, encoding))
+        _chosen_layer(path, [], layer)
+        return geopandas.read_parquet(path if Path(path).exists() else io.BytesIO(read_bytes(path)))
     except InputError:
         raise
     except (DataLayerError, DataSourceError, ValueError, OSError) as error:
         raise InputError(
-            shown(f"{path} cannot be read as points, lines or polygons: {error} Export it again.")
+            f"{path} cannot be read as points, lines or polygons: {error} Export it again."
         ) from None
-    return geopandas.GeoDataFrame(frame)
+
+
+def _read_layer(path: str, layer: str | None, encoding: str | None) -> DataFrame:
+    # GDAL would take a server's answer that is cut short for the end of the file.
+    file = read_bytes(path) if is_remote(path) and not path.lower().endswith(".shp") else path
+    if len(layers := vector_layers(file)) > 1 and layer is None:
+        guides = own_layers(file, GUIDE_LAYER)
+        layers = [name for name in layers if name not in guides]
+    layer = _chosen_layer(path, layers, layer)
+    parts = _shapefile_parts(path, layer)
+    for part in parts.values():
+        require_complete(part)
+    dbase = None if ".cpg" in parts else parts.get(".dbf")
+    options = {"on_invalid": "fix", "mixed_offsets_as_utc": False}  # in UTC, it may be another day
+    try:
+        return read_features(file, encoding, dbase, layer=layer, **options)
+    except UnicodeError:
+        raise InputError(
+            f"The text of {dbase or path} is not {encoding or 'UTF-8'}. Name its encoding= in "
+            "fd.open_vectors, such as 'cp1252', or in a .cpg file beside a shapefile."
+        ) from None
+
+
+def _chosen_layer(path: str, layers: list[str], layer: str | None) -> str | None:
+    if layer is not None:
+        require_choice(f"layer of {path}", layer, layers)
+    elif len(layers) > 1:
+        raise InputError(f"{path} has the layers {listing(layers)}. Name one: {path}:{layers[0]}")
+    return layer or next(iter(layers), None)
+
+
+def read_features(
+    file: str | bytes, encoding: str | None, dbase: str | None, **options: Any
+) -> DataFrame:
+    """Read a layer. ``dbase`` is the table of its attributes, if no .cpg file names its encoding.
+
+    That is tried as UTF-8 first: text in a code page is all but never valid UTF-8, and many
+    programs name a code page in the header whatever they write.
+    """
+    import pyogrio
+
+    read = functools.partial(pyogrio.read_dataframe, _for_pyogrio(file), **options)
+    if encoding is not None:
+        try:
+            encoding = codecs.lookup(encoding).name
+        except LookupError:
+            raise InputError(f"Unknown encoding '{encoding}'. Give one such as 'cp1252'.") from None
+    elif dbase is not None:
+        try:
+            return read(encoding="utf-8")
+        except UnicodeError:
+            with opened_file(dbase) as table:
+                if not table.read(_CODE_PAGE + 1)[_CODE_PAGE]:
+                    raise
+    return read(encoding=encoding)
 
 
 def _unpacked(archive: str) -> str:
@@ -188,38 +230,15 @@ def _shapefile_parts(path: str, layer: str | None) -> dict[str, str]:
     return {end: file for end, file in files if is_file(file)}
 
 
-def _encoding(parts: dict[str, str], given: str | None) -> str | None:
-    """Choose the encoding of a shapefile's text; None leaves it to GDAL."""
-    if given is not None:
-        try:
-            return codecs.lookup(given).name
-        except LookupError:
-            raise InputError(f"Unknown encoding '{given}'. Give one such as 'cp1252'.") from None
-    if ".dbf" not in parts or ".cpg" in parts:
-        return None
-    with opened_file(parts[".dbf"]) as file:
-        header = file.read(32)
-        fields = file.read(max(0, int.from_bytes(header[8:10], "little") - 32))
-        names = b" ".join(fields[i : i + 11].partition(b"\0")[0] for i in range(0, len(fields), 32))
-        text = names + file.read()
-    # Text in a code page is all but never valid UTF-8, and many programs set the header's code
-    # page whatever they write.
-    try:
-        text.decode("utf-8")
-    except UnicodeDecodeError:
-        if header[29]:
-            return None
-        raise InputError(
-            f"{shown(parts['.dbf'])} declares no encoding, and its text is not UTF-8. Name it with "
-            "encoding= of fd.open_vectors, such as 'cp1252', or in a .cpg file beside it."
-        ) from None
-    return "utf-8"
+def open_region(region: VectorSource, crs: CrsLike) -> GeoDataFrame:
+    """Read polygons. ``crs`` is that of a bare shapely geometry, and stands in for no file's."""
+    is_bare = hasattr(region, "wkt") and not hasattr(region, "crs")
+    return open_vectors(region, crs=crs if is_bare else None)
 
 
 def open_area(area: VectorSource, grid: Grid, owner: str) -> GeoDataFrame:
     """Read polygons that limit work on a grid; a bare shapely geometry is in the grid's CRS."""
-    is_bare = hasattr(area, "wkt") and not hasattr(area, "crs")
-    frame = open_vectors(area, crs=grid.crs if is_bare else None)
+    frame = open_region(area, grid.crs)
     require_comparable(frame, grid, frame.attrs["source"], owner)
     return frame
 

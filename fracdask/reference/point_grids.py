@@ -14,7 +14,6 @@ from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.maps import answer_of
 from fracdask.errors import InputError, listing
 from fracdask.io.tables.table_reader import column_key
-from fracdask.io.vectors import PIXEL_OUTLINES
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -37,7 +36,7 @@ def point_grid(pixels: pd.DataFrame, grid: Grid, side: int) -> GeoDataFrame:
     offsets = (np.arange(side) + 0.5) / side - 0.5
     across, down = (np.tile(axis.ravel(), len(pixels)) for axis in np.meshgrid(offsets, offsets))
     table["x"], table["y"], table["cover"] = x[owner] + across * width, y[owner] + down * height, ""
-    table[PIXEL_OUTLINES] = gpd.GeoSeries(outlines[owner], crs=grid.crs)
+    table["pixel_outlines"] = gpd.GeoSeries(outlines[owner], crs=grid.crs)
     points = gpd.points_from_xy(table["x"], table["y"])
     return gpd.GeoDataFrame(table, geometry=points, crs=grid.crs)
 

@@ -206,6 +206,11 @@ def test_a_shapefile_that_declares_no_encoding():
     with pytest.raises(fd.InputError, match="cp1252.dbf.*encoding="):
         fd.open_vectors("cp1252.shp")
     assert fd.open_vectors("cp1252.shp", encoding="cp1252")["cover"][0] == "Gewässer"
+    for encoding in ("utf-8", "cp1252"):  # many programs name this code page whatever they write
+        with Path(f"{encoding}.dbf").open("r+b") as table:
+            table.seek(29)
+            table.write(b"\x57")
+        assert fd.open_vectors(f"{encoding}.shp")["cover"][0] == "Gewässer"
 
 
 def test_a_torn_kernel_cache_is_compiled_again(tmp_path):

@@ -101,6 +101,21 @@ def test_only_our_own_layers_go_with_an_overwritten_geopackage(tmp_path):
         fd.open_vectors(path)
 
 
+def test_our_layer_in_a_users_geopackage_is_theirs(tmp_path):
+    ours = {"layer_metadata": {"written_by": "fracdask"}}  # which a GIS copies along
+    for layer in ("project", "labelled"):
+        POINTS.to_file(path := tmp_path / "project.gpkg", layer=layer, **ours)
+    with pytest.raises(fd.InputError, match="also holds the layers labelled"):
+        fd.write(POINTS, path, overwrite=True)
+
+
+@pytest.mark.parametrize("column", ["plots", "points"])
+def test_a_further_geometry_column_is_a_layer_that_only_guides(tmp_path, column):
+    fd.write(POINTS.assign(**{column: POINTS.buffer(1)}), path := tmp_path / "points.gpkg")
+    assert geopandas.list_layers(path)["geometry_type"].tolist() == ["Point", "Polygon"]
+    assert fd.open_vectors(path)["n"].tolist() == [1]
+
+
 def library(bands):
     names, covers = ["oak, old {2}", "=roof", "Grünland 1"], ["tree", "roof, red", "tree"]
     spectra = np.random.default_rng(0).random((3, 3))

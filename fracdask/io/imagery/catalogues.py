@@ -17,7 +17,7 @@ from fracdask.cube.dates import When, as_dates
 from fracdask.errors import InputError, listing, notify, plural, unknown
 from fracdask.io.paths import shown
 from fracdask.io.remote import stall_seconds
-from fracdask.io.vectors import VectorSource, open_vectors
+from fracdask.io.vectors import VectorSource, open_region
 from fracdask.options import checked, listed, without_none
 
 if TYPE_CHECKING:
@@ -207,8 +207,7 @@ def _place(
     """Return the ground to search, in degrees."""
     places = [] if bounds is None else [_outline(bounds, crs)]
     if region is not None:
-        is_bare = hasattr(region, "wkt") and not hasattr(region, "crs")
-        frame = open_vectors(region, crs=(crs or _DEGREES) if is_bare else None)
+        frame = open_region(region, crs or _DEGREES)
         if frame.crs is None:
             raise InputError(f"{frame.attrs['source']} has no CRS, so it cannot be searched for.")
         places.append(frame.to_crs(_DEGREES).make_valid().union_all())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import shutil
@@ -28,7 +29,7 @@ from fracdask.io.staging import unwritten_error
 from fracdask.io.tables.table_reader import PROVENANCE_COLUMN
 from fracdask.io.tables.workbooks import write_workbook
 from fracdask.io.tables.zone_outlines import with_outlines
-from fracdask.io.vectors import OWN_LAYER, PIXEL_OUTLINES, has_geometry, vector_name
+from fracdask.io.vectors import GUIDE_LAYER, OWN_LAYER, has_geometry, vector_name
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -69,18 +70,17 @@ def _write_layer(parts: Iterable[pd.DataFrame], file: Path, path: Path, crs: CRS
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    rows, ours = 0, {"driver": "GPKG", "layer_metadata": OWN_LAYER}
+    rows, write = 0, functools.partial(pyogrio.write_dataframe, path=file, driver="GPKG")
     try:
         for number, part in enumerate(parts):
             frame = _located(part.drop(columns="crs", errors="ignore") if crs else part, crs, path)
-            outlined = PIXEL_OUTLINES in frame.select_dtypes("geometry")
-            outlines = frame.pop(PIXEL_OUTLINES).drop_duplicates() if outlined else None
-            pyogrio.write_dataframe(
-                _for_geopackage(frame), file, path.stem, append=number > 0, **ours
-            )
-            if outlines is not None:  # second, since other tools open a file at its first layer
-                layer = outlines.to_frame().set_geometry(PIXEL_OUTLINES)
-                pyogrio.write_dataframe(layer, file, PIXEL_OUTLINES, **ours)
+            guides = frame.select_dtypes("geometry").columns.drop(frame.active_geometry_name)
+            main = _for_geopackage(frame.drop(columns=guides))
+            write(main, layer=path.stem, append=number > 0, layer_metadata=OWN_LAYER)
+            for name in guides:  # second, since other tools open a file at its first layer
+                shapes = frame[name].drop_duplicates().to_frame().set_geometry(name)
+                layer = f"{name} 2" if name.lower() == path.stem.lower() else name
+                write(shapes, layer=layer, layer_metadata=GUIDE_LAYER)
             rows += len(frame)
         written = pyogrio.read_info(file, layer=path.stem)["features"]
     except (DataLayerError, DataSourceError) as error:
