@@ -11,6 +11,7 @@ from fracdask.cube.decoding import HUGE, NETCDF_FILLS, BandCoding
 NODATA_KEYS = ("_FillValue", "missing_value", "fill_value", "nodata", "nodatavals")
 _RANGE_KEYS = ("valid_range", "valid_min", "valid_max")
 PACKING_KEYS = (*NODATA_KEYS, *_RANGE_KEYS, "scale_factor", "add_offset")
+_LEGEND_KEYS = ("flag_values", "flag_meanings", "class_names", "nodata_codes", "code_colours")
 
 
 def numbers_in(attribute: Any) -> np.ndarray:
@@ -29,6 +30,18 @@ def declared_nodata(layer: xr.DataArray) -> tuple[float, ...]:
 
 def _stored_type(layer: xr.DataArray) -> np.dtype:
     return np.dtype(layer.encoding.get("dtype", layer.dtype))
+
+
+def without_stale_coding(data: Any) -> Any:
+    """Drop what a comparison keeps of the values compared: their fill would hide every False."""
+    if isinstance(data, xr.Dataset):
+        flags = {name: layer for name, layer in data.items() if layer.dtype == bool}
+        return data.assign({name: without_stale_coding(layer) for name, layer in flags.items()})
+    if not isinstance(data, xr.DataArray) or data.dtype != bool:
+        return data
+    data = data.copy(deep=False)
+    data.attrs = {k: v for k, v in data.attrs.items() if k not in (*PACKING_KEYS, *_LEGEND_KEYS)}
+    return data
 
 
 def with_declared_sign(layer: xr.DataArray) -> xr.DataArray:

@@ -7,7 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fracdask.cube.cf_values import coding_of, declared_nodata, with_declared_sign
+from fracdask.cube.cf_values import (
+    coding_of,
+    declared_nodata,
+    with_declared_sign,
+    without_stale_coding,
+)
 from fracdask.cube.crs import Raster
 from fracdask.cube.decoding import COMMON_FILLS
 from fracdask.cube.grid import Grid, source_of, with_yx
@@ -41,10 +46,8 @@ def as_class_map(
     may be ``dated`` does it keep a time dimension.
     """
     record, layer = Provenance.find(layer), _single_layer(with_yx(layer), dated)
-    layer = with_declared_sign(layer)
+    layer = with_declared_sign(without_stale_coding(layer))
     source, grid, embedded = source_of(layer, "The class map"), Grid.of(layer), Legend.of(layer)
-    if layer.dtype.kind == "b":  # a comparison keeps the attributes of the codes compared
-        layer, embedded = layer.drop_attrs(deep=False), None
     data = as_dask(layer.data)
     given = [] if nodata is None else [*map(float, nodata if np.iterable(nodata) else [nodata])]  # type: ignore[list-item]
     names, unnamed = _named_codes({} if classes is None else classes, embedded, source)

@@ -13,6 +13,7 @@ from fracdask.cube.cf_values import (
     PACKING_KEYS,
     coding_of,
     with_declared_sign,
+    without_stale_coding,
 )
 from fracdask.cube.decoding import BandCoding, decode
 from fracdask.cube.grid import Grid, source_of, with_yx
@@ -193,12 +194,12 @@ def _with_band_dimension(layer: xr.DataArray) -> xr.DataArray:
             layer = layer.swap_dims(wavelength="band")
         else:
             layer = layer.rename({others[0]: "band"})
-    return layer.transpose(..., "band", "y", "x")
+    return without_stale_coding(layer).transpose(..., "band", "y", "x")
 
 
 def unpacked(layer: xr.DataArray) -> xr.DataArray:
     """Apply the no data, range and scale that a layer from elsewhere still has as attributes."""
-    layer = with_declared_sign(layer)
+    layer = with_declared_sign(without_stale_coding(layer))
     coding = coding_of(layer)
     if coding in (BandCoding(), BandCoding(nodata=())):
         return layer

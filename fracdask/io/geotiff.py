@@ -79,7 +79,7 @@ def write_geotiff(
     except (*GDAL_ERRORS, SystemError) as error:  # the last is a failure that GDAL gave no text
         raise unwritten_error(path, error.__cause__ or error) from None
     write_cog(path, grid.shape, count, fill, _pieces(flat, dtype, fill, shares))
-    if len(flat) == 1 and flat[0].legend and dtype.kind != "f":
+    if len(flat) == 1 and flat[0].legend:
         _write_categories(flat[0].legend, colours_of(data, flat[0].legend.covers), count, path)
 
 

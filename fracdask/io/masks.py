@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from fracdask.cube.cf_values import without_stale_coding
 from fracdask.cube.crs import Raster
 from fracdask.cube.grid import Grid, source_of, with_yx
 from fracdask.cube.images import as_image
@@ -48,4 +49,4 @@ def mask(image: Raster, where: Any, *, invert: bool = False) -> Any:
     else:
         chunks = tuple(with_yx(image).chunksizes.get(dim, -1) for dim in "yx")
         covered = polygon_cover(open_area(where, grid, name), grid, chunks, name)
-    return blank_outside(image, ~covered if invert else covered)
+    return blank_outside(without_stale_coding(image), ~covered if invert else covered)

@@ -76,13 +76,23 @@ def open_fractions(
     image = without_codes(
         open_answers(source, names=names, scale=scale, crs=crs, chunks=chunks), nodata
     )
-    if complete is None and any(r.layer == "fraction" and not r.unit for r in band_roles(source)):
-        complete = False  # they are as they were computed
+    units = {role.unit for role in band_roles(source) if role.layer == "fraction"}
+    if as_computed := complete is None and bool(units):
+        complete = False
     if (file_provenance(source) or Provenance()).constraint == "full":
         result = as_fraction_map(image, complete, min_coverage, scale is None)
+        if as_computed and PERCENT in units:
+            result["fraction"] = _summing_to_one(result["fraction"])
     else:  # a raw solution of `unmix`, which need not be shares
         result = as_map(image.rename(band="cover").drop_vars(BAND_FACTS, errors="ignore"))
     return with_file_layers(result, source, crs=crs, chunks=chunks)
+
+
+def _summing_to_one(fraction: xr.DataArray) -> xr.DataArray:
+    """Rescale the pixels whose sum misses one only by the rounding to whole percent."""
+    total = fraction.data.sum(axis=-3, keepdims=True)
+    rounded = abs(total - 1) <= 0.00501 * fraction.sizes["cover"]
+    return fraction.copy(data=fraction.data / da.where(rounded & (total > 0), total, np.float32(1)))
 
 
 def open_answers(source: Any, *, names: Any = None, **options: Any) -> xr.DataArray:

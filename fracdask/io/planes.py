@@ -10,7 +10,8 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from fracdask.cube.cf_values import coding_of, declared_nodata
+from fracdask.cube.cf_values import coding_of
+from fracdask.cube.decoding import BandCoding
 from fracdask.cube.grid import Grid, with_yx
 from fracdask.cube.images import unpacked
 from fracdask.cube.legend import Legend
@@ -69,10 +70,20 @@ def flat_layers(data: xr.Dataset, variables: Sequence[Any]) -> list[Planes]:
         array = as_dask(layer.data)
         spatial = flat[0].data.chunks[1:] if flat else array.chunks[-2:]
         array = array.rechunk((*array.shape[:-2], *spatial)).reshape(-1, *grid.shape)
-        fill = np.nan if array.dtype.kind == "f" else next(iter(declared_nodata(layer)), None)
+        array, fill = _with_one_fill(array, legend.nodata if legend else coding.nodata or ())
         within = [" ".join(parts["time" in layer.dims :][::-1]) for parts in labels]
         flat.append(Planes(name, array, names, grid, legend, fill, dated, within))
     return flat
+
+
+def _with_one_fill(array: da.Array, nodata: tuple[float, ...]) -> tuple[da.Array, Any]:
+    """Give all no data one value, which is all that these formats can declare."""
+    if array.dtype.kind not in "iu":
+        return array, np.nan if array.dtype.kind == "f" else None
+    codes = BandCoding(nodata).fills(array.dtype)
+    if codes.size > 1:
+        array = da.where(da.isin(array, codes[1:]), codes[0], array)
+    return array, codes[0].item() if codes.size else None
 
 
 def chunk_batches(flat: Sequence[Planes]) -> Iterator[list[tuple[Window, list[np.ndarray]]]]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from fracdask.cube.cf_values import without_stale_coding
 from fracdask.cube.crs import Raster
 from fracdask.cube.grid import with_yx
 from fracdask.cube.maps import ANSWER_DIMS, footprints_in
@@ -73,7 +74,8 @@ def write(
     -----
     In a table, text never becomes a formula; in CSV an apostrophe guards it. A cover that is called
     like another column becomes "fraction x", or in a GeoPackage "tree 2". Samples keep their CRS,
-    resolution and provenance. Overviews halve the raster down to 512 pixels a side; they average
+    resolution and provenance. In a GeoPackage, the distinct shapes of a further geometry column
+    become a layer of its name. Overviews halve the raster down to 512 pixels a side; they average
     valid values, and take the first of four codes or dates. With ``percent``, intervals are rounded
     outwards, and the raw solution of an unmixing gets int16.
 
@@ -98,6 +100,7 @@ def write(
     require_choice("kind of output", suffix := target.suffix.lower(), WRITTEN)
     if percent and format_of(path) != "geotiff":
         raise InputError(f"{path}: only a .tif takes the option percent. A store takes compact.")
+    data = without_stale_coding(data)
     if suffix == ".zarr":
         data = data if isinstance(data, xr.DataArray) else _as_dataset(data, layers, suffix)
         write_store(

@@ -15,7 +15,7 @@ from fracdask.cube.provenance import Provenance
 from fracdask.engine.pixels import Layer
 from fracdask.io import cog_writer
 from fracdask.reference.sources import open_map
-from tests.helpers import cube, gdalinfo
+from tests.helpers import cube, gdalinfo, transform, write_raster
 
 LAYERS = ["fraction", "lower", "upper", "applicable"]
 
@@ -104,6 +104,31 @@ def test_percent_of_rare_covers_and_raw_solutions(tmp_path):
         fd.write(cube(np.ones((2, 2), "f4")), tmp_path / "image.tif", percent=True)
     with pytest.raises(fd.InputError, match="no share"):
         fd.write(qualified_map() * 100, tmp_path / "twice.tif", percent=True)
+
+
+def test_rounding_to_percent_loses_no_pixel(tmp_path):
+    result = qualified_map((60, 60), list("abcdefghijklmno"))[["fraction"]]
+    result["fraction"][:, -1] *= 0.5  # as where other covers were dropped
+    fd.write(result, tmp_path / "map.tif", percent=True)
+    back = fd.open_fractions(tmp_path / "map.tif")["fraction"]
+    assert_allclose(back, result["fraction"], atol=0.02)
+    assert_allclose(back[:, 3:-1].sum("cover"), 1, atol=1e-6)
+
+
+def test_every_code_of_no_data_becomes_the_files_one(tmp_path):
+    west = write_raster(tmp_path / "west.tif", np.uint8([[1, 0]]), nodata=0)
+    east = write_raster(tmp_path / "east.tif", np.uint8([[2]]), transform=transform(left=400_030))
+    fd.write(fd.open_classes([west, east], classes={1: "roof", 2: "tree"}), tmp_path / "both.tif")
+    with rasterio.open(tmp_path / "both.tif") as file:
+        assert file.read(1, masked=True).tolist() == [[1, None, None, 2]]
+
+
+def test_labels_that_xarray_has_masked_keep_their_names(tmp_path):
+    path = write_raster(tmp_path / "codes.tif", np.uint8([[1, 2, 2]]))
+    labels = fd.open_classes(path, classes={1: "roof", 2: "tree"})
+    fd.write(labels.where(labels.x < 400_020), tmp_path / "part.tif")
+    areas = fd.area(fd.open_classes(tmp_path / "part.tif"))
+    assert_allclose(areas.set_index("cover")["km2"][["roof", "tree"]], 1e-4, rtol=1e-3)
 
 
 def test_a_crs_that_needs_a_side_file_keeps_it_beside_the_legend(tmp_path):

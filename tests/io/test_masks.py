@@ -1,5 +1,6 @@
 import geopandas
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 import xarray as xr
@@ -79,3 +80,16 @@ def test_maps_and_class_maps_keep_their_form(tmp_path):
 def test_a_mask_that_does_not_fit_is_refused(where, message):
     with pytest.raises(fd.InputError, match=message):
         fd.mask(cube(VALUES), where)
+
+
+@pytest.mark.parametrize("nodata", [0, 255])
+def test_a_comparison_of_codes_is_true_or_false_everywhere(tmp_path, nodata):
+    path = write_raster(tmp_path / "codes.tif", np.uint8([[1, 2, 2]]), nodata=nodata)
+    trees = fd.open_classes(path, classes={1: "roof", 2: "tree"}) == 2  # with the codes' attributes
+    assert_array_equal(fd.stack(trees), [[[0, 1, 1]]])
+    assert_array_equal(fd.mask(trees, np.array([[0, 1, 1]])), [[np.nan, 1, 1]])
+    for name in ("trees.tif", "trees.nc", "trees.zarr"):
+        fd.write(trees, tmp_path / name)
+        assert_array_equal(fd.open_image(tmp_path / name), [[[0, 1, 1]]])
+    fd.write(trees, tmp_path / "trees.csv")
+    assert pd.read_csv(tmp_path / "trees.csv")["label"].tolist() == [False, True, True]
