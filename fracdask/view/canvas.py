@@ -173,9 +173,3 @@ def chart(plot: Callable[..., Any], height: float, *arguments: Any) -> Figure:
         figure.set_figheight(height + 0.2 * sum(1 + text.count("\n") for text in labels) / columns)
         legend.remove()
     return figure
-
-
-def with_units(name: str, layer: xr.DataArray) -> str:
-    """Add a layer's units to its name, unless it has none."""
-    units = layer.attrs.get("units", "1")
-    return name if units == "1" else f"{name} ({units})"

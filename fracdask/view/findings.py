@@ -72,7 +72,7 @@ class Findings(Displayed):
         if self.trends is not None:
             yield trend_table(self.trends, AreaUnit.of(self.areas))
         if self.areas is not None and not self.areas.empty:
-            reaching = self.areas["cover"].astype(str).str.endswith(THRESHOLD)
+            reaching = is_of_threshold(self.areas)
             yield area_table(self.areas[~reaching])
             if reaching.any():
                 yield threshold_table(self.areas[reaching])
@@ -85,10 +85,15 @@ class Findings(Displayed):
             yield from accuracy_tables(self.accuracy)
 
 
+def is_of_threshold(table: pd.DataFrame) -> pd.Series:
+    """Flag the rows that are of the ground which reaches a threshold, and not of a cover."""
+    return table["cover"].astype(str).str.endswith(THRESHOLD)
+
+
 def _of_covers(table: pd.DataFrame | None) -> pd.DataFrame | None:
     if table is None or table.empty:
         return None
-    return table[~table["cover"].astype(str).str.endswith(THRESHOLD)] if "cover" in table else table
+    return table[~is_of_threshold(table)] if "cover" in table else table
 
 
 def _series_of(items: Iterable[str]) -> str:

@@ -14,18 +14,11 @@ from fracdask.cube.grid import Grid
 from fracdask.cube.images import as_image
 from fracdask.cube.legend import Legend, legend_of
 from fracdask.cube.probe import select_bands
-from fracdask.errors import InputError, require_choice
+from fracdask.errors import InputError
 from fracdask.view import canvas, colouring
 from fracdask.view.canvas import text
-from fracdask.view.preview import preview
+from fracdask.view.preview import layer_of, preview
 from fracdask.view.shading import SHARES, Shading, meaning, measured
-
-
-def _variable(data: xr.Dataset | xr.DataArray, name: str) -> xr.DataArray:
-    if isinstance(data, xr.DataArray):
-        return data
-    require_choice("layer", name, list(data.data_vars))
-    return data.assign_coords(Grid.of(data).coords())[name]
 
 
 def _dated(title: str, layer: xr.DataArray) -> str:
@@ -90,7 +83,7 @@ def classes(
     -------
     matplotlib.axes.Axes
     """
-    small = preview(_variable(map, "label"), time=time)
+    small = preview(layer_of(map, "label"), time=time)
     codes = as_class_map(small)
     legend, ax = legend_of(codes), canvas.axes(ax)
     colours = colours_of(codes, legend.covers)
@@ -139,7 +132,7 @@ def fractions(
     numpy.ndarray of matplotlib.axes.Axes
     """
     chosen = None if covers is None else np.atleast_1d(covers).tolist()
-    small = preview(_variable(map, "fraction"), cover=chosen, time=time)
+    small = preview(layer_of(map, "fraction"), cover=chosen, time=time)
     return _show_panels(small, "cover fraction", ax, SHARES)
 
 
@@ -169,7 +162,7 @@ def fractions_rgb(
     """
     if covers is not None and len(covers) != 3:
         raise InputError(f"Name three covers for red, green and blue, not {len(covers)}.")
-    small = preview(_variable(map, "fraction"), cover=covers and list(covers), time=time)
+    small = preview(layer_of(map, "fraction"), cover=covers and list(covers), time=time)
     names = small["cover"].values.tolist()
     if covers is None:
         colours = colours_of(map, names)
@@ -202,7 +195,7 @@ def layer(
     -------
     numpy.ndarray of matplotlib.axes.Axes
     """
-    small = preview(_variable(map, name), time=time)
+    small = preview(layer_of(map, name), time=time)
     if small.ndim == 2 and (Legend.of(small) or small.dtype == bool):
         (panel,) = axes = canvas.panels(ax, 1, canvas.map_size(Grid.of(small), 5))
         classes(small, ax=panel)
@@ -226,7 +219,7 @@ def interval(map: xr.Dataset, *, time: When | None = None, ax: canvas.Panels = N
     -------
     numpy.ndarray of matplotlib.axes.Axes
     """
-    lower, upper = (preview(_variable(map, name), time=time) for name in ("lower", "upper"))
+    lower, upper = (preview(layer_of(map, name), time=time) for name in ("lower", "upper"))
     widths = upper - lower
     return _show_panels(widths, "width of the interval", ax, Shading.of_widths(widths))
 
@@ -246,7 +239,7 @@ def applicability(map: xr.Dataset, *, time: When | None = None, ax: Axes | None 
     -------
     matplotlib.axes.Axes
     """
-    return classes(_variable(map, "applicable"), time=time, ax=ax)
+    return classes(layer_of(map, "applicable"), time=time, ax=ax)
 
 
 def agreement(map: xr.Dataset, *, time: When | None = None, ax: Axes | None = None) -> Axes:
@@ -264,4 +257,4 @@ def agreement(map: xr.Dataset, *, time: When | None = None, ax: Axes | None = No
     -------
     matplotlib.axes.Axes
     """
-    return classes(_variable(map, "agreement"), time=time, ax=ax)
+    return classes(layer_of(map, "agreement"), time=time, ax=ax)

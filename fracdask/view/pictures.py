@@ -20,7 +20,7 @@ from fracdask.series.as_bands import Layers
 from fracdask.view import colouring
 from fracdask.view.ground_scale import GroundScale
 from fracdask.view.page import Part, Picture, Ramp
-from fracdask.view.preview import preview
+from fracdask.view.preview import layer_of, preview
 from fracdask.view.shading import (
     SHARES,
     Shading,
@@ -75,8 +75,7 @@ def _shades(values: np.ndarray, shading: Shading) -> tuple[np.ndarray, np.ndarra
 
 
 def _ramp(shading: Shading, spell: Callable[[float], str]) -> Ramp:
-    colours = colormaps[shading.cmap](np.linspace(0, 1, 11))
-    return Ramp([*map(to_hex, colours)], [*map(spell, np.linspace(*shading[1:], 3))])
+    return Ramp(shading.stops(), [*map(spell, shading.ticks())])
 
 
 def shaded(
@@ -132,7 +131,7 @@ def classes(panels: xr.DataArray | Mapping[str, xr.DataArray], caption: str) -> 
 
 def thresholds(map: xr.Dataset, caption: str) -> Part:
     """Show the highest threshold of a cover that each pixel reaches in the last year."""
-    small = preview(map.assign_coords(Grid.of(map).coords())["fraction"], SIDE)
+    small = preview(layer_of(map, "fraction"), SIDE)
     highest, colours = highest_threshold(small)
     positions = np.nan_to_num(highest, nan=_NO_DATA).astype(np.uint8)
     picture = _map(small, positions, "", to_rgba_array(list(colours.values())))
@@ -143,7 +142,7 @@ def by_year(map: xr.Dataset, cover: str | None) -> Part:
     """Show one cover or target, or the classes, in up to six years."""
     layers, years = Layers.of(map), some_years(map)
     if layers.answer == "label":
-        layer = map.assign_coords(Grid.of(map).coords())["label"]
+        layer = layer_of(map, "label")
     else:
         layer = layers.series.isel(band=layers.labels.index(cover := cover or layers.labels[0]))
     panels = {str(year): preview(layer, SIDE, whole=True, time=year) for year in years}
@@ -158,9 +157,9 @@ def steps(breaks: xr.Dataset, spell: Callable[[float], str]) -> Iterator[Part]:
     """Show the size of each pixel's largest step, and the year of the clear ones."""
     size, year, most, name = clear_steps(breaks)
     caption = f"The largest lasting step of {name} in each pixel, as mapped."
-    yield shaded(size, caption, Shading("PuOr_r", -most, most), spell)
+    yield shaded(size, caption, Shading.about_zero(most), spell)
     if year.notnull().any():
-        years = Shading("viridis", float(year.min()), float(year.max()))
+        years = Shading.between(float(year.min()), float(year.max()))
         caption = f"The year of that step, where it is significant or over {spell(most / 2)[1:]}."
         yield shaded(year, caption, years, lambda year: "" if year % 1 else f"{year:.0f}")
 
@@ -168,7 +167,7 @@ def steps(breaks: xr.Dataset, spell: Callable[[float], str]) -> Iterator[Part]:
 def predictions(accuracy: Accuracy) -> Part:
     """Show held-out predictions against reference, as the number of samples in each cell."""
     pairs, pictures = accuracy.predictions, []
-    counts = Shading("viridis", 0, np.log(max(pairs.sizes["sample"] / 4, 2)))
+    counts = Shading.between(0, np.log(max(pairs.sizes["sample"] / 4, 2)))
     spell = "{:.0%}".format if accuracy.of_fractions else "{:.3g}".format
     for column, name in enumerate(accuracy.metrics.index[:MOST_PANELS]):
         both = np.array([pairs[side].values[:, column] for side in ("predicted", "observed")])

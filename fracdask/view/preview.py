@@ -13,9 +13,17 @@ from fracdask.engine.chunks import as_dask
 from fracdask.engine.compute import compute
 from fracdask.engine.shortcuts import coarse_level
 from fracdask.engine.windows import windows
-from fracdask.errors import notify, unknown
+from fracdask.errors import notify, require_choice, unknown
 
 _MOST_BYTES = 256 * 2**20  # read for a preview of a raster that has no coarse copy
+
+
+def layer_of(data: xr.Dataset | xr.DataArray, name: str) -> xr.DataArray:
+    """Take one layer of a map with the map's place, unless a single layer is given."""
+    if isinstance(data, xr.DataArray):
+        return data
+    require_choice("layer", name, list(data.data_vars))
+    return data.assign_coords(Grid.of(data).coords())[name]
 
 
 def step_for(shape: tuple[int, ...], side: int) -> int:

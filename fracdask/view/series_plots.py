@@ -22,7 +22,7 @@ from fracdask.series.as_bands import Layers
 from fracdask.view import canvas
 from fracdask.view.canvas import BLUE, GREY, ORANGE, text
 from fracdask.view.map_plots import classes
-from fracdask.view.preview import preview
+from fracdask.view.preview import layer_of, preview
 from fracdask.view.shading import SHARES, Shading, clear_steps, highest_threshold, some_years
 from fracdask.view.units import AreaUnit
 
@@ -152,7 +152,7 @@ def thresholds(map: xr.Dataset, *, time: When | None = None, ax: Axes | None = N
     """
     if answer_of(map) != "fraction":
         raise InputError("This plot needs the store thresholds.zarr of fd.map_series.")
-    small = preview(map.assign_coords(Grid.of(map).coords())["fraction"], time=time)
+    small = preview(layer_of(map, "fraction"), time=time)
     (highest, colours), ax = highest_threshold(small), canvas.axes(ax)
     style = {"cmap": ListedColormap([*colours.values()]), "vmin": -0.5, "vmax": len(colours) - 0.5}
     canvas.show_raster(ax, small, highest, **style)
@@ -227,7 +227,7 @@ def breaks(steps: xr.Dataset, *, ax: canvas.Panels = None) -> np.ndarray:
     size, year, most, name = clear_steps(steps)
     axes, names = canvas.panels(ax, 2, canvas.map_size(Grid.of(steps), 4)), text(name, 30)
     for panel, layer, label, style in (
-        (axes[0], size, f"step of {names}", {"cmap": "PuOr_r", "vmin": -most, "vmax": most}),
+        (axes[0], size, f"step of {names}", Shading.about_zero(most)._asdict()),
         (axes[1], year, f"its year, if significant or over {most / 2:.2g}", {"cmap": "viridis"}),
     ):
         bar = panel.figure.colorbar(canvas.show_raster(panel, layer, **style), label=label)

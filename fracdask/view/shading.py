@@ -1,10 +1,11 @@
-"""Which colours stand for a layer's values, in plots and in the report alike."""
+"""Which colours stand for a layer's values, in plots, the report and the explorer alike."""
 
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps
+from matplotlib.colors import to_hex
 
 from fracdask.cube.dates import dates_of
 from fracdask.cube.grid import Grid
@@ -23,17 +24,33 @@ class Shading(NamedTuple):
     def of(cls, values: np.ndarray) -> "Shading":
         """Span most of some values; those of both signs diverge from 0."""
         low, high = stretch_knots(values.reshape(1, -1))[0]
-        if low < 0 < high:
-            return cls("PuOr_r", -max(-low, high), max(-low, high))
+        return cls.about_zero(max(-low, high)) if low < 0 < high else cls.between(low, high)
+
+    @classmethod
+    def between(cls, low: float, high: float) -> "Shading":
+        """Grow lighter from one value to another."""
         return cls("viridis", low, high)
+
+    @classmethod
+    def about_zero(cls, reach: float) -> "Shading":
+        """Diverge from 0, as far to either side."""
+        return cls("PuOr_r", -reach, reach)
 
     @classmethod
     def of_widths(cls, widths: xr.DataArray) -> "Shading":
         """Make wider intervals darker."""
         return cls("magma_r", 0, float(widths.max()))
 
+    def stops(self) -> list[str]:
+        """List evenly spaced hex colours, for a gradient in CSS."""
+        return [to_hex(colour) for colour in colormaps[self.cmap](np.linspace(0, 1, 11))]
 
-SHARES = Shading("viridis", 0, 1)
+    def ticks(self) -> np.ndarray:
+        """Give the values at the ends and the middle of that gradient."""
+        return np.linspace(self.vmin, self.vmax, 3)
+
+
+SHARES = Shading.between(0, 1)
 
 
 def measured(layer: xr.DataArray) -> xr.DataArray:
@@ -41,9 +58,9 @@ def measured(layer: xr.DataArray) -> xr.DataArray:
     return layer.where(layer != layer.attrs.get("_FillValue", np.nan))
 
 
-def meaning(layer: xr.DataArray) -> str:
-    """Say what a layer holds, and in which units."""
-    name, units = layer.attrs.get("long_name", layer.name), layer.attrs.get("units", "1")
+def meaning(layer: xr.DataArray, name: str | None = None) -> str:
+    """Say what a layer holds, by default in its own words, and in which units."""
+    name, units = name or layer.attrs.get("long_name", layer.name), layer.attrs.get("units", "1")
     return str(name) if units == "1" else f"{name} ({units})"
 
 

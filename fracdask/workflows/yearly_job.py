@@ -23,7 +23,7 @@ from fracdask.series.trends import trend
 from fracdask.series.years import YearStart
 from fracdask.view import pictures, series_plots
 from fracdask.view.canvas import chart
-from fracdask.view.findings import THRESHOLD
+from fracdask.view.findings import is_of_threshold
 from fracdask.view.page import Part
 from fracdask.view.preview import preview
 from fracdask.view.report import Report
@@ -54,7 +54,8 @@ class SeriesJob(Job):
         super().__init__(self.yearly.image, options)
         self.first_day = YearStart.at(dates_of(self.image)[0])
         # One band is an index, which a gain does not apply to, or else cannot show a drift.
-        self.normalizes = study.normalization and len(self.image) > 1 < series.sizes["band"]
+        several_years, several_bands = len(self.image) > 1, series.sizes["band"] > 1
+        self.normalizes = study.normalization and several_years and several_bands
         self.gains: pd.DataFrame | None = None
 
     def choose_answer(self, answer: str, covers: Sequence[str]) -> None:
@@ -150,7 +151,7 @@ class SeriesJob(Job):
     def extend_report(self, report: Report, outcome: Outcome, out: Path) -> Report:
         years = [pictures.by_year(report.map, self.cover)]
         if outcome.areas is not None and "zone" not in outcome.areas:
-            covers = outcome.areas[~outcome.areas["cover"].str.endswith(THRESHOLD)]
+            covers = outcome.areas[~is_of_threshold(outcome.areas)]
             band = ", with its 95% interval" if "lower" in covers else ", as mapped"
             drawn = chart(series_plots.area_by_year, 2.6, covers)
             years.append(Part.of_figure(drawn, f"The area of each cover{band}."))

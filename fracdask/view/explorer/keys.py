@@ -12,6 +12,7 @@ from matplotlib.colors import Normalize, to_hex
 from matplotlib.patches import Patch
 
 from fracdask.view.canvas import text
+from fracdask.view.shading import Shading
 
 _MOST_ROWS = 40
 _MOST_DRAWN = 16
@@ -31,8 +32,9 @@ class Swatches:
 
     def html(self) -> str:
         rows = [
-            f'<div><span class="swatch" style="background: {c}"></span>{html.escape(name)}</div>'
-            for name, c in list(self.colours.items())[:_MOST_ROWS]
+            f'<div><span class="swatch" style="background: {to_hex(colour)}"></span>'
+            f"{html.escape(name)}</div>"
+            for name, colour in list(self.colours.items())[:_MOST_ROWS]
         ]
         if rest := len(self.colours) - len(rows):
             rows.append(f"<div>and {rest} more</div>")
@@ -47,20 +49,18 @@ class Swatches:
 
 @dataclass(frozen=True)
 class Ramp:
-    """One of matplotlib's colour maps, between two values."""
+    """The shades of a range of values."""
 
     title: str
-    name: str
-    low: float
-    high: float
+    shading: Shading
 
     def rgba(self, values: np.ndarray) -> np.ndarray:
         """Colour (y, x) values, as (y, x, 4) bytes."""
-        return colormaps[self.name]((values - self.low) / (self.high - self.low or 1), bytes=True)
+        name, low, high = self.shading
+        return colormaps[name]((values - low) / (high - low or 1), bytes=True)
 
     def html(self) -> str:
-        stops = ", ".join(map(to_hex, colormaps[self.name](np.linspace(0, 1, 9))))
-        ticks = (self.low, (self.low + self.high) / 2, self.high)
+        stops, ticks = ", ".join(self.shading.stops()), self.shading.ticks()
         return (
             f"{_title(self.title)}"
             f'<div class="ramp" style="background: linear-gradient(to right, {stops})"></div>'
@@ -68,7 +68,8 @@ class Ramp:
         )
 
     def draw(self, ax: Axes) -> None:
-        colours = ScalarMappable(Normalize(self.low, self.high), self.name)
+        name, low, high = self.shading
+        colours = ScalarMappable(Normalize(low, high), name)
         ax.figure.colorbar(colours, cax=ax.inset_axes((1.03, 0.2, 0.04, 0.6)))
 
 

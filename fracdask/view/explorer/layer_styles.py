@@ -14,12 +14,12 @@ from fracdask.cube.grid import Grid
 from fracdask.cube.legend import Legend
 from fracdask.cube.provenance import Provenance
 from fracdask.view import colouring
-from fracdask.view.canvas import with_units
 from fracdask.view.explorer.keys import Key, Ramp, Swatches, figure
+from fracdask.view.shading import Shading, meaning
 
 Positions = tuple[int, ...]
 
-SHARES = ("fraction", "probability", "coverage", "shade")
+LAYERS_OF_SHARES = ("fraction", "probability", "coverage", "shade")
 _DIFFERENCES = ("change", "slope", "size")  # of `change`, `trend` and `breaks`
 _ROUNDING = 1e-4
 _BOTH_SIDES = 0.1  # of its longer side of zero, the least that a diverging scale has on the other
@@ -79,7 +79,7 @@ class Shown:
     @property
     def of_shares(self) -> bool:
         """Whether the values are shares of a pixel, or come from arithmetic on such."""
-        return self.measure in SHARES
+        return self.measure in LAYERS_OF_SHARES
 
     def choices(self) -> list[tuple[str, Positions]]:
         """List the pictures that can be made, with the positions along `dim` that each needs."""
@@ -111,7 +111,7 @@ class Shown:
         """Name a picture, with its unit."""
         lone = len(positions) == 1 and self.labels != [self.name]
         name = f"{self.name}: {self.labels[positions[0]]}" if lone else self.name
-        return f"{name} (%)" if self.whole == 100 else with_units(name, self.data)
+        return f"{name} (%)" if self.whole == 100 else meaning(self.data, name)
 
     def notice(self, values: np.ndarray) -> None:
         """Learn from some `numbers` whether shares are percent, and whether they are differences.
@@ -149,7 +149,7 @@ class Shown:
             key = Swatches(title, self.colours)
             return colouring.class_rgba(values[0], legend, self.colours), key
         if len(names) == 1:
-            ramp = self._ramp(values, positions)
+            ramp = Ramp(title, self._shading(values, positions))
             return ramp.rgba(values[0]), ramp
         if not self.of_shares:
             knots = self._stretch(values, positions)
@@ -167,15 +167,13 @@ class Shown:
         colours = {name: self.colours[name] for name in names}
         return colouring.blend_rgba(shares, names, colours), Swatches(title, colours)
 
-    def _ramp(self, values: np.ndarray, positions: Positions) -> Ramp:
-        title = self.title(positions)
+    def _shading(self, values: np.ndarray, positions: Positions) -> Shading:
         if self.of_shares and not self.is_difference and positions not in self.stretches:
-            return Ramp(title, "viridis", 0, self.whole)
+            return Shading.between(0, self.whole)
         low, high = self._stretch(values, positions)[0]
         if self.is_difference or min(-low, high) > _BOTH_SIDES * max(-low, high):
-            reach = max(abs(low), abs(high)) or 1
-            return Ramp(title, "PuOr_r", -reach, reach)
-        return Ramp(title, "gray" if self.is_image else "viridis", low, high)
+            return Shading.about_zero(max(abs(low), abs(high)) or 1)
+        return Shading("gray", low, high) if self.is_image else Shading.between(low, high)
 
     def stretch_to(self, values: np.ndarray, positions: Positions) -> np.ndarray:
         """Fit the colours to some values, and keep that unless they are all alike."""

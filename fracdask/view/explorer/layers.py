@@ -16,7 +16,7 @@ from fracdask.errors import InputError, Notice, notify
 from fracdask.io.image_origins import ImageOrigin, stores_behind
 from fracdask.io.imagery.open_image import open_image
 from fracdask.view import colouring
-from fracdask.view.explorer.layer_styles import SHARES, Shown
+from fracdask.view.explorer.layer_styles import LAYERS_OF_SHARES, Shown
 
 
 def layers_of(rasters: Sequence[Raster], bands: Sequence[str | int] | None) -> list[Shown]:
@@ -77,7 +77,7 @@ def _layers(raster: Raster, bands: Sequence[str | int] | None) -> list[Shown]:
             continue
         if len(set(data.dims) - {"time", "y", "x"}) > 1:
             raise InputError(f"'{data.name}' has the dimensions {data.dims}. Select a part of it.")
-        covers = data.sizes.get("cover", 0) if data.name in SHARES else 0
+        covers = data.sizes.get("cover", 0) if data.name in LAYERS_OF_SHARES else 0
         measure = limited if data.name in ("lower", "upper") else data.name
         layers.append(Shown(str(data.name or "values"), data, grid, tuple(range(covers)), measure))
     return layers
