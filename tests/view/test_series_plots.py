@@ -26,8 +26,10 @@ def test_a_pixel_shows_its_own_observations_and_fit(growth):
 
 def test_areas_are_drawn_by_year(growth):
     areas = fd.area(growth.truth)
-    (line,) = series_plots.area_by_year(areas, ax=Figure().add_subplot()).lines
-    np.testing.assert_allclose(line.get_xydata(), np.c_[[2001, 2002, 2003], areas["km2"]])
+    ax = series_plots.area_by_year(areas, ax=Figure().add_subplot())
+    (line,) = ax.lines
+    assert ax.get_ylabel() == "area (ha)"
+    np.testing.assert_allclose(line.get_xydata(), np.c_[[2001, 2002, 2003], 100 * areas["km2"]])
 
 
 def test_the_highest_threshold_is_on_top(growth):
