@@ -50,22 +50,25 @@ def _option(name: str, negatable: bool = False, **settings: Any) -> Callable[[Co
     return click.option(f"--{name}", **settings)
 
 
-def bundled(keyword: str, **options: dict[str, Any]) -> Callable[[Command], Command]:
+def bundled(
+    keyword: str, prefix: str = "", /, **options: dict[str, Any]
+) -> Callable[[Command], Command]:
     """Add options, and pass those that were given to the command as one dict, ``keyword``.
 
     Each has the settings of `click.option`; with ``negatable`` it is a flag with a ``--no-`` form.
+    A ``prefix`` begins their names on the command line, but not in the dict.
     """
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def wrapper(**given: Any) -> Any:
-            values = {name: given.pop(name) for name in options}
+            values = {name: given.pop(prefix + name) for name in options}
             return command(**given, **{keyword: without_none(values)})
 
         decorated: Command = wrapper
         for name, settings in reversed(options.items()):
-            add = _option(name.replace("_", "-"), cls=Bundled, subject=keyword, **settings)
-            decorated = add(decorated)
+            flag = (prefix + name).replace("_", "-")
+            decorated = _option(flag, cls=Bundled, subject=keyword, **settings)(decorated)
         return decorated
 
     return decorate
@@ -415,23 +418,22 @@ def by_options(command: Command) -> Command:
     return wrapper
 
 
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "method": {"type": click.Choice(["slic", "multiresolution"]), "help": "How to segment."},
-    "size": {"type": int, "help": "SLIC: a segment's side in pixels.  [default: 10]"},
-    "segment_scale": {
+segment_options = bundled(
+    "segmenting",
+    method={"type": click.Choice(["slic", "multiresolution"]), "help": "How to segment."},
+    size={"type": int, "help": "SLIC: a segment's side in pixels.  [default: 10]"},
+    segment_scale={
         "type": Listed(float),
         "help": "Multiresolution: the scale, or three or more to choose from.  [default: chosen]",
     },
-    "compactness": {"type": float, "help": "[default: 10 for SLIC, else 0.5]"},
-    "shape": {"type": float, "help": "Multiresolution: the share of shape against colour."},
-    "distance": {
+    compactness={"type": float, "help": "[default: 10 for SLIC, else 0.5]"},
+    shape={"type": float, "help": "Multiresolution: the share of shape against colour."},
+    distance={
         "type": click.Choice(["euclidean", "manhattan", "angle", "hellinger"]),
         "help": "SLIC: how spectra are compared.",
     },
-    "weights": {"type": Listed(float), "help": "A weight for each band."},
-}
-
-segment_options = bundled("segmenting", **_OPTIONS)
+    weights={"type": Listed(float), "help": "A weight for each band."},
+)
 
 
 def segmentation(segmenting: dict[str, Any], reading: dict[str, Any]) -> dict[str, Any]:

@@ -82,6 +82,14 @@ def classify_command(images: Any, **settings: Any) -> Any:
     return fd.map_labels(images, **settings)
 
 
+_library_options = options.bundled(
+    "library_reading",
+    "library_",
+    scale={"type": float, "help": "Multiplies the library's values."},
+    decimal={"type": click.Choice(".,"), "help": "Its table's decimal mark."},
+)
+
+
 def _named(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
     sources: dict[str, list[str]] = {}
     for entry in given:
@@ -118,11 +126,7 @@ def _named(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
         help="Bring the years to one radiometry, from stable ground.  [default: on]",
     ),
     click.option("--library", metavar="FILE", help="A spectral library, in place of --reference."),
-    options.bundled(
-        "library_reading",
-        library_scale={"type": float, "help": "Multiplies the library's values."},
-        library_decimal={"type": click.Choice(".,"), "help": "Its table's decimal mark."},
-    ),
+    _library_options,
     click.option(
         "--extra",
         multiple=True,
@@ -141,9 +145,7 @@ def _named(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
     click.option("--never-shrink", is_flag=True, help="Let the cover not fall from year to year."),
     interval_option("auto"),
 )
-def series_command(
-    images: Any, smoothing_settings: dict[str, Any], library_reading: dict[str, Any], **given: Any
-) -> Any:
+def series_command(images: Any, smoothing_settings: dict[str, Any], **given: Any) -> Any:
     """Map every year of a dated series, with accuracy, areas and trends.
 
     \b
@@ -152,8 +154,7 @@ def series_command(
       fracdask series modis/ --reference labels.csv --fraction impervious \\
           --time year --design random -o out
     """
-    reading = {name.removeprefix("library_"): value for name, value in library_reading.items()}
-    return fd.map_series(images, smoothing=smoothing_settings, library_reading=reading, **given)
+    return fd.map_series(images, smoothing=smoothing_settings, **given)
 
 
 @grouped_command("objects", first=["field", "height", "zones"])
@@ -192,8 +193,7 @@ _METHODS = {
 @grouped_command("unmix", first=["field", "method", "zones"])
 @click.option("--library", required=True, metavar="FILE", help="A spectral library.")
 @click.option("--field", help="The library's column that names the cover.")
-@click.option("--library-scale", type=float, help="Multiplies the library's values.")
-@click.option("--library-decimal", type=click.Choice(".,"), help="Its table's decimal mark.")
+@_library_options
 @options.merge_option
 @click.option(
     "--prune",
@@ -230,8 +230,7 @@ _METHODS = {
 def unmix_command(
     library: str,
     field: str | None,
-    library_scale: float | None,
-    library_decimal: str | None,
+    library_reading: dict[str, Any],
     merge: Any,
     prune: str | None,
     method: str,
@@ -257,7 +256,7 @@ def unmix_command(
     function, keywords = _METHODS[method]
     for name in settings.keys() - keywords:
         raise click.UsageError(f"--{name.replace('_', '-')} is not for --method {method}.")
-    reading = without_none({"field": field, "scale": library_scale, "decimal": library_decimal})
+    reading = without_none({"field": field, **library_reading})
     if _is_whole_job(files["images"], files["output"]):
         image, folder = files.pop("images"), files.pop("output")
         files |= {"zones": zones, "zone_field": zone_field, "title": title}

@@ -12,6 +12,7 @@ from fracdask.cli.printing import echo_json
 from fracdask.cli.running import computing
 
 _output_option = options.output_option("The store or file for the result.")
+_PLACING = {"times", "bounds", "region", "crs"}  # how a series and its weights are read alike
 
 
 @grouped_command("features", first=["indices", "statistics", "period"])
@@ -87,6 +88,54 @@ def normalize_command(
         echo_json(records(gains))
     else:
         click.echo(gains.to_string(index=False, float_format="{:.4f}".format))
+
+
+@grouped_command("smooth", first=["method", "index"])
+@images_argument
+@_output_option
+@options.smoothing_options
+@click.option("--weights", metavar="FILES", help="A series of weights.  [default: the product's]")
+@options.index_option
+@options.water_option
+@click.option("--by-year", is_flag=True, help="Write a time step a year, with its values as bands.")
+@click.option("--phenology", is_flag=True, help="Write each year's phenology.")
+@options.start_option
+@image_options
+@computing
+def smooth_command(
+    images: Any,
+    output: str,
+    smoothing_settings: dict[str, Any],
+    weights: str | None,
+    index: str | None,
+    water: str | None,
+    by_year: bool,
+    phenology: bool,
+    start: str | None,
+    reading: dict[str, Any],
+    overwrite: bool,
+) -> None:
+    """Fill the gaps of a dated series and smooth it.
+
+    \b
+    Example:
+      fracdask smooth modis/ --method double_logistic -o smoothed.zarr
+    """
+    if start is not None and not (by_year or phenology):
+        raise click.UsageError("--start goes with --by-year or --phenology.")
+    series = fd.open_image(images, **reading)
+    if index is not None:
+        series = fd.index(series, index)
+    if water is not None:
+        series = fd.mask(series, water, invert=True)
+    if weights is not None:
+        cropping = {key: reading[key] for key in reading.keys() & _PLACING}
+        smoothing_settings["weights"] = fd.open_image(weights, **cropping)
+    result = fd.smooth(series, **smoothing_settings)
+    steps = [step for step, wanted in ((fd.by_year, by_year), (fd.phenology, phenology)) if wanted]
+    if steps:
+        result = fd.stack(*(step(result, start=start) for step in steps))
+    fd.write(result, output, overwrite=overwrite)
 
 
 @grouped_command("breaks")
