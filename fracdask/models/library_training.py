@@ -20,6 +20,7 @@ from fracdask.cube.provenance import Provenance
 from fracdask.cube.scale import magnitudes
 from fracdask.engine.compute import serial_blas
 from fracdask.errors import InputError, OptionError, listing
+from fracdask.models.calibration import OutOfFold, calibrated
 from fracdask.models.learners import fitting
 from fracdask.models.learners.fitting import LearnerLike
 from fracdask.models.learners.networks import NetworkTrainer
@@ -27,7 +28,6 @@ from fracdask.models.library_ensemble import KeptLibrary, LibraryEnsemble, SoftL
 from fracdask.models.model import Model
 from fracdask.models.predictors import Chain, Linear, Predictor, Standardise
 from fracdask.models.pure_pixels import SLIGHT_VARIATION
-from fracdask.models.training import OutOfFold, calibrated
 from fracdask.models.training_set import TrainingSet
 from fracdask.options import keywords_of
 from fracdask.unmixing.dark_covers import dark_covers, with_dark_bodies

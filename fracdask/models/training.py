@@ -1,4 +1,4 @@
-"""Training a model, and calibrating what it knows of its own errors."""
+"""Training a model."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import importlib.metadata
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -17,34 +17,27 @@ from fracdask.cube.class_maps import MOST_CLASSES
 from fracdask.cube.grid import source_of
 from fracdask.cube.maps import answer_of
 from fracdask.cube.provenance import Provenance
-from fracdask.cube.samples import has_coordinates, training_locations, usable_samples
+from fracdask.cube.samples import usable_samples
 from fracdask.cube.scale import magnitudes
 from fracdask.engine.compute import serial_blas
 from fracdask.errors import InputError, listing, notify
 from fracdask.feature_steps.recipes import without_context
 from fracdask.io.zones import ZoneSource
-from fracdask.models.applicability import Domain, sensitivity
-from fracdask.models.fraction_intervals import FractionIntervals
-from fracdask.models.intervals import Intervals
+from fracdask.models.calibration import OutOfFold, calibrated, calibration_folds
 from fracdask.models.learners import fitting
 from fracdask.models.learners.fitting import NOT_PARAMETERS, LearnerLike, choose_learner
-from fracdask.models.least_squares import with_true_errors
+from fracdask.models.library_training import train_on_library
 from fracdask.models.model import Model
 from fracdask.models.predictors import Chain, Predictor, Take
 from fracdask.models.pure_pixels import CAVEAT, mixed, only_pure
 from fracdask.models.regions import ByRegion, Regions, as_regions
-from fracdask.models.table_rows import pixels_of_table
-from fracdask.models.training_set import TrainingSet, thin
+from fracdask.models.training_set import TrainingSet
 from fracdask.models.tuning import random_search
 from fracdask.options import refuse_near_misses
 from fracdask.scoring.cross_validation import out_of_fold, settings_of
-from fracdask.scoring.folds import inner_folds, resolve_kind
+from fracdask.scoring.folds import inner_folds
 
 _FOLD_SAMPLES = 10_000  # trained on in a calibration fold, so that the folds cost little
-_EXAMPLES = 1000  # kept, to estimate the bands that an image lacks
-
-
-_ONLY_PURE = "it was trained on pure pixels only. Train on mixed ones too"
 
 
 def train(
@@ -130,8 +123,6 @@ def train(
     """
     refuse_near_misses(params, train)
     if like is not None or isinstance(samples, xr.DataArray):
-        from fracdask.models.library_training import train_on_library
-
         if regions is not None or region_field or tune or select or not mixtures:
             raise InputError("regions=, tune=, select= and mixtures= are not for a library.")
         return train_on_library(samples, like, learner, seed, params)
@@ -160,7 +151,7 @@ def train(
             validated, task, name, settings_of(samples, learner, params, tune)
         )
     model, chosen = fit_tuned(samples)
-    kind = _calibration_folds(samples)
+    kind = calibration_folds(samples)
     if held_out is None and (
         splits := inner_folds(samples, 10 if kind == "place" else 5, seed, kind)
     ):
@@ -201,15 +192,6 @@ def _without_unused_context(model: Model, task: TrainingSet) -> tuple[Model, Tra
             bands, sizes = Bands.of(task.samples), magnitudes(task.features.T)
             model = dataclasses.replace(model, predictor=predictor, bands=bands, magnitudes=sizes)
     return model, task
-
-
-def _calibration_folds(samples: xr.Dataset) -> str:
-    """Choose the folds whose errors are like the map's.
-
-    A probability sample lies all over the map, so the model never has to reach another region.
-    """
-    designed = has_coordinates(samples) and bool({"weight", "stratum"} & set(samples.coords))
-    return "place" if designed else resolve_kind(samples, "spatial")
 
 
 def model_name(learner: LearnerLike, params: Mapping[str, Any]) -> str:
@@ -304,99 +286,3 @@ def fit_model(
     return Model(
         name, task.answer, task.names, bands, predictor, magnitudes(task.features.T), regions
     )
-
-
-class OutOfFold(NamedTuple):
-    """Out-of-fold (sample, name) values, each sample's fold, and the kind of folds."""
-
-    values: np.ndarray | None
-    fold_of: np.ndarray
-    kind: str
-
-    @classmethod
-    def without_values(cls, samples: xr.Dataset) -> OutOfFold:
-        """Return only folds, for applicability: five strips from west to east."""
-        count = samples.sizes["sample"]
-        if not has_coordinates(samples):
-            return cls(None, np.arange(count) % 5, "none")
-        x = samples["x"].values
-        return cls(None, np.searchsorted(np.quantile(x, [0.2, 0.4, 0.6, 0.8]), x), "none")
-
-    @classmethod
-    def reused(
-        cls, accuracy: Any, task: TrainingSet, learner: str, settings: dict[str, Any]
-    ) -> OutOfFold | None:
-        """Take validation's predictions; None if its folds flatter, or it had other settings."""
-        if getattr(accuracy, "folds", None) is None:
-            raise InputError("validated= takes True, False or what fd.validate returned.")
-        if accuracy.folds not in (resolve_kind(task.samples, "spatial"), "blocks"):
-            return None
-        run = accuracy.predictions
-        observed, trained = run["observed"].values, task.samples[task.answer].values
-        if accuracy.learner != learner or not np.array_equal(
-            observed, trained.astype(observed.dtype)
-        ):
-            raise InputError(
-                "validated= is the accuracy of other samples or of another learner. "
-                "Pass fd.validate the same as fd.train, or leave validated= out."
-            )
-        if accuracy.settings != settings or _calibration_folds(task.samples) == "place":
-            return None
-        values = run["probability" if task.answer == "label" else "predicted"].values
-        return cls(values, run["fold"].values, accuracy.folds)
-
-
-def calibrated(model: Model, task: TrainingSet, held_out: OutOfFold, seed: int) -> Model:
-    """Add intervals, applicability and the training places to a model of ``task``."""
-    pixels = pixels_of_table(task.samples, model.bands, model.regions)
-    shares = task.answer != "quantity"
-    importance = sensitivity(model.predictor, pixels, len(model.bands), seed, same_units=shares)
-    domain, dissimilarity = _domain(model, task, importance, held_out.fold_of, seed)
-    fitted = None if held_out.values is None else model.predictor(pixels).T
-    locations = training_locations(task.samples, task.names, held_out.values, fitted)
-    if locations is not None:
-        observed = None if task.answer == "label" else task.targets.astype(np.float32)
-        locations = dataclasses.replace(locations, observed=observed, folds=held_out.kind)
-    return dataclasses.replace(
-        model,
-        predictor=with_true_errors(model.predictor, task),
-        importance=importance,
-        domain=domain,
-        intervals=_intervals(task, held_out, dissimilarity),
-        locations=locations,
-        examples=pixels[:, thin(task.targets, _EXAMPLES, seed)].astype(np.float32),
-    )
-
-
-def _domain(
-    model: Model, task: TrainingSet, importance: np.ndarray, fold_of: np.ndarray, seed: int
-) -> tuple[Predictor, np.ndarray]:
-    if model.regions is None:
-        return Domain.fit(task.features, importance, fold_of, seed)
-    groups, _, member_of = model.regions.groups(task.samples)
-    domains: list[Predictor] = []
-    dissimilarity = np.empty(len(task))
-    for group in reversed(groups):  # the group of all samples comes last, and must not prevail
-        domain, dissimilarity[group] = Domain.fit(
-            task.features[group], importance, fold_of[group], seed
-        )
-        domains.insert(0, domain)
-    return ByRegion(domains, member_of), dissimilarity
-
-
-def _intervals(
-    task: TrainingSet, held_out: OutOfFold, dissimilarity: np.ndarray
-) -> Intervals | FractionIntervals | str:
-    """Calibrate intervals, or give the reason that there are none."""
-    if task.answer == "label":
-        return "it predicts labels. See their probability instead"
-    if Provenance.of(task.samples).synthetic:
-        return "its errors on synthetic mixtures say nothing of real pixels. Train on reference"
-    if only_pure(task.samples):
-        return _ONLY_PURE
-    values, fold_of, _ = held_out
-    if values is None:
-        return "it was not cross-validated. Train on more places, and without validated=False"
-    if task.answer == "fraction":
-        return FractionIntervals.fit(task.targets, values) or _ONLY_PURE
-    return Intervals.fit(task.targets, values, dissimilarity, fold_of)

@@ -46,14 +46,13 @@ def each_fold(
     splits: Sequence[Fold],
     fit_predict: FitPredict,
     *,
-    parallel: bool = True,
     label: str | None = None,
 ) -> list[Any]:
     """Call ``fit_predict(training samples, test samples)`` for each fold.
 
     Folds run as dask tasks, unless there is only one or they are nested in another fold.
     """
-    if inside_fold() or not parallel or len(splits) < 2:
+    if inside_fold() or len(splits) < 2:
         return [fit_predict(samples.isel(sample=a), samples.isel(sample=b)) for a, b in splits]
     job = dask.delayed((samples, fit_predict), traverse=False)
     tasks = [dask.delayed(_run)(job, train, test) for train, test in splits]
@@ -84,8 +83,8 @@ def pooled(
 
 
 def out_of_fold(
-    samples: xr.Dataset, splits: Sequence[Fold], fit_predict: FitPredict, *, parallel: bool = True
+    samples: xr.Dataset, splits: Sequence[Fold], fit_predict: FitPredict
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the `pooled` results of `each_fold`."""
-    parts = each_fold(samples, splits, fit_predict, parallel=parallel)
+    parts = each_fold(samples, splits, fit_predict)
     return pooled(samples.sizes["sample"], splits, parts)
