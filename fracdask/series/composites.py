@@ -107,7 +107,6 @@ def over_time(
     start: When | None = None,
     weights: Any = None,
     by: str | int | None = None,
-    bands: Sequence[int] | None = None,
     derived: Sequence[Derived] = (),
     count: bool = False,
     gain: ArrayLike = 1.0,
@@ -120,10 +119,8 @@ def over_time(
 
     Parameters
     ----------
-    bands : sequence of int, optional
-        The positions of the bands to summarise; by default all.
     derived : sequence of Derived
-        Further bands, whose statistics come after those.
+        Further bands, whose statistics come after those of the series' own.
     count : bool, default False
         End with one band, "count": the fewest clear dates that any band has.
     gain, offset : array-like
@@ -139,7 +136,7 @@ def over_time(
     terms = np.array([np.broadcast_to(term, shape) for term in (gain, offset)], np.float32)
     summary = Summary(
         methods,
-        tuple(range(shape[1]) if bands is None else bands),
+        tuple(range(shape[1])),
         tuple(derived),
         count,
         tuple(_ranking_bands(series, by)) if "greenest" in methods else (),
@@ -178,7 +175,7 @@ def _described(bands: Bands, summary: Summary, bare: bool) -> Bands:
         [source.name for source in summary.derived],
         resolution=[np.fmax.reduce(bands.resolution[list(s.bands)]) for s in summary.derived],
     )
-    sources = Bands.joined([bands.take(summary.bands), made])
+    sources = Bands.joined([bands, made])
     coarsest = np.fmax.reduce(sources.resolution)
     if not bare:
         sources = Bands.named(

@@ -124,7 +124,7 @@ class Summary:
             if self._picked_from:
                 self._pick(stack, planes)
             for turn, (number, source) in enumerate(steps if own or self.count else ()):
-                counted = self.count and number < (len(self.bands) or len(steps))
+                counted = self.count and number < len(self.bands)
                 for cells, values in self._slabs(stack, source.bands):
                     found = _statistics(source.function(*values), self.methods)
                     for i in own:
@@ -156,13 +156,12 @@ class Summary:
     def _pick(self, stack: Stack, planes: np.ndarray) -> None:
         """Fill the planes of the methods that choose among the dates which have every band."""
         bands = self._picked_from
-        compared = len(self.bands) or len(bands)  # the kept bands come first
         for cells, values in self._slabs(stack, bands):
             whole = np.isfinite(values).all(axis=0)
             for i, method in enumerate(self.methods):
                 if method == "medoid":
                     cost = np.empty(whole.shape, np.float32)
-                    distance_sums(values[:compared], cost)
+                    distance_sums(values, cost)
                 elif method == "greenest":
                     nir, *red = (values[bands.index(band)] for band in self.green)
                     cost = (red[0] - nir) / (nir + red[0]) if red else -nir

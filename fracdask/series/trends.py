@@ -1,4 +1,4 @@
-"""Trends of dated maps and of tables of areas."""
+"""Trends of each pixel of a dated map or image."""
 
 from typing import Any
 
@@ -6,18 +6,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fracdask.cube.dates import as_dates
 from fracdask.cube.grid import source_of
 from fracdask.cube.provenance import Provenance
 from fracdask.engine.pixels import Layer, map_pixels
 from fracdask.errors import InputError, listing, notify, require_choice
-from fracdask.io.tables.area_tables import NO_SKILL_BASIS, read_areas
 from fracdask.options import checked
+from fracdask.series.area_trends import NO_SKILL, area_trends
 from fracdask.series.as_bands import Layers, as_rows
 from fracdask.series.discoveries import SIGNIFICANT, discoveries
 from fracdask.series.lines import LINES, RESULTS, Years, tested_lines
 from fracdask.series.point_series import also_at_points
-from fracdask.series.response import Response
 from fracdask.series.years import decimal_years
 
 MOST_THEIL_SEN_YEARS = 2000
@@ -28,7 +26,6 @@ _MEANINGS = {
     "upper": "{}change a year, upper 95% limit",
     "p": "p-value of the {}trend",
 }
-_NO_SKILL = "no trend, as the model has no skill on places that it was not trained on."
 
 
 @checked
@@ -114,7 +111,7 @@ def _withheld(record: Provenance, names: list[str], years: Years, source: str) -
     blind = np.isin(names, record.training.unskilled if record.training else [])
     if blind.any():
         withheld[:, blind] = True
-        notify(f"{listing(np.array(names)[blind])}: {_NO_SKILL}")
+        notify(f"{listing(np.array(names)[blind])}: {NO_SKILL}")
     return withheld
 
 
@@ -129,119 +126,3 @@ def _trend(
         out[:, band] = np.where(np.isfinite(values).sum(axis=0) >= least, results, np.nan)
     out[withheld] = np.nan
     return list(out)
-
-
-_DRAWS = 2000
-
-
-def area_trends(table: pd.DataFrame, method: str) -> pd.DataFrame:
-    """Fit a line to the areas of each cover and zone; see `fracdask.trend`."""
-    table = read_areas(table)
-    keys = [key for key in ("zone", "cover") if key in table.columns]
-    draws = _replicates(table, keys)
-    table = table.reset_index(drop=True).assign(time=as_dates(table["time"], "the table"))
-    if table.duplicated([*keys, "time"]).any():
-        raise InputError("The table has several rows for one cover and time. Keep one of each.")
-    groups = table.sort_values("time", kind="stable").groupby(keys or (lambda _: 0), sort=False)
-    rows = [
-        {**part[keys].iloc[0], **_line(part, draws, method, Response.of_rows(part))}
-        for _, part in groups
-    ]
-    result = pd.DataFrame(rows)
-    if result.empty or result["slope"].isna().all():
-        raise InputError(
-            "A trend needs areas of 3 dates, on some ground that is mapped on all of them. Leave "
-            "out dates with no data, or compare two dates with fd.change."
-        )
-    mapped, covers = (
-        result["basis"] == "mapped",
-        result.get("cover", pd.Series("the table", result.index)),
-    )
-    unskilled = [NO_SKILL_BASIS in part.get("basis", pd.Series()).tolist() for _, part in groups]
-    if (blind := mapped & np.array(unskilled)).any():
-        result.loc[blind, list(RESULTS)] = np.nan
-        notify(f"{listing(covers[blind].unique())}: {_NO_SKILL}")
-    if (mapped & ~blind).any():
-        notify(
-            f"The trend of {listing(covers[mapped & ~blind].unique())} is as mapped: likely too "
-            "flat, as models shrink toward the mean, so it has no interval or p. Those need a "
-            "probability sample, or a map of fractions that clearly follows the change of training "
-            "places labelled in two years."
-        )
-    result.attrs = {"level": 0.95}
-    return result
-
-
-def _replicates(table: pd.DataFrame, keys: list[str]) -> np.ndarray | None:
-    """Find the bootstrap draws that `area` left with the table, as (row, draw)."""
-    if not (known := table.attrs.get("replicates")) or not set(keys) <= set(known):
-        return None
-
-    def index(columns: Any) -> pd.MultiIndex:
-        names = [np.asarray(columns[key]).astype(str) for key in keys]
-        return pd.MultiIndex.from_arrays([as_dates(columns["time"], "the table"), *names])
-
-    if not (drawn := index(known)).is_unique or (rows := drawn.get_indexer(index(table))).min() < 0:
-        return None
-    return np.array(known["km2"], np.float64)[rows]
-
-
-def _line(
-    part: pd.DataFrame, draws: np.ndarray | None, method: str, response: Response | None
-) -> dict[str, Any]:
-    dates = pd.DatetimeIndex(part["time"])
-    years = Years.of(decimal_years(dates))
-    # Ground that is missing in some years would pass for change, so it is left out of all.
-    common = part.get("common_km2", part["km2"]).to_numpy(np.float64, copy=True)
-    margin = (part["upper"] - part["lower"]).to_numpy(np.float64) / 2 if "upper" in part else np.nan
-    sampled = np.isfinite(margin + common)
-    if corrected := sampled.sum() >= 3:
-        correction = (part["km2"] - part.get("uncorrected_km2", common)).to_numpy(np.float64)
-        common = np.where(sampled, common + correction, np.nan)
-    elif "common_km2" not in part and "missing_km2" in part:
-        _require_same_ground(part)
-    if "common_km2" in part and not common.any() and part["km2"].any():
-        common[:] = np.nan
-    count, variance = int(np.isfinite(common).sum()), 0.0
-    basis = "corrected" if corrected else "mapped" if "mapped_km2" in part else "given"
-    if count < 3:
-        return {**dict.fromkeys(RESULTS, np.nan), "n": count, "basis": basis}
-    if corrected:
-        resampled = common[:, None] + np.nan_to_num(_sampling_errors(part, draws, margin))
-        variance = float(LINES[method](years.pooled(resampled), years.times)[0].var(ddof=1))
-    elif response:
-        basis, method = "calibrated", "least_squares"  # the line that the response is of
-        common += [response.unlearned[str(year)] for year in dates.year]
-    results = tested_lines(years.pooled(common[:, None]), years.times, method, variance)
-    line = dict(zip(RESULTS, results[:, 0], strict=True))
-    if corrected:
-        margins = 1.96 * np.array([-1, 1]) * variance**0.5
-        line["sampling_lower"], line["sampling_upper"] = line["slope"] + margins
-    elif response:
-        own_margin, freedom = (line["upper"] - line["lower"]) / 2, max(len(years.times) - 2, 1)
-        rate = response.calibrate(line["slope"], own_margin, freedom)
-        # The line turns about its middle, where the map's level is least in doubt.
-        line["intercept"] += (line["slope"] - rate["slope"]) * years.times.mean()
-        line |= rate
-    if basis == "mapped" or not years.testable:
-        line |= dict.fromkeys(RESULTS[2:], np.nan)
-    if not years.testable:
-        notify("The table spans under three years, too few to test a trend against the seasons.")
-    return {**line, "n": count, "basis": basis}
-
-
-def _sampling_errors(part: pd.DataFrame, draws: np.ndarray | None, margin: Any) -> np.ndarray:
-    """Return (row, draw) errors of corrected areas, as other samples would have made them."""
-    if draws is not None:
-        return draws[part.index] - part["km2"].to_numpy()[:, None]
-    notify("The table has lost its bootstrap draws, so its years count as independent.")
-    error = np.asarray(part.get("standard_error", margin / 1.96))
-    return np.random.default_rng(0).normal(size=(len(part), _DRAWS)) * error[:, None]
-
-
-def _require_same_ground(part: pd.DataFrame) -> None:
-    if np.ptp(part["missing_km2"]) > 1e-6 * part["km2"].max():
-        raise InputError(
-            "The missing ground differs between the table's dates, and would pass for change. "
-            "Keep the column common_km2 of fd.area."
-        )

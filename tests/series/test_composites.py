@@ -85,13 +85,15 @@ def ratio(red, nir):
 def test_derived_bands_follow_from_each_date_after_its_gain_and_offset(scenes):
     gain, offset = np.linspace(0.8, 1.2, 100).reshape(50, 2), [0.01, 0.02]
     derived = [Derived("ratio", (0, 1), ratio)]
-    options = {"bands": [1], "derived": derived, "count": True, "gain": gain, "offset": offset}
+    options = {"derived": derived, "count": True, "gain": gain, "offset": offset}
     result = over_time(as_image(scenes), "all", ["median", "mean"], **options)
-    assert list(result["band"]) == ["B08_median", "B08_mean", "ratio_median", "ratio_mean", "count"]
+    names = [f"{band}_{kind}" for band in ("B04", "B08", "ratio") for kind in ("median", "mean")]
+    assert list(result["band"]) == [*names, "count"]
     red, nir = (scenes.values.T * gain.T + np.c_[offset]).T.swapaxes(0, 1)
     with warnings.catch_warnings(action="ignore"):
-        expected = [f(v, axis=0) for v in (nir, nir / red) for f in (np.nanmedian, np.nanmean)]
-    np.testing.assert_allclose(result, [*expected, np.isfinite(nir).sum(axis=0)], rtol=1e-5)
+        expected = [f(v, axis=0) for v in (red, nir, nir / red) for f in (np.nanmedian, np.nanmean)]
+    fewest = np.isfinite([red, nir]).sum(axis=1).min(axis=0)
+    np.testing.assert_allclose(result, [*expected, fewest], rtol=1e-5)
 
 
 def test_periods_of_days_begin_afresh_each_year(scenes):
