@@ -28,7 +28,15 @@ from fracdask.unmixing.linear import unmix
 from fracdask.unmixing.mesma import mesma
 from fracdask.workflows.job_files import recorded
 from fracdask.workflows.outcome import Outcome
-from fracdask.workflows.pipeline import STORES, ImageSource, Job, JobOptions, opened, run_job
+from fracdask.workflows.pipeline import (
+    STORES,
+    ImageSource,
+    Job,
+    JobOptions,
+    Learned,
+    opened,
+    run_job,
+)
 
 _NO_INTERVALS = "Left out the intervals. A library gives no reference to calibrate them on."
 _METHODS: dict[str, Callable[..., xr.Dataset]] = {
@@ -137,8 +145,8 @@ class _UnmixingJob(Job):
     def outputs(self) -> list[str]:
         return [name for name in super().outputs() if name != "model.npz"]
 
-    def sample(self, out: Path) -> xr.Dataset | None:
-        return None
+    def learn(self, out: Path) -> Learned:
+        return Learned()
 
     def predict(self, model: Model | None, out: Path) -> xr.Dataset:
         notify(_NO_INTERVALS)
@@ -157,13 +165,10 @@ class _SyntheticJob(_UnmixingJob):
     def outputs(self) -> list[str]:
         return Job.outputs(self)
 
-    def sample(self, out: Path) -> xr.Dataset:
-        return xr.Dataset()
-
-    def fit(self, samples: xr.Dataset) -> tuple[None, Model]:
+    def learn(self, out: Path) -> Learned:
         params = without_none({**self.unmixing, "applicability": None})
         learner, seed = params.pop("learner", None), params.pop("seed", 0)
-        return None, train_on_library(self.library, self.image, learner, seed, params)
+        return Learned(model=train_on_library(self.library, self.image, learner, seed, params))
 
     def predict(self, model: Model | None, out: Path) -> xr.Dataset:
         notify(_NO_INTERVALS)

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 import xarray as xr
@@ -78,9 +78,22 @@ class JobOptions:
         return {name: getattr(self, name) for name in ("interval", "applicability", "layers")}
 
     @property
+    def training(self) -> dict[str, Any]:
+        """The keywords of both `validate` and `train`; ``learning`` may have its own seed."""
+        return {"seed": self.seed, **(self.learning or {})}
+
+    @property
     def zoning(self) -> dict[str, Any]:
         """The zones, as `area` takes them."""
         return {"zones": self.zones, "zone_field": self.zone_field}
+
+
+class Learned(NamedTuple):
+    """What a job has before it maps. A library gives at most a model."""
+
+    samples: xr.Dataset | None = None
+    accuracy: Accuracy | None = None
+    model: Model | None = None
 
 
 class Job:
@@ -105,14 +118,19 @@ class Job:
         """Name all that the job leaves."""
         return [self.store, *USUAL_OUTPUTS]
 
-    def sample(self, out: Path) -> xr.Dataset | None:
-        """Return the samples to learn from, or None if the job learns nothing."""
+    def learn(self, out: Path) -> Learned:
+        """Sample, validate and train. A job with no reference replaces this as a whole."""
+        samples = self.sample(out)
+        accuracy, model = self.fit(samples)
+        return Learned(samples, accuracy, model)
+
+    def sample(self, out: Path) -> xr.Dataset:
+        """Return the samples to learn from."""
         raise NotImplementedError
 
-    def fit(self, samples: xr.Dataset) -> tuple[Accuracy | None, Model]:
+    def fit(self, samples: xr.Dataset) -> tuple[Accuracy, Model]:
         """Validate and train."""
-        options = self.options
-        learning = {"seed": options.seed, **(options.learning or {})}
+        options, learning = self.options, self.options.training
         folding = {"folds": options.folds, "k": options.k, **self.validation_options()}
         accuracy = validate(samples, options.learner, **folding, **learning)
         return accuracy, train(samples, options.learner, validated=accuracy, **learning)
@@ -163,8 +181,7 @@ def run_job(make_job: Callable[[], Job], folder: PathLike) -> Outcome:
         outdated = functools.partial(_outdated, job.command, outputs)
         with staged_anywhere(folder, built, options.overwrite, outdated) as out:
             for_gis.require_own(folder, job_file.paths, _earlier(folder)[1])
-            samples = job.sample(out)
-            accuracy, model = (None, None) if samples is None else job.fit(samples)
+            samples, accuracy, model = job.learn(out)
             mapped = stored(job.predict(model, out), out / job.store, **writing)
             caveat = CAVEAT if model is not None and model.on_mixtures else ""
             place = str(folder).rstrip("/") if is_url(folder) else Path(folder)

@@ -13,11 +13,10 @@ from fracdask.cube.images import screened
 from fracdask.cube.libraries import as_library, covers_of
 from fracdask.cube.probe import probe_every_date
 from fracdask.errors import OptionError, listing, notify
-from fracdask.models.model import Model
 from fracdask.models.training import train
 from fracdask.series.clouded import clear_dates
 from fracdask.series.years import has_several_dates_a_year
-from fracdask.workflows.pipeline import JobOptions
+from fracdask.workflows.pipeline import JobOptions, Learned
 from fracdask.workflows.yearly_features import Derivation, SpectraOfYears
 from fracdask.workflows.yearly_job import SeriesJob, Study
 
@@ -44,15 +43,13 @@ class LibraryJob(SeriesJob):
         super().__init__(series, derivation, study, options)
         self.choose_answer("fraction", covers_of(self.library)[0])
 
-    def sample(self, out: Path) -> xr.Dataset:
+    def learn(self, out: Path) -> Learned:
         self.store_features(out, None)
-        return xr.Dataset()
-
-    def fit(self, samples: xr.Dataset) -> tuple[None, Model]:
         notify("A library gives no reference, so the maps have no measured accuracy.")
         options = self.options
-        learning = {"seed": options.seed, **(options.learning or {})}
-        return None, train(self.library, options.learner, like=self.image, **learning)
+        return Learned(
+            model=train(self.library, options.learner, like=self.image, **options.training)
+        )
 
 
 def _for_spectra(series: xr.DataArray, asked: Derivation, source: str) -> Derivation:

@@ -101,8 +101,7 @@ class ReferenceJob(SeriesJob):
         self, samples: xr.Dataset, *, main_model: bool
     ) -> tuple[Comparison, Model]:
         """Validate each feature set on the same folds, and train on the first."""
-        options, sets = self.options, self.yearly.sets
-        learning = {"seed": options.seed, **(options.learning or {})}
+        options, learning, sets = self.options, self.options.training, self.yearly.sets
         # Folds follow the coarsest band, so all sets get the coarsest of all.
         buffer = None if options.folds == "random" else leak_distance(samples)
         first, results = next(iter(sets)), {}

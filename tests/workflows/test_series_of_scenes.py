@@ -87,6 +87,18 @@ def test_a_summer_library_maps_every_year(scenes, tmp_path):
         assert message in run("series", scenes, *taught, *wrong, "-o", tmp_path / "no").stderr
 
 
+def test_a_librarys_covers_can_be_merged(scenes, tmp_path):
+    pd.DataFrame(SUMMER, columns=COLOURS).assign(kind=COVERS).to_csv(
+        tmp_path / "s.csv", index=False
+    )
+    taught = ("--library", tmp_path / "s.csv", "--field", "kind", "--merge", "green=grass+tree")
+    done = run("series", scenes, *taught, "-o", tmp_path)
+    assert done.exit_code == 0, done.output
+    first = fd.open_store(tmp_path / "fractions.zarr")["fraction"][0]
+    assert first["cover"].values.tolist() == ["roof", "green"]
+    assert np.nanmean(abs(first.sel(cover="green") - BEFORE[1:].sum(axis=0))) < 0.1
+
+
 def test_a_store_of_features_trains_a_model_for_raw_scenes(scenes, tmp_path):
     store = tmp_path / "features.zarr"
     recipe = ("--indices", "NDVI", "--statistics", "p25,p75", "--neighbourhood", "mean3")
