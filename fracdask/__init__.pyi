@@ -4,9 +4,9 @@ from .accuracy.areas import area as area
 from .accuracy.assessment import assess as assess
 from .accuracy.comparison import Comparison as Comparison
 from .accuracy.comparison import compare as compare
+from .accuracy.drawing import draw as draw
+from .accuracy.drawing import sample_size as sample_size
 from .accuracy.result import Accuracy as Accuracy
-from .accuracy.sampling_design import draw as draw
-from .accuracy.sampling_design import sample_size as sample_size
 from .accuracy.validation import validate as validate
 from .errors import InputError as InputError
 from .errors import Notice as Notice

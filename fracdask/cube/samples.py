@@ -143,6 +143,11 @@ def has_coordinates(samples: xr.Dataset) -> bool:
     return all(axis in samples.coords and bool(samples[axis].notnull().any()) for axis in "xy")
 
 
+def has_design(samples: xr.Dataset) -> bool:
+    """Tell whether samples say that they are a probability sample."""
+    return "weight" in samples.coords or "stratum" in samples.coords
+
+
 def has_groups(samples: xr.Dataset) -> bool:
     """Tell whether any samples say which others they belong with."""
     return "group" in samples.coords and bool(samples["group"].notnull().any())

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from fracdask.cube.provenance import Provenance
-from fracdask.cube.samples import has_coordinates, training_locations
+from fracdask.cube.samples import has_coordinates, has_design, training_locations
 from fracdask.errors import InputError
 from fracdask.models.applicability import Domain, sensitivity
 from fracdask.models.fraction_intervals import FractionIntervals
@@ -32,7 +32,7 @@ def calibration_folds(samples: xr.Dataset) -> str:
 
     A probability sample lies all over the map, so the model never has to reach another region.
     """
-    designed = has_coordinates(samples) and bool({"weight", "stratum"} & set(samples.coords))
+    designed = has_coordinates(samples) and has_design(samples)
     return "place" if designed else resolve_kind(samples, "spatial")
 
 

@@ -17,6 +17,7 @@ from fracdask.accuracy.result import Accuracy
 from fracdask.accuracy.validation import validate
 from fracdask.cube.crs import Raster
 from fracdask.cube.grid import Grid, source_of
+from fracdask.cube.samples import has_design
 from fracdask.errors import InputError, collected_notices, listing, notify, require_choice
 from fracdask.io.imagery.open_image import open_image
 from fracdask.io.paths import PathLike
@@ -150,8 +151,7 @@ class Job:
         if Grid.of(mapped).crs is None:
             notify(f"{source_of(self.image)} has no CRS, so no areas are measured.")
             return pd.DataFrame(columns=["cover", "km2"])
-        designed = samples is not None and bool({"weight", "stratum"} & set(samples.coords))
-        drawn = samples if designed else None
+        drawn = samples if samples is not None and has_design(samples) else None
         return area(mapped, samples=drawn, seed=self.options.seed, **self.options.zoning)
 
     def extend(

@@ -21,7 +21,7 @@ from fracdask.cube.images import blank_like
 from fracdask.cube.legend import legend_of
 from fracdask.cube.maps import answer_of, fraction_layer, make_map
 from fracdask.cube.provenance import Provenance
-from fracdask.cube.samples import leak_distance, usable_samples
+from fracdask.cube.samples import has_design, leak_distance, usable_samples
 from fracdask.cube.time_steps import steps_of
 from fracdask.errors import InputError, notify
 from fracdask.io.stores.store_reader import open_store
@@ -131,7 +131,7 @@ class ReferenceJob(SeriesJob):
         return super().measure(mapped, samples)
 
     def area_change(self, mapped: xr.Dataset, samples: xr.Dataset | None) -> pd.DataFrame:
-        if samples is not None and {"weight", "stratum"} & set(samples.coords):
+        if samples is not None and has_design(samples):
             free = self.unconstrained if self.study.never_shrink else mapped
             try:
                 return area_change(free, samples=samples, **self.options.zoning)
