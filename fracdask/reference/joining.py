@@ -42,7 +42,8 @@ def joined(parts: Sequence[xr.Dataset], n: int, seed: int) -> xr.Dataset:
     records, class_counts = list(map(Provenance.of, parts)), list(map(_classes, parts))
     parts = _with_same_names(parts, answers.pop(), source)
     if any("group" in part.coords for part in parts):
-        parts = [part.assign_coords(group=("sample", _groups(part))) for part in parts]
+        sources = list(dict.fromkeys(map(source_of, parts)))
+        parts = [part.assign_coords(group=("sample", _groups(part, sources))) for part in parts]
     if len({part["time"].dtype.kind == "M" for part in parts if "time" in part.coords}) > 1:
         raise InputError(f"{source} mix years and dates. Give all times in one of the two forms.")
     if any("time_end" in part.coords for part in parts) and all("time" in p.coords for p in parts):
@@ -105,12 +106,12 @@ def _with_same_names(parts: Sequence[xr.Dataset], answer: str, source: str) -> l
     return [part.reindex({dim: names}, fill_value=0) for part in parts]
 
 
-def _groups(part: xr.Dataset) -> np.ndarray:
+def _groups(part: xr.Dataset, sources: list[str]) -> np.ndarray:
     """Spell groups so that names hold across sources, and numbers only within their own."""
     if "group" not in part.coords:
         return np.array(
             [f"{x} {y}" for x, y in zip(part["x"].values, part["y"].values, strict=True)], object
         )
     groups = part["group"].values
-    prefix = f"{source_of(part)} " if groups.dtype.kind in "iu" else ""
+    prefix = f"source {sources.index(source_of(part)) + 1}, " if groups.dtype.kind in "iu" else ""
     return np.array([f"{prefix}{group}" for group in groups], object)

@@ -90,3 +90,9 @@ def test_exported_tables_name_no_folder(folder, tmp_path):
         fd.write(table, path := tmp_path / f"{number}.parquet")
         assert "secret" not in str(pd.read_parquet(path).attrs)
         assert b"secret" not in path.read_bytes()
+
+
+def test_exported_groups_name_no_folder(folder, tmp_path):
+    sources = [folder / "roof.gpkg", fd.open_samples(folder / "points.csv", label="class", crs=UTM)]
+    fd.write(fd.sample(IMAGE, sources), path := tmp_path / "samples.csv")
+    assert "group" in pd.read_csv(path) and "secret" not in path.read_text()
