@@ -15,16 +15,15 @@ from dask.tokenize import tokenize
 
 from fracdask.engine.graphs import window_makers
 from fracdask.errors import InputError
-from fracdask.io.formats import format_of
+from fracdask.io.formats import ZARR_ROOTS, format_of
 from fracdask.io.paths import Stamp, stamp, unreadable
-from fracdask.io.remote import is_remote, unsigned
+from fracdask.io.remote import is_remote, split_query, unsigned
 from fracdask.io.stores.backends import Bucket, Folder
 
 if TYPE_CHECKING:
     from fracdask.io.cogs import Cog
 
 _WITH_EACH_READ = 16  # files; the others, as of a large VRT, are checked once a result is built
-_ZARR_ROOTS = ("zarr.json", ".zmetadata", ".zgroup")
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,8 +58,8 @@ class Fingerprint:
         """Stamp a NetCDF file or a Zarr store; of a store on a server, only its metadata."""
         if not (is_remote(path) and format_of(path) == "zarr"):
             return cls(((path, stamp(path)),))
-        address, mark, query = path.partition("?")
-        roots = (f"{address.rstrip('/')}/{name}{mark}{query}" for name in _ZARR_ROOTS)
+        address, query = split_query(path)
+        roots = (f"{address.rstrip('/')}/{name}{query}" for name in ZARR_ROOTS)
         stamps = ((root, found) for root in roots if (found := stamp(root)))
         return cls((next(stamps, (path, None)),))
 

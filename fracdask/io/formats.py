@@ -25,6 +25,7 @@ _SUFFIXES = {
 RASTER_FORMATS = ("geotiff", "raster", "virtual", "netcdf", "zarr")
 TABLE_FORMATS = ("text", "excel", "parquet")
 VECTOR_FORMATS = ("geopackage", "vectors")
+ZARR_ROOTS = ("zarr.json", ".zmetadata", ".zgroup")  # the metadata at the top of Zarr data
 WRITTEN_TABLES = (".csv", ".xlsx", ".parquet", ".gpkg")
 WRITTEN = (".zarr", ".tif", ".tiff", ".nc", ".sli", *WRITTEN_TABLES)
 

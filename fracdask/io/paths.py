@@ -181,11 +181,17 @@ def fetch_range(url: str, start: int, size: int) -> tuple[Stamp, memoryview]:
 
 
 class RemoteFile(io.RawIOBase):
-    """A file on a server, for small reads. One request gives its stamp and its first bytes."""
+    """A file on a server, read ``ahead`` bytes at a time. The first request gives its stamp."""
 
     def __init__(self, url: str, ahead: int = 2**15) -> None:
         self._url, self._ahead, self._position, self._start = url, ahead, 0, 0
         self.stamp, self._held = fetch_range(url, 0, ahead)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
 
     def tell(self) -> int:
         return self._position
@@ -204,6 +210,11 @@ class RemoteFile(io.RawIOBase):
             self._start = start
         self._position = stop
         return bytes(self._held[start - self._start : stop - self._start])
+
+    def readinto(self, buffer: Any) -> int:
+        content = self.read(len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
 
 
 @contextlib.contextmanager

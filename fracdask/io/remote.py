@@ -31,6 +31,12 @@ def is_remote(path: str) -> bool:
     return is_bucket(path) or path.startswith(("https://", "http://"))
 
 
+def split_query(path: str) -> tuple[str, str]:
+    """Split a web address before the "?" that may sign it. Any other path has no query."""
+    address = path.partition("?")[0] if path.startswith(("https://", "http://")) else path
+    return address, path[len(address) :]
+
+
 def unsigned(path: str) -> str:
     """Drop what an address gets anew each time that it is signed, and keep what selects content."""
     if not path.startswith(("https://", "http://")):

@@ -18,7 +18,7 @@ from fracdask.cube.provenance import Provenance
 from fracdask.errors import InputError, OptionError, require_choice
 from fracdask.io.fingerprints import Inputs
 from fracdask.io.formats import WRITTEN, WRITTEN_TABLES, format_of
-from fracdask.io.geotiff import write_geotiff
+from fracdask.io.geotiff_writer import write_geotiff
 from fracdask.io.netcdf_writer import write_netcdf
 from fracdask.io.paths import PathLike, without_folders
 from fracdask.io.spectra.envi_writer import library_files, write_envi_library

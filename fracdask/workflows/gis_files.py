@@ -11,7 +11,8 @@ import xarray as xr
 from fracdask.cube.maps import ANSWER_DIMS
 from fracdask.errors import InputError
 from fracdask.io.fingerprints import require_no_input
-from fracdask.io.geotiff import band_roles, number_layers, percent_layers
+from fracdask.io.geotiff import band_roles
+from fracdask.io.geotiff_writer import number_layers, percent_layers
 from fracdask.io.paths import PathLike, is_file, locate
 from fracdask.io.stores.store_reader import is_store, open_store
 from fracdask.io.tables.zone_outlines import remembering

@@ -1,7 +1,6 @@
 """One NetCDF file or Zarr store, as a scene."""
 
 import contextlib
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,17 +21,16 @@ from fracdask.cube.provenance import Provenance
 from fracdask.engine.windows import Window
 from fracdask.errors import InputError, listing, require_choice
 from fracdask.io.fingerprints import Fingerprint
-from fracdask.io.formats import format_of
+from fracdask.io.formats import ZARR_ROOTS, format_of
 from fracdask.io.imagery.cf_times import counts_time, with_dates
 from fracdask.io.imagery.scenes import Part, Quality, Scene
 from fracdask.io.netcdf_lock import one_reader
-from fracdask.io.paths import UnreadableError, locate, shown, unreadable
-from fracdask.io.remote import is_remote, object_store
+from fracdask.io.paths import RemoteFile, UnreadableError, locate, shown, unreadable
+from fracdask.io.remote import is_remote
 from fracdask.io.stores.arrays import served_zarr
 from fracdask.io.stores.store_reader import is_store, open_store
 from fracdask.io.truncation import require_complete
 
-_ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata")
 _PLACES = ("lat", "lon", "latitude", "longitude")
 _VARIABLE = re.compile(r"(.+\.(?:nc4?|cdf|zarr)):([^:/\\]+)", re.IGNORECASE)
 
@@ -45,7 +43,7 @@ def split_variable(source: str) -> tuple[str, str | None]:
 
 def is_zarr(path: str) -> bool:
     """Tell a Zarr store by its name or its metadata."""
-    return format_of(path) == "zarr" or any(Path(path, m).exists() for m in _ZARR_MARKS)
+    return format_of(path) == "zarr" or any(Path(path, m).exists() for m in ZARR_ROOTS)
 
 
 def is_cube(path: str) -> bool:
@@ -109,30 +107,7 @@ def _placed(cube: Any, crs: CrsLike) -> Any:
 def _readable(path: str) -> Any:
     if not is_remote(path):
         return path
-    if is_zarr(path):
-        return served_zarr(path)
-    return io.BufferedReader(_RemoteFile(*object_store(path)), 2**20)
-
-
-class _RemoteFile(io.RawIOBase):
-    """obstore's reader with the methods that HDF5 wants of a file."""
-
-    def __init__(self, store: Any, key: str) -> None:
-        import obstore
-
-        self._reader = obstore.open_reader(store, key)
-        self.seek, self.tell = self._reader.seek, self._reader.tell  # type: ignore[method-assign]
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._reader.read(min(len(buffer), max(0, self._reader.size - self.tell())))
-        buffer[: len(data)] = bytes(data)
-        return len(data)
+    return served_zarr(path) if is_zarr(path) else RemoteFile(path, ahead=2**20)
 
 
 @dataclass(frozen=True)
@@ -184,7 +159,8 @@ def cube_scene(source: str, crs: CrsLike = None) -> Scene:
         quality = None
         if "weight" in cube.coords and cube["weight"].ndim == layers[0].ndim - 1:
             weight = band_layers(cube["weight"].reset_coords(drop=True))[0]
-            quality = Quality(_part(path, original, cube, weight, grid, facts), None, masks=False)
+            weights = _part(path, original, cube, weight, grid, facts)
+            quality = Quality(((weights, None),), masks=False)
         unused = (f"the variables {listing(left_out)}",) if left_out else ()
         bands = bands_of_layers(layers, grid)
         return Scene(parts, bands, times, quality, left_out=unused, recipe=recipe)

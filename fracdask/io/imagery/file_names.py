@@ -15,7 +15,7 @@ from fracdask.cube.sensors import COLOUR_ALIASES, COLOURS
 from fracdask.errors import InputError
 from fracdask.io.formats import format_of
 from fracdask.io.paths import name_of, read_bytes
-from fracdask.io.remote import is_remote
+from fracdask.io.remote import is_remote, split_query
 
 _WORDS = "|".join([*COLOURS, *COLOUR_ALIASES, "mir", "ndvi", "evi2?", "nbr", "ndwi"])
 _QUALITY = "scl|qa_pixel|qa_radsat|qa60|fmask|[sv][za]a|aot|wvp"
@@ -84,7 +84,7 @@ def dates_in_names(paths: Sequence[str]) -> list[np.datetime64 | None]:
 
     A bare month or year counts only where every file has one, and is its first day.
     """
-    folders = [path.partition("?")[0].split("/") for path in paths]
+    folders = [split_query(path)[0].split("/") for path in paths]
     shared = _shared_start(folders)
     texts = [(parts[-1], "/".join(parts[shared:])) for parts in folders]
     days = [day_in(name) or day_in(rest) for name, rest in texts]

@@ -20,7 +20,7 @@ from fracdask.engine.chunks import ChunkSpec, chunk_bytes, plan_chunks
 from fracdask.engine.shortcuts import Lineage
 from fracdask.engine.windows import Window, clip_window, moved, relative_to, window_shape
 from fracdask.errors import InputError
-from fracdask.io.gdal import lazy_blocks, read_patiently
+from fracdask.io.gdal import MOST_PIXELS_A_SIDE, lazy_blocks, read_patiently
 from fracdask.io.image_origins import ImageOrigin
 from fracdask.io.imagery.scenes import Part, Scene, fetching, read_onto
 from fracdask.io.imagery.tile_scales import require_alike_tiles
@@ -45,7 +45,7 @@ def covering_grid(scenes: Sequence[Scene]) -> Grid:
         slice(min(span.start for span in axis), max(span.stop for span in axis))
         for axis in zip(*extents, strict=True)
     )
-    if max(window_shape((rows, columns))) > 2**24:
+    if max(window_shape((rows, columns))) > MOST_PIXELS_A_SIDE:
         raise InputError(
             f"The files lie too far apart for one mosaic on the grid of {first.source}. Check "
             "their CRSs, or open them one at a time."

@@ -87,25 +87,15 @@ class Quality:
     ``buffer`` metres of excluded cloud and shadow. If it is ``graded``, the image gets its weights.
     """
 
-    part: Part
-    rule: QualityRule | None
+    layers: tuple[tuple[Part, QualityRule | None], ...]
     masks: bool = True
-    further: tuple[tuple[Part, QualityRule | None], ...] = ()
     exclude: tuple[str, ...] = CLOUDS
     buffer: float = 0.0
     graded: bool = True
 
-    @classmethod
-    def of(cls, layers: Sequence[tuple[Part, QualityRule | None]]) -> Self:
-        return cls(*layers[0], further=tuple(layers[1:]))
-
-    @property
-    def layers(self) -> tuple[tuple[Part, QualityRule | None], ...]:
-        return ((self.part, self.rule), *self.further)
-
     def coarsened(self, step: int) -> Self:
-        further = tuple((part.coarsened(step), rule) for part, rule in self.further)
-        return replace(self, part=self.part.coarsened(step), further=further)
+        layers = tuple((part.coarsened(step), rule) for part, rule in self.layers)
+        return replace(self, layers=layers)
 
     def read(self, grid: Grid, dates: slice, window: Window, out: np.ndarray) -> None:
         """Fill (time, 1, y, x) with the least weight of any layer, or -1 for what is excluded."""

@@ -34,7 +34,7 @@ def with_quality_bands(
     return replace(
         scene,
         usual=usual,
-        quality=Quality.of([*known, *layers]) if layers else scene.quality,
+        quality=Quality((*known, *layers)) if layers else scene.quality,
         left_out=(*scene.left_out, left_out),
     )
 
@@ -84,5 +84,5 @@ class Screening:
         if not layers:
             return replace(scene, quality=None)
         graded = over_time or any(not rule or rule.weights for _, rule in layers)
-        kept = replace(Quality.of(layers), exclude=exclude, buffer=self.buffer, graded=graded)
+        kept = Quality(tuple(layers), exclude=exclude, buffer=self.buffer, graded=graded)
         return replace(scene, quality=kept)

@@ -21,7 +21,7 @@ from fracdask.io.imagery.scenes import Quality, Scene
 from fracdask.io.paths import name_of, read_bytes, unreadable
 from fracdask.io.products.bandpass import like_oli
 from fracdask.io.products.stac import Item
-from fracdask.io.remote import is_remote
+from fracdask.io.remote import is_remote, split_query
 
 _SHARED_COLOURS = ("blue", "green", "red", "nir", "swir1", "swir2")
 
@@ -87,8 +87,8 @@ def claim_all(files: list[str], form: re.Pattern[str], companions: str) -> list[
 
 def sibling(path: str, relative: str) -> str:
     """Locate a file from the folder of another, under the signature of its address."""
-    address, mark, signature = path.partition("?") if is_remote(path) else (path, "", "")
-    return f"{address.rpartition('/')[0]}/{relative}{mark}{signature}"
+    address, query = split_query(path)
+    return f"{address.rpartition('/')[0]}/{relative}{query}"
 
 
 def read_xml(path: str) -> ElementTree.Element:
@@ -140,7 +140,7 @@ def product_scene(
         scenes,
         bands=bands,
         times=() if date is None else (date.astype("M8[D]").astype("M8[ns]"),),
-        quality=Quality.of(layers) if layers else None,
+        quality=Quality(tuple(layers)) if layers else None,
         instant=None,
         measures=measures,
         usual=tuple(i for i, name in enumerate(bands.names) if name in usual) or None,

@@ -75,7 +75,7 @@ def _quality(path: str) -> Quality | None:
         for i, name in enumerate(names)
         if (flag := _FLAGS.get(name.strip().lower()))
     ]
-    return Quality.of(layers) if layers else None
+    return Quality(tuple(layers)) if layers else None
 
 
 def _open(match: re.Match[str], path: str, mask: str | None) -> Scene:

@@ -19,7 +19,7 @@ from fracdask.errors import InputError
 from fracdask.io.imagery.gdal_scenes import each_file, raster_scene
 from fracdask.io.imagery.scenes import Scene
 from fracdask.io.paths import read_bytes
-from fracdask.io.remote import is_remote
+from fracdask.io.remote import is_remote, split_query
 
 Asset = dict[str, Any]
 
@@ -145,7 +145,7 @@ def items_in(path: str) -> list[Item]:
         document = json.loads(read_bytes(path))
     except (json.JSONDecodeError, UnicodeDecodeError):
         return []
-    return items_of(document, path.partition("?")[0] if is_remote(path) else path) or []
+    return items_of(document, split_query(path)[0]) or []
 
 
 def band_facts(asset: Asset) -> list[dict[str, Any]]:

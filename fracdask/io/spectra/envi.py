@@ -8,12 +8,17 @@ import pandas as pd
 
 from fracdask.errors import InputError, listing
 from fracdask.io.formats import TABLE_FORMATS, VECTOR_FORMATS, suffixes_of
-from fracdask.io.spectra.spectral_tables import Spectra, name_column, names_bands, numbered_bands
+from fracdask.io.spectra.spectral_tables import (
+    SPECTRA_NAMES,
+    Spectra,
+    name_column,
+    names_bands,
+    numbered_bands,
+)
 from fracdask.io.tables.table_reader import column_key, read_table
 
 _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 _DATA_SUFFIXES = (*suffixes_of("library"), ".dat", "")
-SPECTRA_NAMES = "spectra names"
 WRITTEN_HERE = "Written by fracdask"
 
 

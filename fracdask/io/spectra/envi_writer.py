@@ -11,7 +11,8 @@ import xarray as xr
 from fracdask.cube.bands import Bands
 from fracdask.cube.libraries import as_library, fields_of
 from fracdask.errors import InputError
-from fracdask.io.spectra.envi import SPECTRA_NAMES, WRITTEN_HERE, side_table
+from fracdask.io.spectra.envi import WRITTEN_HERE, side_table
+from fracdask.io.spectra.spectral_tables import SPECTRA_NAMES
 from fracdask.io.tables.table_writer import with_record, write_table
 
 

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fracdask.errors import InputError, listing
-from fracdask.io.spectra.spectral_tables import Spectra, numbered_bands
+from fracdask.io.spectra.spectral_tables import SPECTRA_NAMES, Spectra, numbered_bands
 
-_NAME = "spectra names"
 _NUMBERS = re.compile(r"\s*[-+]?\.?\d[\d.,eE+-]*(\s+([-+]?\.?\d[\d.,eE+-]*|-?nan|-?inf))+\s*", re.I)
 # The columns of a Spectral Evolution file that hold reflectance, with the factor to 0–1.
 _SED_REFLECTANCE = {"Reflect. %": 0.01, "Reflect. [1.0]": 1.0, "Tgt./Ref. %": 0.01}
@@ -86,7 +85,7 @@ def _one(
     **facts: str,
 ) -> Spectra:
     bands = numbered_bands(len(wavelength), wavelength, unit=unit)
-    return Spectra(values[None], bands, pd.DataFrame([{_NAME: name, **facts}]), scale)
+    return Spectra(values[None], bands, pd.DataFrame([{SPECTRA_NAMES: name, **facts}]), scale)
 
 
 def _sed(text: str, path: Path) -> Spectra:
@@ -132,7 +131,7 @@ def _envi_plot(text: str, path: Path) -> Spectra:
             f"{path} names {len(labels)} columns and holds {len(columns)}. Export it again."
         )
     bands = numbered_bands(columns.shape[1], columns[0], unit=labels[0])
-    return Spectra(columns[1:], bands, pd.DataFrame({_NAME: labels[1:]}))
+    return Spectra(columns[1:], bands, pd.DataFrame({SPECTRA_NAMES: labels[1:]}))
 
 
 def _asd(path: Path) -> Spectra:

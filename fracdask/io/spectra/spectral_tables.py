@@ -16,7 +16,8 @@ from fracdask.io.paths import PathLike
 from fracdask.io.tables.numbers import Cells
 from fracdask.io.tables.table_reader import column_key, number_column, read_table
 
-_NAME_COLUMNS = ("spectra names", "spectrum", "spectra", "spectrum name", "name", "names")
+SPECTRA_NAMES = "spectra names"  # as ENVI calls them
+_NAME_COLUMNS = (SPECTRA_NAMES, "spectrum", "spectra", "spectrum name", "name", "names")
 _UNIT = r"[\s_]*[(\[]?(?:nm|[uµμ]m|(?:nano|micro)met(?:er|re)s?|microns?)?[)\]]?"
 # Factors that bring the rarer units of ENVI headers to micrometres or nanometres.
 _MILLIMETRES = dict.fromkeys(("millimeter", "millimetre", "mm"), 1e3)
@@ -236,7 +237,7 @@ def _from_columns(table: pd.DataFrame, axis: int, source: str) -> Spectra:
     worded = ~(numbers | blank)[:, measured].all(axis=1)
     described = ~known & (worded | labels.map(column_key).isin(_FACTS).to_numpy())
     fields = texts[described].set_axis(labels[described].fillna("cover")).T
-    fields = fields.assign(**{"spectra names": table.columns[places]})
+    fields = fields.assign(**{SPECTRA_NAMES: table.columns[places]})
     body = table[~described]
     if not places or body.empty:
         raise InputError(f"{source} needs a row for each band, and a column for each spectrum.")
