@@ -9,6 +9,7 @@ import dask.array as da
 import numpy as np
 
 from fracdask.engine.compute import compute
+from fracdask.engine.margins import wide_enough, with_margins
 from fracdask.engine.windows import Window, windows
 
 _FAN_IN = 8
@@ -21,8 +22,8 @@ def map_windows(
 
     The function keeps a block's shape and type. There is no margin beyond the array's edges.
     """
-    meta = np.empty((0,) * data.ndim, data.dtype)
-    return data.map_overlap(function, _margins(data, margin), "none", meta=meta, **options)
+    step = functools.partial(_trimmed, function=functools.partial(function, **options))
+    return _over_margins(data, step, margin, data.chunks[:-2])
 
 
 def bands_from_windows(
@@ -32,32 +33,28 @@ def bands_from_windows(
 
     It gets all bands of (..., band, y, x), and answers only for the window ``inside`` the margin.
     """
-    margins = _margins(data, margin)
-    wide = da.overlap.overlap(data.rechunk({data.ndim - 3: -1}), margins, "none")
-    sides = tuple(
-        tuple(size - reach * ((i > 0) + (i < len(sizes) - 1)) for i, size in enumerate(sizes))
-        for sizes, reach in zip(wide.chunks[-2:], margins[-2:], strict=True)
-    )
-    return wide.map_blocks(
-        _of_inside,
-        chunks=(*wide.chunks[:-3], (bands,), *sides),
+    data, step = data.rechunk({data.ndim - 3: -1}), functools.partial(function, **options)
+    return _over_margins(data, step, margin, (*data.chunks[:-3], (bands,)))
+
+
+def _over_margins(data: da.Array, step: Callable[..., Any], margin: int, depth: tuple) -> da.Array:
+    data = wide_enough(data, margin)
+    return with_margins(data, ((margin, margin),) * 2).map_blocks(
+        functools.partial(_of_inside, step, margin, data.chunks[-2:]),
+        chunks=(*depth, *data.chunks[-2:]),
         meta=np.empty((0,) * data.ndim, data.dtype),
-        step=functools.partial(function, **options),
-        margins=margins[-2:],
-        counts=wide.numblocks[-2:],
     )
-
-
-def _margins(data: da.Array, margin: int) -> tuple[int, ...]:
-    return (0,) * (data.ndim - 2) + tuple(min(margin, side) for side in data.shape[-2:])
 
 
 def _of_inside(
-    block: np.ndarray, step: Callable[..., Any], margins: tuple, counts: tuple, block_id: tuple = ()
+    step: Callable[..., Any], margin: int, chunks: tuple, block: np.ndarray, block_id: tuple = ()
 ) -> np.ndarray:
-    axes = zip(block_id[-2:], counts, block.shape[-2:], margins, strict=True)
-    inside = (slice(m * (i > 0), size - m * (i < count - 1)) for i, count, size, m in axes)
-    return step(block, tuple(inside))
+    spans = ((margin * (i > 0), sizes[i]) for i, sizes in zip(block_id[-2:], chunks, strict=True))
+    return step(block, tuple(slice(start, start + size) for start, size in spans))
+
+
+def _trimmed(block: np.ndarray, inside: Window, function: Callable[..., Any]) -> np.ndarray:
+    return function(block)[..., *inside]
 
 
 def reduce_blocks(
@@ -95,7 +92,7 @@ def reduce_blocks(
     """
     first, chunks = arrays[0], arrays[0].chunks[-2:]
     if margin:
-        first = da.overlap.overlap(first, {first.ndim - 2: (0, 1), first.ndim - 1: (0, 1)}, "none")
+        first = with_margins(first, ((0, 1), (0, 1)))
     # Optimising several arrays, each alone, would repeat the tasks that they have in common.
     blocks = first.to_delayed(optimize_graph=len(arrays) == 1)
     aligned = (array.rechunk((*array.shape[:-2], *chunks)) for array in arrays[1:])

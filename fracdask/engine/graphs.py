@@ -1,20 +1,22 @@
 """Building dask arrays from tasks, where no method of dask's arrays fits."""
 
+import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import dask.array as da
 import numpy as np
 from dask.blockwise import blockwise
 from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
+from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
 from dask.layers import ArraySliceDep
 from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.tokenize import tokenize
 from numpy.typing import DTypeLike
 
 Chunks = tuple[tuple[int, ...], ...]
+BlockTasks = Callable[[list[tuple]], dict[Any, Any]]  # from blocks' keys to the tasks behind them
 
 
 class Graph:
@@ -52,6 +54,50 @@ class Graph:
         return da.Array(layers, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
+class _OnDemand(Layer):
+    """A layer that makes only the tasks of those blocks that a computation needs."""
+
+    has_legacy_tasks = False  # dask would make every task to find out
+
+    def __init__(self, tasks_of: BlockTasks, name: str, counts: tuple[int, ...]) -> None:
+        super().__init__()
+        self._tasks_of, self._name, self._counts = tasks_of, name, counts
+
+    def cull(self, keys: set, all_hlg_keys: Any) -> tuple[Layer, dict[Any, set]]:
+        own = sorted(key for key in keys if isinstance(key, tuple) and key[0] == self._name)
+        tasks = self._tasks_of(own) if own else {}
+        needs = {key: set(task.dependencies) for key, task in tasks.items()}
+        return MaterializedLayer(tasks, self.annotations), needs
+
+    def is_materialized(self) -> bool:
+        return False
+
+    def get_output_keys(self) -> set:
+        return {(self._name, *index) for index in np.ndindex(self._counts)}
+
+    @functools.cached_property
+    def _all(self) -> dict[Any, Any]:
+        return self._tasks_of(sorted(self.get_output_keys()))
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._all[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._all)
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+
+def on_demand(
+    tasks_of: BlockTasks, name: str, chunks: Chunks, dtype: DTypeLike, *inputs: da.Array
+) -> da.Array:
+    """Build an array from ``tasks_of(keys)``, which is called once the needed blocks are known."""
+    layer = _OnDemand(tasks_of, name, tuple(map(len, chunks)))
+    graph = HighLevelGraph.from_collections(name, layer, inputs)
+    return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+
 def shared(name: str, value: object) -> Delayed:
     """Put a value into the graph once, for every block of an array to take."""
     # Where all of a layer's inputs are roots, dask builds and fuses every one of its tasks before
@@ -79,9 +125,7 @@ def window_makers(data: Any) -> list[Callable[[Any], object]]:
     """List the functions of all the `from_windows` arrays that a lazy result rests on."""
     graph = data.__dask_graph__() if hasattr(data, "__dask_graph__") else None
     layers = getattr(graph, "layers", {})
-    nodes = (layers[key][key] for key in layers if str(key).startswith("maker-"))
-    # A second pass wraps copies of them, and rests on the originals too.
-    return [node.value for node in nodes if isinstance(node, DataNode)]
+    return [layers[key][key].value for key in layers if str(key).startswith("maker-")]
 
 
 def one_output(

@@ -256,3 +256,16 @@ def test_persisted_and_unfused_arrays_are_written_too(client, tmp_path):
         with dask.config.set({"optimization.fuse.active": fuse}):
             fd.write(source, tmp_path / f"{number}.zarr")
         np.testing.assert_array_equal(fd.open_store(tmp_path / f"{number}.zarr"), data)
+
+
+def test_margins_and_a_second_pass_run_on_persisted_chunks(client, tmp_path, monkeypatch):
+    rise = np.linspace(0, 0.3, 24) * np.arange(8)[:, None, None, None]
+    values = np.float32(rise + np.random.default_rng(0).random((8, 1, 24, 24)))
+    series = cube(values[0]).expand_dims(time=np.arange(2001, 2009)).copy(data=values)
+    expected = fd.trend(fd.mean_filter(series))["significant"].compute(scheduler="synchronous")
+    monkeypatch.setattr("fracdask.engine.second_pass._HELD_BYTES", 0)
+    lines = fd.trend(fd.mean_filter(series.chunk(y=12, x=8).persist()))
+    fd.write(lines, tmp_path / "trend.zarr")
+    assert 0 < expected.mean() < 1
+    for found in (lines, fd.open_store(tmp_path / "trend.zarr")):
+        np.testing.assert_array_equal(found["significant"], expected)

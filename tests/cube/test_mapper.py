@@ -1,3 +1,4 @@
+import functools
 from unittest import mock
 
 import dask
@@ -9,9 +10,11 @@ import xarray as xr
 from dask.task_spec import Task
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 import fracdask as fd
 from fracdask.cube.images import as_image
+from fracdask.engine.blocks import map_windows
 from fracdask.engine.pixels import Layer, map_pixels
 from tests.helpers import at_most_computes, cube
 
@@ -99,3 +102,20 @@ def test_a_corner_is_planned_without_the_tasks_of_other_chunks():
     with mock.patch.object(Task, "substitute", autospec=True, side_effect=Task.substitute) as built:
         assert (result[:, :4, :4].values == 2).all()
     assert 0 < built.call_count < 100
+
+
+def test_a_corner_is_planned_without_the_margins_of_other_chunks():
+    image = as_image(cube(da.ones((3, 400, 400), "f4", chunks=(3, 4, 4))))
+    with mock.patch.object(Task, "__init__", autospec=True, side_effect=Task.__init__) as built:
+        assert (fd.mean_filter(image)[:, :4, :4].values == 1).all()
+    assert 0 < built.call_count < 200
+
+
+@pytest.mark.parametrize("chunks", [(1, 4, 5), (3, 1, 13), (2, 10, 2), -1])
+@pytest.mark.parametrize("margin", [0, 1, 3, 12])
+def test_a_window_sees_its_neighbours_in_any_chunks(chunks, margin):
+    values = np.random.default_rng(0).random((3, 11, 13))
+    widest = functools.partial(ndimage.maximum_filter, size=2 * margin + 1, axes=(1, 2))
+    result = map_windows(da.from_array(values, chunks), widest, margin)
+    np.testing.assert_array_equal(result, widest(values))
+    assert result.blocks[0, 0, -1].compute().shape == result.blocks[0, 0, -1].shape

@@ -1,7 +1,9 @@
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from dask.callbacks import Callback
 from scipy import optimize, signal, stats
 
 import fracdask as fd
@@ -122,6 +124,20 @@ def test_significant_is_benjamini_and_hochberg_in_one_pass_or_two(held, monkeypa
     expected = stats.false_discovery_control(lines["p"].values.reshape(2, -1), axis=1) <= 0.05
     found = fd.open_store(tmp_path / "trend.zarr")["significant"].values.reshape(2, -1) == 1
     assert not (found & ~expected).any() and found.sum() >= 0.98 * expected.sum() > 400
+
+
+def test_the_series_is_not_held_between_the_passes(monkeypatch):
+    monkeypatch.setattr("fracdask.engine.second_pass._HELD_BYTES", 0)
+    values = da.random.random((len(YEARS), 2, 160, 160), chunks=(1, 2, 32, 32)).astype("f4")
+    yearly = make_map(Grid.of(cube(np.zeros((160, 160)))), [fraction_layer("ab")], [values], TIMES)
+    held = []
+
+    def weigh(key, result, graph, state, worker):
+        held.append(sum(getattr(value, "nbytes", 0) for value in state["cache"].values()))
+
+    with Callback(posttask=weigh):
+        fd.trend(yearly)["significant"].sum().compute(scheduler="synchronous")
+    assert 0 < max(held) < values.nbytes / 4
 
 
 def test_a_map_that_never_shrinks_has_no_test(fractions):
