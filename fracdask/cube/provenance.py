@@ -258,8 +258,10 @@ class Provenance:
             )
 
     @classmethod
-    def from_format_1(cls, attrs: Mapping[Any, Any], source: str) -> "Provenance | None":
-        """Read the attributes or tags that format 1 has in place of the record, if any."""
+    def from_tags(cls, attrs: Mapping[Any, Any], source: str) -> "Provenance | None":
+        """Read a GeoTIFF's tag, or the attributes that format 1 has in its place, if any."""
+        if text := attrs.get(PROVENANCE_TAG):
+            return cls.from_json(text, source)
         with _refusing_damage(source):
             found = {key: kind(attrs[key]) for key, kind in _FORMAT_1_ATTRS.items() if key in attrs}
             if text := attrs.get("training_places"):
@@ -281,14 +283,14 @@ class Provenance:
         variables = data.variables if isinstance(data, xr.Dataset) else data.coords.variables
         carrier = variables.get(PROVENANCE, xr.Variable((), 0))
         record = carrier.encoding.get("record")
-        if record is None and (text := carrier.attrs.get("record", data.attrs.get(PROVENANCE_TAG))):
+        if record is None and (text := carrier.attrs.get("record")):
             record = cls.from_json(text, source)
         elif record is None:
             holders = [data, *data.data_vars.values()] if isinstance(data, xr.Dataset) else [data]
             attrs = {key: value for holder in holders for key, value in holder.attrs.items()}
             if str(attrs.get("background")) == "undeclared" and data.sizes.get("cover") == 1:
                 attrs["unfit_for_training"] = True
-            record = cls.from_format_1(attrs, source)
+            record = cls.from_tags(attrs, source)
         facts = {
             name: variable.values.flat[0]
             if variable.dtype == object
@@ -327,7 +329,8 @@ class Provenance:
         result: Any = without_provenance(data).assign_coords(coords).copy(deep=False)
         layers: Any = result.variables.values() if isinstance(result, xr.Dataset) else ()
         for holder in [result, *layers]:
-            holder.attrs.pop("training_places", None)  # format 1's, which would enter exports
+            for key in ("training_places", PROVENANCE_TAG):  # a file's, which would enter exports
+                holder.attrs.pop(key, None)
         return result
 
 

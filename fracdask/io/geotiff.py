@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from fracdask.cube.provenance import PROVENANCE_TAG, Provenance
+from fracdask.cube.provenance import Provenance
 from fracdask.io.formats import format_of
 from fracdask.io.gdal import inspected
 from fracdask.io.imagery.cube_scenes import is_cube, lazy_cube
@@ -60,10 +60,7 @@ def file_provenance(source: PathLike | Sequence[PathLike]) -> Provenance | None:
     if format_of(path) != "geotiff":
         return None
     with inspected(path) as file:
-        tags = file.tags()
-    if PROVENANCE_TAG in tags:
-        return Provenance.from_json(tags[PROVENANCE_TAG], path)
-    return Provenance.from_format_1(tags, path)
+        return Provenance.from_tags(file.tags(), path)
 
 
 def with_file_provenance(data: Any, source: PathLike | Sequence[PathLike]) -> Any:

@@ -45,6 +45,8 @@ def write_netcdf(data: xr.Dataset, path: Path) -> None:
     encoding: dict[Any, Any] = {}
     for name, variable in data.variables.items():
         variable.attrs = _netcdf_attrs(variable.attrs)
+        if variable.dtype == np.float16:  # which HDF5 takes, and which crashes NetCDF's library
+            variable.data = variable.data.astype(np.float32)
         if "flag_values" in variable.attrs:
             variable.attrs["flag_values"] = np.array(variable.attrs["flag_values"], variable.dtype)
         if name in data.dims:

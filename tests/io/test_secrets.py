@@ -6,9 +6,11 @@ import geopandas
 import numpy as np
 import pandas as pd
 import pytest
+import rioxarray
 import shapely
 
 import fracdask as fd
+from fracdask.cube.provenance import Provenance, TrainingLocations
 from tests.helpers import UTM, cube, write_raster
 from tests.io.faulty_server import serving
 
@@ -96,3 +98,14 @@ def test_exported_groups_name_no_folder(folder, tmp_path):
     sources = [folder / "roof.gpkg", fd.open_samples(folder / "points.csv", label="class", crs=UTM)]
     fd.write(fd.sample(IMAGE, sources), path := tmp_path / "samples.csv")
     assert "group" in pd.read_csv(path) and "secret" not in path.read_text()
+
+
+def test_published_locations_do_not_pass_on_through_rioxarray(tmp_path):
+    one = np.ones((1, 1), np.float32)
+    places = TrainingLocations(one[0], one[0], one[0], "", 1.0, "fraction", ["a"], one, one)
+    result = Provenance(places).attach(fd.aggregate(cube(CODES), factor=2))
+    fd.write(result, tmp_path / "with.tif", training_locations=True)
+    with rioxarray.open_rasterio(tmp_path / "with.tif") as opened:
+        assert Provenance.of(opened.to_dataset(name="fraction")).training is not None
+        fd.write(opened, tmp_path / "without.nc")
+    assert places.to_text()[:12].encode() not in (tmp_path / "without.nc").read_bytes()

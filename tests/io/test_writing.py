@@ -151,6 +151,12 @@ def test_a_geotiff_keeps_its_legend_under_any_name(tmp_path, monkeypatch, name):
     np.testing.assert_array_equal(back, label_map()["label"])
 
 
+def test_netcdf_has_no_half_floats(tmp_path):
+    fd.write(cube(np.full((2, 3), 0.5, np.float16)), tmp_path / "half.nc")
+    with xr.open_dataset(tmp_path / "half.nc", engine="h5netcdf") as back:
+        assert back["image"].dtype == np.float32 and (back["image"] == 0.5).all()
+
+
 def test_netcdf_names_an_images_files_without_their_folders(tmp_path):
     (folder := tmp_path / "secret client").mkdir()
     fd.write(cube(np.ones((2, 3, 4), np.float32)), folder / "scene.tif")
