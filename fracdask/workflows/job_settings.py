@@ -23,7 +23,7 @@ NONE = {"none": True}  # TOML has no such value
 
 _PATHS = {
     *("folder", "image", "reference", "library", "height", "extra"),
-    *("water", "zones", "within", "region", "regions"),
+    *("water", "zones", "within", "region", "regions", "catalog"),
 }
 _TABLES_WITH_PATHS = ("", "reading", "learning")  # the first is the file's own
 
@@ -96,8 +96,8 @@ def with_paths(settings: Settings, move: Callable[[str], str]) -> Settings:
         if key == "reference":
             ((cover, path),) = named_sources(value)
             return move(path) if cover is None else f"{cover}={move(path)}"
-        is_file_of_dates = key == "times" and Path(value).suffix[1:].isalpha()
-        return move(value) if is_path or is_file_of_dates or key == "catalog" else value
+        is_file_of_dates = key == "times" and (is_remote(value) or Path(value).suffix[1:].isalpha())
+        return move(value) if is_path or is_file_of_dates else value
 
     return moved(settings, "", False)
 

@@ -164,6 +164,8 @@ def test_objects_are_named_and_signatures_left_out(tmp_path):
     assert "secret" not in job.text and job.command is None
     assert tomllib.loads(job.text)["learning"] == {"max_depth": {"none": True}, "n_estimators": 5}
     assert "secret" not in JobFile.of_call("map", address, "b.tif", "out").command
+    dated = JobFile.of_call("map", "a.tif", "b.tif", "out", reading={"times": address})
+    assert "secret" not in dated.text + dated.command
     with pytest.raises(fd.InputError, match="got image as Python objects"):
         fd.run(tmp_path)
 
