@@ -6,14 +6,13 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from fracdask.models.kernel_machines import nearest, within_reach
+from fracdask.models.kernel_machines import nearest
 from fracdask.models.predictors import Predictor, Standardise, in_slabs
+from fracdask.models.reach import Reach
 
 MOST_REFERENCE = 1_500
 _MOST_AXES = 32
-_MOST_LEADERS = 128
 _TRIAL_PIXELS = 20_000
 
 
@@ -112,23 +111,14 @@ class Domain(Predictor):
 
     def contains(self, pixels: np.ndarray) -> np.ndarray:
         """Tell where the dissimilarity is at most 1, which is quicker than measuring it."""
-        origin, gain = self.space.centre, self.space.weights
-        if self.space.axes is not None:
-            pixels = self.space(pixels)
-            origin, gain = np.zeros(len(pixels), np.float32), np.ones(len(pixels), np.float32)
-        return within_reach(pixels, origin, gain, self._ordered, self.threshold)
+        return self._reach(pixels if self.space.axes is None else self.space(pixels))
 
     @functools.cached_property
-    def _ordered(self) -> np.ndarray:
-        """The stored samples, beginning with a few that reach most others."""
-        reaches = (cdist(self.reference, self.reference) <= self.threshold).astype(np.float32)
-        unreached = np.ones(len(reaches), np.float32)
-        leaders: list[int] = []
-        while unreached.any() and len(leaders) < _MOST_LEADERS:
-            leaders.append(int((reaches @ unreached).argmax()))
-            unreached *= 1 - reaches[leaders[-1]]
-        rest = np.random.default_rng(0).permutation(np.delete(np.arange(len(reaches)), leaders))
-        return self.reference[np.r_[leaders, rest]]
+    def _reach(self) -> Reach:
+        origin, gain = self.space.centre, self.space.weights
+        if self.space.axes is not None:
+            origin, gain = np.zeros(self.reference.shape[1]), np.ones(self.reference.shape[1])
+        return Reach.of(self.reference, self.threshold, origin, gain)
 
 
 def _representatives(points: np.ndarray, seed: int) -> np.ndarray:

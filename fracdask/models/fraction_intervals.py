@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fracdask.kernels.models.bounds import widen
-from fracdask.kernels.simd.buffers import padded
-from fracdask.kernels.simd.lanes import WIDTH
+from fracdask.kernels.simd.buffers import at_least
+from fracdask.kernels.simd.runs import LANES
 from fracdask.models.intervals import require_level
 
 _PRESENT = 0.05
@@ -104,14 +104,11 @@ class _Table:
         ]
         return cls(everywhere, present, gate)
 
-    def around(self, values: np.ndarray) -> np.ndarray:
-        """Return the (lower or upper, pixel) bounds of predictions, which hold them too."""
-        rows = np.zeros((3, padded(values.size, WIDTH)), np.float32)
-        rows[:, : values.size] = values
-        self.everywhere.widen(rows[0], -np.inf, *rows[1:])
+    def widen(self, values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
+        """Make the bounds of predictions hold the errors."""
+        self.everywhere.widen(values, -np.inf, lower, upper)
         for errors in self.present:
-            errors.widen(rows[0], self.gate, *rows[1:])
-        return rows[1:, : values.size]
+            errors.widen(values, self.gate, lower, upper)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,13 +146,14 @@ class FractionIntervals:
         for cover, table in enumerate(self._tables(level)):
             if table.blind:
                 true = self.true[cover, held := self.true[cover] >= _PRESENT]
-                lower, upper = table.around(self.predicted[cover, held])
+                lower, upper = (b[cover] for b in self.around(level, self.predicted[:, held]))
                 found[cover] = float(np.mean((lower <= true) & (true <= upper)))
         return found
 
     def around(self, level: float, values: np.ndarray) -> list[np.ndarray]:
-        """Return the lower and the upper bounds of (cover, pixel) predictions."""
-        bounds = np.empty((2, *values.shape), np.float32)
-        for cover, table in enumerate(self._tables(level)):
-            bounds[:, cover] = table.around(values[cover])
-        return list(bounds)
+        """Return the lower and the upper bounds of (cover, pixel) predictions, which hold them."""
+        given = at_least(values, LANES)
+        lower, upper = given.copy(), given.copy()
+        for table, *rows in zip(self._tables(level), given, lower, upper, strict=True):
+            table.widen(*rows)
+        return [bounds[:, : values.shape[1]] for bounds in (lower, upper)]

@@ -8,17 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fracdask.kernels.models.centres import (
-    GROUP,
-    find_nearest,
-    keep_unreached,
-    sum_kernels,
-    vectors,
-)
+from fracdask.kernels.models.centres import GROUP, find_nearest, sum_kernels, vectors
 from fracdask.models.predictors import Predictor, in_slabs
-
-_ROUNDS = (16, 64, 256)  # so many centres in, the pixels that are not yet reached are packed anew
-_SLAB = 8192  # pixels, which stay in cache from round to round
 
 
 def _in_groups(rows: np.ndarray, dtype: type) -> np.ndarray:
@@ -172,29 +163,6 @@ def nearest(pixels: np.ndarray, centres: np.ndarray, count: int = 1) -> tuple[np
         work = (vectors(rows, table) for rows in (table.shape[1], shape[0], shape[0]))
         find_nearest(pixels, origin, -1.0, table, *work, affinities, indices)
     return np.sqrt(np.maximum(-affinities, 0)), indices
-
-
-def within_reach(
-    pixels: np.ndarray, origin: np.ndarray, gain: np.ndarray, centres: np.ndarray, reach: float
-) -> np.ndarray:
-    """Tell which pixels, less ``origin`` and times ``gain``, have a (centre, band) within reach.
-
-    It is quickest where the first centres reach most pixels, since only the others go on.
-    """
-    pixels = _for_kernel(pixels, centres, np.float32)
-    if not origin.shape == gain.shape == centres.shape[1:]:
-        raise ValueError("the pixels and the stored samples differ in their bands")
-    table = _squared_distance_table(centres, np.zeros(len(pixels)))
-    table[:, -1] += reach**2
-    table = _in_groups(table, np.float32)
-    table[len(centres) :, -1] = -np.inf
-    packet, inside = vectors(table.shape[1], table), np.ones(pixels.shape[1], bool)
-    for start in range(0, inside.size, _SLAB):
-        left = np.arange(start, min(start + _SLAB, inside.size), dtype=np.uint64)
-        for some in np.split(table, _ROUNDS):
-            left = left[: keep_unreached(pixels, origin, gain, some, packet, left)]
-        inside[left] = False
-    return inside
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,12 +12,13 @@ import pandas as pd
 
 from fracdask.cube.legend import Legend
 from fracdask.kernels.models.simplex import project_to_simplex
+from fracdask.kernels.simd.buffers import padded
+from fracdask.kernels.simd.lanes import WIDTH
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 _Kind = TypeVar("_Kind")
-_SIMPLEX_TILE = 512  # pixels
 
 
 class Predictor:
@@ -102,10 +103,12 @@ class Shares(Predictor):
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         if not self.sums_to_one or pixels.size == 0:
             return np.clip(pixels, 0, self.present[:, None])
-        shares = np.array(pixels, np.float64, order="C")
+        count = pixels.shape[1]
+        shares = np.zeros((len(pixels), padded(count, WIDTH)))
+        shares[:, :count] = pixels
         shares[~self.present] = -np.inf
-        project_to_simplex(shares, np.empty((3, _SIMPLEX_TILE)))
-        return shares
+        project_to_simplex(shares)
+        return shares[:, :count]
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
@@ -179,6 +182,8 @@ class Blend(Predictor):
     names: list[str]
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        if self.weights == [1] and len(self.members) == 1:
+            return self.members[0](pixels)
         parts = zip(self.weights, self.members, strict=True)
         return functools.reduce(np.add, (weight * member(pixels) for weight, member in parts))
 

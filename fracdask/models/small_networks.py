@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fracdask.kernels.models.networks import ROWS, run
-from fracdask.kernels.simd.buffers import aligned_zeros, padded
+from fracdask.kernels.models.network_mapping import TILE, run
+from fracdask.kernels.models.networks import ROWS
+from fracdask.kernels.simd.buffers import aligned_zeros, at_least, padded
 from fracdask.models.predictors import Predictor, Standardise
 
-_TILE = 64  # pixels that go through all layers together
 _KNEE = 0.25  # of a band's mean; darker values are mostly noise, which a logarithm would magnify
 _FLOOR = 1e-3  # of the variance; weaker axes are raised no further
 _MOST_AXES, _MOST_CONTEXT_AXES = 23, 8
@@ -108,15 +108,15 @@ class SmallNetworks(Predictor):
         fitting += [(members, units, padded(self.outputs, ROWS)), *[(len(pixels),)] * 3]
         if shapes != fitting or inputs % ROWS or units % ROWS or 0 in (inputs, units, self.outputs):
             raise ValueError("the layers of the networks do not fit each other or the pixels")
-        depths = (len(pixels), inputs, units, units, units, columns[2], columns[2])
-        work = tuple(aligned_zeros(depth, _TILE) for depth in depths)
-        parts = (pixels, white.knee, white.centre, white.gain, white.axes)
-        *given, first, second, last = (
-            np.require(part, np.float32, ["C", "W"])
-            for part in (*parts, self.first, self.second, self.last)
+        parts = (
+            [white.knee, white.centre, white.gain],
+            np.pad(white.axes, ((0, 1), (0, 0))),  # with biases, as a layer
+            *(self.first, self.second, self.last),
         )
-        out = np.empty((self.outputs, pixels.shape[1]), np.float32)
-        if out.size:
-            run(*given, (first, second, last), self.shares, work, out)
-        out /= np.float32(members)
-        return out
+        terms, axes, *layers = (np.require(part, np.float32, ["C", "W"]) for part in parts)
+        given = at_least(pixels, TILE)
+        work = aligned_zeros(3, max(len(pixels), inputs, units, columns[2]), TILE)
+        out = np.empty((self.outputs, given.shape[1]), np.float32)
+        if pixels.size:
+            run(given, terms, axes, tuple(layers), self.shares, work, out)
+        return out[:, : pixels.shape[1]]

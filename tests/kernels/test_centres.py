@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from fracdask.models.kernel_machines import KernelMachine, nearest, within_reach
+from fracdask.models.kernel_machines import KernelMachine, nearest
+from fracdask.models.reach import Reach
 
 SIZES = st.integers(1, 40), st.integers(1, 100), st.integers(1, 30), st.integers(0, 2**31)
 
@@ -35,16 +36,19 @@ def test_neighbours_agree_with_sorting(bands, pixels, centres, seed, count):
     np.testing.assert_allclose(np.take_along_axis(exact, indices.T, 1), distances.T**2, atol=1e-5)
 
 
-@pytest.mark.parametrize(("bands", "pixels", "centres"), [(1, 3, 1), (4, 9001, 70), (21, 500, 333)])
-def test_reach_agrees_with_measuring(bands, pixels, centres):
-    rng = np.random.default_rng(0)
-    x, c = rng.normal(size=(pixels, bands)), rng.normal(size=(centres, bands))
+@pytest.mark.parametrize("quantile", [0.05, 0.5, 0.95])
+@pytest.mark.parametrize(
+    ("bands", "pixels", "centres"), [(1, 3, 1), (2, 9001, 900), (4, 9001, 70), (21, 500, 333)]
+)
+def test_reach_agrees_with_measuring(bands, pixels, centres, quantile):
+    rng, spread = np.random.default_rng(0), 0.8 ** np.arange(bands)
+    x, c = (spread * rng.normal(0.5, 1, (count, bands)) for count in (pixels, centres))
     x[0] = 1e30
     origin, gain = rng.random((2, bands), "f4")
     distances = cdist((x - origin) * gain, c).min(axis=1)
-    reach = 1.01 * np.median(distances)
-    clear = abs(distances / reach - 1) > 1e-4
-    inside = within_reach(x.T, origin, gain, c, reach)
+    reach = 1.01 * np.quantile(distances[1:], quantile)
+    clear = abs(distances**2 - reach**2) > 1e-5
+    inside = Reach.of(c, reach, origin, gain)(x.T)
     np.testing.assert_array_equal(inside[clear], distances[clear] <= reach)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fracdask.kernels.jit import lean_kernel
 from fracdask.kernels.simd.arithmetic import where
-from fracdask.kernels.simd.lanes import WIDTH, filled, load, store
+from fracdask.kernels.simd.runs import LANES, filled, load, store
 
 
 @lean_kernel
@@ -19,11 +19,12 @@ def widen(
     """Make bounds hold each value plus its bin's (low or high, bin) ``errors``, cut to a range.
 
     ``limits`` are the least value that is widened, and the ends of the range. A value whose errors
-    do not reach the range is left alone. Values come in whole rows of lanes.
+    do not reach the range is left alone. There are at least `LANES` values.
     """
     gate, low, high = limits[0], limits[1], limits[2]
-    for row in range(values.size // WIDTH):
-        value = load(values, row)
+    for first in range(0, values.size, LANES):
+        at = min(first, values.size - LANES)
+        value = load(values, at)
         below, above = filled(values, errors[0, 0]), filled(values, errors[1, 0])
         for edge in range(edges.size):
             below = where(value > edges[edge], errors[0, edge + 1], below)
@@ -31,5 +32,5 @@ def widen(
         start, end = value + below, value + above
         start, end = where(start < low, low, start), where(end > high, high, end)
         possible = (value >= gate) & (start <= end)
-        store(lower, row, where(possible & (start < load(lower, row)), start, load(lower, row)))
-        store(upper, row, where(possible & (end > load(upper, row)), end, load(upper, row)))
+        store(lower, at, where(possible & (start < load(lower, at)), start, load(lower, at)))
+        store(upper, at, where(possible & (end > load(upper, at)), end, load(upper, at)))

@@ -1,4 +1,4 @@
-"""Comparing each pixel with many centres: kernel machines, neighbours and applicability.
+"""Comparing each pixel with many centres: kernel machines and nearest neighbours.
 
 Pixels run in the vector lanes, against four centres at a time, so that a product goes from
 register to result without touching memory, and no pixel's answer depends on its neighbours.
@@ -29,26 +29,18 @@ def vectors(count: int, like: np.ndarray) -> np.ndarray:
 
 
 @subroutine
-def _add_norms(packet: np.ndarray, norm_weight: float) -> None:
-    """Fill the last vector of (band, lane) with the weighted squared norms of the others."""
-    last, norm = packet.size - packet.shape[1], filled(packet, 0)
-    for at in range(0, last, packet.shape[1]):
-        norm = load(packet, at) * load(packet, at) + norm
-    store(packet, last, norm * norm_weight)
-
-
-@subroutine
 def _pack(
     pixels: np.ndarray, start: int, origin: np.ndarray, norm_weight: float, packet: np.ndarray
 ) -> int:
     """Copy the next pixels to (band, lane), with their weighted norm last; return how many."""
     left, lanes = pixels.shape[1] - start, packet.shape[1]
-    count = lanes if lanes < left else left
+    count, norm = min(lanes, left), filled(packet, 0)
     for band in range(pixels.shape[0]):
         middle = origin[band]
         for lane in range(count):
             packet[band, lane] = pixels[band, np.uint64(start + lane)] - middle
-    _add_norms(packet, norm_weight)
+        norm = load(packet, band * lanes) * load(packet, band * lanes) + norm
+    store(packet, pixels.shape[0] * lanes, norm * norm_weight)
     return count
 
 
@@ -145,39 +137,3 @@ def find_nearest(
             for lane in range(count):
                 affinities[rank, start + lane] = best[rank, lane]
                 indices[rank, start + lane] = chosen[rank, lane]
-
-
-@lean_kernel
-def keep_unreached(
-    pixels: np.ndarray,
-    origin: np.ndarray,
-    gain: np.ndarray,
-    centres: np.ndarray,
-    packet: np.ndarray,
-    open_pixels: np.ndarray,
-) -> int:
-    """Move to the front those ``open_pixels`` that have no affinity of 0 or more; count them.
-
-    Pixels, less ``origin``, are multiplied by ``gain``, and the weight of their norm is −1.
-    """
-    kept, lanes = 0, packet.shape[1]
-    for start in range(0, open_pixels.size, lanes):
-        count = lanes if start + lanes < open_pixels.size else open_pixels.size - start
-        for band in range(pixels.shape[0]):
-            for lane in range(count):
-                packet[band, lane] = pixels[band, open_pixels[np.uint64(start + lane)]]
-            store(packet, band * lanes, (load(packet, band * lanes) - origin[band]) * gain[band])
-        _add_norms(packet, -1.0)
-        best = filled(packet, -np.inf)
-        for first in range(0, centres.shape[0], GROUP):
-            a, b, c, d = _affinities(packet, centres, first)
-            a, c = where(a > b, a, b), where(c > d, c, d)
-            a = where(a > c, a, c)
-            best = where(a > best, a, best)
-            if not anywhere(best < 0.0):
-                break
-        store(packet, 0, best)
-        for lane in range(count):
-            open_pixels[kept] = open_pixels[start + lane]
-            kept += packet[0, lane] < 0
-    return kept

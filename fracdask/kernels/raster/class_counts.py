@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fracdask.kernels.jit import inline, kernel
+from fracdask.kernels.jit import kernel, lean_kernel, subroutine
 from fracdask.kernels.simd.packets import BYTES, PACKET, count_down, sum_bytes
 
 _MOST_ROWS = 255  # what a uint8 column tally can hold
@@ -10,18 +10,17 @@ _STRIP_WIDTH = 1024  # a strip of one cell row this wide stays in the first-leve
 _NEARLY_ALL = 1 - 5e-7  # float32 shares of a whole cell add up to at least this
 
 
-@kernel
+@subroutine
 def _value_range(block: np.ndarray, top: int, bottom: int, left: int, right: int) -> tuple:
     low = high = block[top, left]
     for y in range(top, bottom):
-        row = block[y, left:right]
-        for x in range(row.size):
-            low = min(low, row[x])
-            high = max(high, row[x])
+        for x in range(left, right):
+            code = block[y, np.uint64(x)]
+            low, high = code if code < low else low, code if code > high else high
     return low, high
 
 
-@inline
+@subroutine
 def _count_code(
     block: np.ndarray,
     code: int,
@@ -38,7 +37,7 @@ def _count_code(
         for left in range(edges[0], edges[-1], PACKET):
             x = min(left, width - PACKET)
             count_down(block, first * width + x, width, rows, code, tally, x)
-        for cell in range(out.size):
+        for cell in range(edges.size - 1):
             x, right = edges[cell], edges[cell + 1]
             total = 0
             while right - x > BYTES:
@@ -49,7 +48,6 @@ def _count_code(
     return found
 
 
-@kernel
 def count_codes(
     block: np.ndarray,
     row_edges: np.ndarray,
@@ -65,15 +63,29 @@ def count_codes(
     is not in ``codes``.
     """
     cells = column_edges.size - 1
-    step = max(1, _STRIP_WIDTH * cells // max(1, column_edges[-1] - column_edges[0]))
-    tally = np.zeros(block.shape[1] + BYTES, np.uint8)
-    ignored = np.zeros(step, counts.dtype)
+    step = max(1, _STRIP_WIDTH * cells // max(1, int(column_edges[-1] - column_edges[0])))
+    work = np.zeros(block.shape[1] + BYTES, np.uint8), np.zeros(cells, counts.dtype)
+    return _count_strips(block, row_edges, column_edges, step, codes, layers, *work, counts)
+
+
+@lean_kernel
+def _count_strips(
+    block: np.ndarray,
+    row_edges: np.ndarray,
+    column_edges: np.ndarray,
+    step: int,
+    codes: np.ndarray,
+    layers: np.ndarray,
+    tally: np.ndarray,
+    ignored: np.ndarray,
+    counts: np.ndarray,
+) -> int:
+    """Count in strips of ``step`` cells, skipping the codes that a strip cannot hold."""
     strangers = 0
     for row in range(row_edges.size - 1):
         top, bottom = row_edges[row], row_edges[row + 1]
-        for first in range(0, cells, step):
+        for first in range(0, column_edges.size - 1, step):
             edges = column_edges[first : first + step + 1]
-            width = edges.size - 1
             left_over = (bottom - top) * (edges[-1] - edges[0])
             if left_over == 0:
                 continue
@@ -81,13 +93,9 @@ def count_codes(
             for i in range(codes.size):
                 if left_over == 0 or codes[i] < low or codes[i] > high:
                     continue
-                out = (
-                    counts[layers[i], row, first : first + width]
-                    if layers[i] >= 0
-                    else ignored[:width]
-                )
+                out = (counts[layers[i], row] if layers[i] >= 0 else ignored)[first:]
                 if low == high:
-                    for cell in range(width):
+                    for cell in range(edges.size - 1):
                         out[cell] += (bottom - top) * (edges[cell + 1] - edges[cell])
                     left_over = 0
                 else:
@@ -117,23 +125,23 @@ def codes_to_layers(
     return 0
 
 
-@kernel
+@lean_kernel
 def to_fractions(sums: np.ndarray, whole: float, least: float, add_up: bool) -> None:
     """Divide (layer, y, x) ``sums`` by the labelled area, and that, the last layer, by ``whole``.
 
     With ``add_up`` the labelled area is the sum of the other layers. Cells where it is 0 or under
     ``least`` become NaN.
     """
-    divisors = np.empty(sums.shape[2], np.float32)
-    for y in range(sums.shape[1]):
-        labelled = sums[-1, y]
-        for layer in range(len(sums) - 1 if add_up else 0):
-            for x in range(labelled.size):
+    last, rows, columns = sums.shape[0] - 1, sums.shape[1], sums.shape[2]
+    for y in range(rows):
+        labelled = sums[last, y]
+        for layer in range(last if add_up else 0):
+            for x in range(columns):
                 labelled[x] += sums[layer, y, x]
-        for x in range(labelled.size):
-            divisors[x] = labelled[x] if (labelled[x] > 0) & (labelled[x] >= least) else np.nan
+        for layer in range(last):
+            for x in range(columns):
+                enough = (labelled[x] > 0) & (labelled[x] >= least)
+                sums[layer, y, x] /= labelled[x] if enough else np.float32(np.nan)
+        for x in range(columns):
             share = labelled[x] / np.float32(whole)
-            labelled[x] = 1 if share > _NEARLY_ALL else share
-        for layer in range(len(sums) - 1):
-            for x in range(labelled.size):
-                sums[layer, y, x] /= divisors[x]
+            labelled[x] = np.float32(1) if share > _NEARLY_ALL else share

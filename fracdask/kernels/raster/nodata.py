@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fracdask.kernels.jit import kernel
+from fracdask.kernels.jit import kernel, lean_kernel
 
 
-@kernel
+@lean_kernel
 def decode_band(
     stored: np.ndarray,
     fills: np.ndarray,
@@ -18,7 +18,7 @@ def decode_band(
     """Scale flat ``stored`` into ``out``; ``fills`` and values outside [low, high] become NaN."""
     smallest = np.inf
     for fill in fills:
-        smallest = min(smallest, abs(np.float64(fill)))
+        smallest = abs(np.float64(fill)) if abs(np.float64(fill)) < smallest else smallest
     for start in range(0, stored.size, 2048):
         values = stored[start : start + 2048]
         target = out[start : start + 2048]
@@ -44,7 +44,7 @@ def decode_layers(
         decode_band(rows.ravel(), fills[layer], low, high, scale, offset, out[layer].ravel())
 
 
-@kernel
+@lean_kernel
 def mark_complete(pixels: np.ndarray, complete: np.ndarray) -> int:
     """Flag the columns of (band, pixel) that are finite in every band, and count them."""
     complete[:] = True

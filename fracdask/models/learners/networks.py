@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fracdask.kernels.models.networks import LANES, ROWS, descend
+from fracdask.kernels.models.networks import ROWS, descend
 from fracdask.kernels.simd.buffers import aligned_zeros, padded
+from fracdask.kernels.simd.runs import LANES
 from fracdask.models.predictors import Chain, Linear, Predictor, Standardise
 from fracdask.models.small_networks import SmallNetworks, Whitening
 from fracdask.models.training_set import TrainingSet, thin
@@ -139,7 +140,8 @@ def _as_shares(targets: np.ndarray) -> tuple[np.ndarray, Linear]:
     if sums.min() < 0.99 * whole:
         values = np.column_stack([values, (1 - sums / whole).clip(0)])
         back = np.pad(back, ((0, 0), (0, 1)))
-    return values, Linear(back, np.where(varies, 0, targets[0]))
+    constant = np.where(varies, 0, targets[0])
+    return values, Linear(back.astype(np.float32), constant.astype(np.float32))
 
 
 def _as_scores(targets: np.ndarray) -> tuple[np.ndarray, Linear]:
