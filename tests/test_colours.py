@@ -9,8 +9,7 @@ import rasterio
 from matplotlib.colors import to_hex
 
 import fracdask as fd
-from fracdask.cube.colours import colours_of
-from fracdask.cube.legend import class_colours
+from fracdask.cube.colours import class_colours, colours_of
 from tests.helpers import write_raster
 
 OWN = {"tree": "#ff00ff", "roof": "#0000ff"}

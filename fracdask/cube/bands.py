@@ -55,14 +55,11 @@ def to_nanometres(values: Any, unit: str | None = None) -> np.ndarray:
     return np.round(values * 1000, 6)
 
 
-def in_nanometres(wavelength: Any, fwhm: Any = np.nan) -> tuple[np.ndarray, np.ndarray]:
-    """Convert wavelengths in metres, micrometres or nanometres, and widths in the same or in nm."""
+def guessed_nanometres(wavelength: Any) -> np.ndarray:
+    """Convert wavelengths whose values tell if they are metres, micrometres or nanometres."""
     wavelength = np.asarray(wavelength, np.float64)
     in_metres = ((wavelength > 0) & (wavelength < _METRES)).any()
-    converted = to_nanometres(wavelength * (1e6 if in_metres else 1))
-    with np.errstate(invalid="ignore"):  # 0 stands for an unknown wavelength in some files
-        scaled = np.round(fwhm * converted / wavelength, 6)
-    return converted, np.where(fwhm < wavelength, scaled, fwhm)
+    return to_nanometres(wavelength * (1e6 if in_metres else 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +105,14 @@ class Bands:
     def renamed(self, names: Iterable[object]) -> Bands:
         """Give the same bands other names."""
         return replace(self, names=tuple(str(name) for name in names))
+
+    def in_nanometres(self) -> Bands:
+        """Convert wavelengths of an unknown unit, and widths that are in the same one."""
+        converted = guessed_nanometres(self.wavelength)
+        with np.errstate(invalid="ignore"):  # 0 stands for an unknown wavelength in some files
+            scaled = np.round(self.fwhm * converted / self.wavelength, 6)
+        fwhm = np.where(self.fwhm < self.wavelength, scaled, self.fwhm)
+        return replace(self, wavelength=converted, fwhm=fwhm)
 
     def on_pixels_of(self, metres: Any) -> Bands:
         """Take the size of the pixels for the resolution of bands that have none."""

@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from fracdask.cube.bands import BAND_FACTS, Bands, in_nanometres, numbered_names
+from fracdask.cube.bands import BAND_FACTS, Bands, numbered_names
 from fracdask.cube.cf_values import (
     PACKING_KEYS,
     coding_of,
@@ -237,8 +237,7 @@ def bands_of_layers(parts: list[xr.DataArray], grid: Grid) -> Bands:
     ]
     if len(set(names)) < len(names):
         names = numbered_names(range(1, len(names) + 1))
-    stored = Bands.joined(described)
-    bands = Bands(tuple(names), *in_nanometres(stored.wavelength, stored.fwhm), stored.resolution)
+    bands = Bands.joined(described).renamed(names).in_nanometres()
     return bands.recognised().on_pixels_of(grid.resolution)
 
 

@@ -1,12 +1,13 @@
 """Spectral libraries: spectra on (spectrum, band), each with its cover."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from fracdask.cube.bands import Bands, in_nanometres
+from fracdask.cube.bands import Bands
 from fracdask.cube.decoding import HUGE, NEGATIVE_FILLS
 from fracdask.cube.grid import source_of
 from fracdask.cube.provenance import Provenance, with_provenance_of
@@ -111,10 +112,9 @@ def zeroed_bands(spectra: np.ndarray) -> np.ndarray:
 
 def _bands(library: xr.DataArray) -> Bands:
     bands = Bands.of(library)
-    wavelength = bands.wavelength
     if "wavelength" not in library.coords and library["band"].dtype.kind == "f":
-        wavelength = library["band"].values
-    return Bands(bands.names, *in_nanometres(wavelength, bands.fwhm), bands.resolution).recognised()
+        bands = replace(bands, wavelength=library["band"].values.astype(np.float64))
+    return bands.in_nanometres().recognised()
 
 
 def _from_samples(samples: xr.Dataset) -> xr.DataArray:

@@ -20,7 +20,7 @@ import numpy as np
 from isal import isal_zlib
 
 from fracdask.engine.compute import worker_count
-from fracdask.engine.windows import Window, moved, window_shape
+from fracdask.engine.windows import Window, chunk_parts, moved, relative_to, window_shape
 from fracdask.io.stores.overviews import factors_for, halve_block
 from fracdask.io.truncation import tiff_fields
 
@@ -81,18 +81,11 @@ def write_cog(
 
 def _by_tile(piece: Piece) -> Iterator[Piece]:
     """Cut a piece along the edges of tiles."""
-    top, left = (span.start for span in piece.window)
-    down, across = (
-        [
-            slice(max(edge, span.start), min(edge + _SIDE, span.stop))
-            for edge in range(span.start - span.start % _SIDE, span.stop, _SIDE)
-        ]
-        for span in piece.window
-    )
-    planes = range(0, len(piece.values), _MOST_PLANES)
-    for rows, columns, first in itertools.product(down, across, planes):
-        values = piece.values[first : first + _MOST_PLANES, *moved((rows, columns), -top, -left)]
-        yield piece._replace(values=values, band=piece.band + first, window=(rows, columns))
+    tiles = tuple([_SIDE] * -(-span.stop // _SIDE) for span in piece.window)
+    for _, window in chunk_parts(piece.window, tiles):
+        for first in range(0, len(piece.values), _MOST_PLANES):
+            values = piece.values[first : first + _MOST_PLANES, *relative_to(window, piece.window)]
+            yield piece._replace(values=values, band=piece.band + first, window=window)
 
 
 class _Pyramid:

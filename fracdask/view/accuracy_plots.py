@@ -8,9 +8,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from fracdask.accuracy.result import Accuracy
-from fracdask.cube.colours import colours_of
+from fracdask.cube.colours import class_colours, colours_of
 from fracdask.cube.crs import crs_of
-from fracdask.cube.legend import class_colours
 from fracdask.errors import InputError, require_choice
 from fracdask.models.model import Model
 from fracdask.scoring.error_matrix import ErrorMatrix

@@ -9,8 +9,9 @@ import xarray as xr
 from matplotlib.colors import to_rgba_array
 
 from fracdask.cube.bands import Bands
+from fracdask.cube.colours import class_colours
 from fracdask.cube.grid import source_of
-from fracdask.cube.legend import Legend, class_colours
+from fracdask.cube.legend import Legend
 from fracdask.errors import InputError, require_choice
 
 _COMPOSITES = (("red", "green", "blue"), ("nir", "red", "green"), ("swir1", "nir", "red"))

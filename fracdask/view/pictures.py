@@ -12,9 +12,9 @@ from PIL import Image
 
 from fracdask.accuracy.result import Accuracy
 from fracdask.cube.class_maps import as_class_map
-from fracdask.cube.colours import colours_of
+from fracdask.cube.colours import class_colours, colours_of
 from fracdask.cube.grid import Grid
-from fracdask.cube.legend import class_colours, legend_of
+from fracdask.cube.legend import legend_of
 from fracdask.engine.compute import compute
 from fracdask.series.as_bands import Layers
 from fracdask.view import colouring

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fracdask.cube.bands import in_nanometres
+from fracdask.cube.bands import guessed_nanometres
 from fracdask.cube.libraries import band_labels, make_library, without_fills
 from fracdask.cube.samples import class_names
 from fracdask.errors import InputError, listing, notify, unknown
@@ -86,7 +86,7 @@ def open_library(
     if wavelengths is not None:
         if len(wavelengths) != len(bands):
             raise InputError(f"{name} has {len(bands)} bands, but {len(wavelengths)} wavelengths=.")
-        bands = dataclasses.replace(bands, wavelength=in_nanometres(wavelengths)[0])
+        bands = dataclasses.replace(bands, wavelength=guessed_nanometres(wavelengths))
     if stored.good is not None and not stored.good.all():
         notify(
             f"{name}: bands flagged bad are left out: {listing(band_labels(bands)[~stored.good])}."

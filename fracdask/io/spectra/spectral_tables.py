@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fracdask.cube.bands import Bands, band_key, in_nanometres, numbered_names
+from fracdask.cube.bands import Bands, band_key, guessed_nanometres, numbered_names
 from fracdask.cube.sensors import COLOURS
 from fracdask.errors import InputError, listing
 from fracdask.io.formats import VECTOR_FORMATS, format_of
@@ -59,7 +59,7 @@ def numbered_bands(count: int, wavelength: Any, fwhm: Any = None, unit: str | No
     if unit.startswith("wavenumber"):
         converted = 1e7 / wavelength
     else:  # the values tell micrometres from nanometres more surely than a label does
-        converted = in_nanometres(wavelength * _UNITS.get(unit.removesuffix("s"), 1))[0]
+        converted = guessed_nanometres(wavelength * _UNITS.get(unit.removesuffix("s"), 1))
     fwhm = None if fwhm is None else np.round(fwhm * converted / wavelength, 6)
     return Bands.named(names, wavelength=converted, fwhm=fwhm)
 
