@@ -139,6 +139,10 @@ image_options = bundled(
     times={"metavar": "FILE|a,b,...", "help": "Dates of the files or bands, or a file of them."},
     bounds={"type": Listed(float), "metavar": "W,S,E,N", "help": "Crop to these coordinates."},
     region={"metavar": "FILE", "help": "Crop to these polygons, and leave out all outside them."},
+    all_touched={
+        "negatable": True,
+        "help": "Keep every pixel that --region reaches into.  [default: in a job with --zones]",
+    },
     crs={"help": "The CRS of a file that has none, or of --bounds."},
     keep_clouds={"is_flag": True, "default": None, "help": "Do not apply a product's cloud mask."},
     exclude={

@@ -25,6 +25,8 @@ from fracdask.raster.stacking import require_shared_ground
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
 
+_ROUNDING = 1e-6  # of a pixel's share
+
 
 def raster_cover(where: Raster, grid: Grid, name: str) -> xr.DataArray:
     """Flag the pixels of ``grid`` that are mostly non-zero in a raster; no data counts as zero."""
@@ -45,8 +47,10 @@ def raster_cover(where: Raster, grid: Grid, name: str) -> xr.DataArray:
     return xr.DataArray(covered, {"time": flags["time"].variable}, ("time", "y", "x"))
 
 
-def polygon_cover(frame: GeoDataFrame, grid: Grid, chunks: Any, name: str) -> xr.DataArray:
-    """Flag the pixels whose centres lie in polygons, as `open_area` gives them."""
+def polygon_cover(
+    frame: GeoDataFrame, grid: Grid, chunks: Any, name: str, *, all_touched: bool = False
+) -> xr.DataArray:
+    """Flag the pixels whose centres lie in polygons from `open_area`, or all that those touch."""
     from fracdask.raster.polygons import Polygons
 
     source = frame.attrs["source"]
@@ -56,9 +60,10 @@ def polygon_cover(frame: GeoDataFrame, grid: Grid, chunks: Any, name: str) -> xr
             f"{source} has no polygon that overlaps {name}. Check the CRS of each, and give "
             "points and lines a width with .buffer()."
         )
-    token = tokenize(polygons.points, polygons.rings, chunks)
+    token = tokenize(polygons.points, polygons.rings, chunks, all_touched)
     chunks = da.core.normalize_chunks(chunks, grid.shape)
-    covered = from_windows(functools.partial(_inside, polygons), chunks, bool, f"cover-{token}")
+    test = functools.partial(_touched if all_touched else _inside, polygons)
+    covered = from_windows(test, chunks, bool, f"cover-{token}")
     return xr.DataArray(covered, dims=("y", "x"))
 
 
@@ -74,6 +79,10 @@ def area_bounds(frame: GeoDataFrame | GeoSeries) -> np.ndarray:
 
 def _inside(polygons: Any, window: Window) -> np.ndarray:
     return polygons.owners(window) >= 0
+
+
+def _touched(polygons: Any, window: Window) -> np.ndarray:
+    return polygons.share(window) > _ROUNDING
 
 
 def blank_outside(data: Any, keep: xr.DataArray) -> Any:

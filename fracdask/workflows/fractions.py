@@ -31,7 +31,6 @@ from fracdask.workflows.pipeline import (
     ImageSource,
     Job,
     JobOptions,
-    opened,
     run_job,
 )
 from fracdask.workflows.simulation import simulate_city, write_city
@@ -150,7 +149,7 @@ class _FractionJob(Job):
         steps: _FeatureSteps,
         options: JobOptions,
     ) -> None:
-        super().__init__(opened(source, options.reading), options)
+        super().__init__(options.opened(source), options)
         self.reference, self.referencing = reference, referencing
         self.of_scenes = features_of_scenes(self.image, reference, referencing)
         self.steps = steps

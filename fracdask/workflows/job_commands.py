@@ -25,7 +25,7 @@ ONLY_IN_PYTHON = {
     *("library_reading.wavelengths", "library_reading.encoding"),
 }
 _SYNTHETIC = {"learner", "blend", "seed", "applicability"}  # the command has none of its others
-NEGATABLE = {"align", "interval", "applicability", "normalization"}
+NEGATABLE = {"align", "interval", "applicability", "normalization", "all_touched"}
 
 _LEARNING = ("tune", "select", "regions", "region_field")  # the rest go by --param
 _REPEATED = ("reference", "extra", "merge")

@@ -34,7 +34,6 @@ from fracdask.workflows.pipeline import (
     Job,
     JobOptions,
     Learned,
-    opened,
     run_job,
 )
 
@@ -139,7 +138,7 @@ class _UnmixingJob(Job):
         unmixing: dict[str, Any],
         options: JobOptions,
     ) -> None:
-        super().__init__(opened(image, options.reading), options)
+        super().__init__(options.opened(image), options)
         self.library, self.method, self.unmixing = library, method, unmixing
 
     def outputs(self) -> list[str]:

@@ -141,7 +141,7 @@ class _ObjectJob(Job):
         referencing: dict[str, Any],
         options: JobOptions,
     ) -> None:
-        super().__init__(drop_empty_bands(single_date(opened(image, options.reading))), options)
+        super().__init__(drop_empty_bands(single_date(options.opened(image))), options)
         self.height = None if height is None else drop_empty_bands(single_date(opened(height)))
         self.segmentation, self.reference, self.referencing = segmentation, reference, referencing
         if self.height is not None:

@@ -78,6 +78,13 @@ class JobOptions:
         """The options that choose the layers of a map, as `predict` takes them."""
         return {name: getattr(self, name) for name in ("interval", "applicability", "layers")}
 
+    def opened(self, source: ImageSource) -> Any:
+        """Open the job's imagery. Zones count a pixel by its share, so a region keeps its edge."""
+        reading = dict(self.reading or {})
+        if self.zones is not None and reading.get("region") is not None:
+            reading.setdefault("all_touched", True)
+        return opened(source, reading)
+
     @property
     def training(self) -> dict[str, Any]:
         """The keywords of both `validate` and `train`; ``learning`` may have its own seed."""
@@ -241,7 +248,7 @@ def _outdated(command: str, outputs: Sequence[str], folder: PathLike) -> list[st
 
 
 def opened(source: Any, reading: Mapping[str, Any] | None = None) -> Any:
-    """Open a job's imagery unless it is open."""
+    """Open imagery unless it is open."""
     if not isinstance(source, xr.DataArray | xr.Dataset):
         source = open_image(source, **(reading or {}))
     elif reading:

@@ -155,7 +155,7 @@ def map_series(
         raise OptionError("library_reading= (--library-scale) needs library= (--library).")
 
     def make_job() -> Job:
-        dated = as_image(opened(series, reading))
+        dated = as_image(options.opened(series))
         extras = {name: opened(source) for name, source in (extra or {}).items()}
         smoother = dict(smoothing or {}) | ({} if method == "whittaker" else {"method": method})
         derivation = Derivation(features, recipe or {}, smoother, start, index, extras, water)

@@ -1,6 +1,8 @@
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 import xarray as xr
 from distributed import Client
 from sklearn.ensemble import RandomForestRegressor
@@ -10,7 +12,7 @@ from benchmarks.studies.unmixing import target_areas, usual_recipe, water_shares
 from benchmarks.studies.unmixing_scenes import berlin, foreign, jasper
 from benchmarks.studies.unmixing_scenes import city as simulated
 from fracdask.workflows.simulation import material_spectra
-from tests.helpers import run
+from tests.helpers import UTM, run, write_raster
 from tests.unmixing.mixtures import WAVELENGTHS
 
 SCENE = simulated(5, side=30)
@@ -38,6 +40,18 @@ def test_chunks_and_a_common_scale_do_not_matter():
     whole = fd.unmix_synthetic(SCENE.image, SCENE.library, n=300)["fraction"]
     other = fd.unmix_synthetic(SCENE.image.chunk(y=7) * 1e4, SCENE.library * 1e4, n=300)["fraction"]
     xr.testing.assert_allclose(other, whole, atol=1e-3)
+
+
+def test_a_region_that_is_also_the_zones_is_mapped_to_its_edge(tmp_path):
+    image = write_raster(tmp_path / "image.tif", SCENE.image.values)
+    disc = shapely.Point(400_150, 5_799_850).buffer(73)
+    zones = gpd.GeoDataFrame({"name": ["disc"]}, geometry=[disc], crs=UTM)
+    reading = {"region": zones, "wavelengths": SCENE.image["wavelength"].values}
+    job = fd.map_unmixing(image, SCENE.library, tmp_path / "out", zones=zones, reading=reading)
+    assert job.areas["missing_km2"].max() < 1e-6 * job.areas["mapped_km2"].max()
+    assert job.areas["km2"].sum() == pytest.approx(disc.area / 1e6, rel=2e-3)
+    by_centres = fd.area(fd.unmix(fd.open_image(image, **reading), SCENE.library), zones=zones)
+    assert by_centres["missing_km2"].max() > 0.01 * by_centres["mapped_km2"].max()
 
 
 def test_any_learner_will_do():

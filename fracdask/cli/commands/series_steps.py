@@ -12,7 +12,8 @@ from fracdask.cli.printing import echo_json
 from fracdask.cli.running import computing
 
 _output_option = options.output_option("The store or file for the result.")
-_PLACING = {"times", "bounds", "region", "crs"}  # how a series and its weights are read alike
+# How a series and its weights are read alike.
+_PLACING = {"times", "bounds", "region", "all_touched", "crs"}
 
 
 @grouped_command("features", first=["indices", "statistics", "period"])

@@ -54,6 +54,7 @@ def open_image(
     times: Any = None,
     bounds: Sequence[float] | None = None,
     region: VectorSource | None = None,
+    all_touched: bool = False,
     crs: CrsLike = None,
     keep_clouds: bool = False,
     exclude: str | Sequence[str] | None = None,
@@ -88,6 +89,9 @@ def open_image(
         In degrees, a left edge east of the right one spans 180°.
     region : path, GeoDataFrame or shapely geometry, optional
         Crop to these polygons, and make no data of the pixels whose centres are outside them.
+    all_touched : bool, default False
+        Keep every pixel that ``region`` reaches into, as areas by zone need. Jobs with ``zones``
+        do so by default.
     crs : optional
         The CRS of a file that has none, and of ``bounds``.
     keep_clouds : bool, default False
@@ -233,7 +237,8 @@ def open_image(
     if any(offsets := {coding.offset for scene in scenes for coding in scene.codings}):
         image.attrs["applied_offsets"] = sorted(offsets)
     if area is not None:
-        whole, inside = image, polygon_cover(area, grid, image.data.chunks[-2:], name)
+        whole = image
+        inside = polygon_cover(area, grid, image.data.chunks[-2:], name, all_touched=all_touched)
         image = blank_outside(whole, inside)
         if selection := selection_of(whole):
             replace(selection, inside=inside.data).mark(image)
