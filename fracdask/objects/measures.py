@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -11,11 +12,26 @@ import pandas as pd
 
 from fracdask.engine.blocks import reduce_blocks
 from fracdask.engine.windows import Window
-from fracdask.kernels.objects.run_statistics import measure_runs, no_moments, pool_moments
+from fracdask.kernels.objects.run_statistics import (
+    count_sides,
+    measure_places,
+    measure_runs,
+    no_moments,
+    pool_moments,
+)
 from fracdask.objects.segment_ids import NO_SEGMENT, find_runs
 from fracdask.raster.polygons import Polygons
 
 _LEAST_SHARE = 1e-4  # of a pixel; less is the rounding of an edge that only touches it
+
+
+class _Runs(NamedTuple):
+    """Pixels that follow on in a row, with their object's position and the share that it has."""
+
+    owners: np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
+    weights: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -80,38 +96,33 @@ def measure_polygons(polygons: Polygons, count: int, data: da.Array) -> Measures
 
 def measure_block(ids: np.ndarray, block: np.ndarray, window: Window) -> Measures:
     """Measure the segments of one window, as if they ended at its edge."""
+    ids = np.require(ids, requirements=("C", "W"))
     starts, lengths = find_runs(ids)
-    continued = np.zeros(ids.shape, bool)
-    np.equal(ids[1:], ids[:-1], out=continued[1:])
-    # A segment has as many exposed bottoms of pixels as tops.
-    tops = lengths - np.add.reduceat(continued.ravel(), starts, dtype=np.int64)
     owners = ids.ravel()[starts]
-    runs = np.column_stack(np.broadcast_arrays(owners, starts, lengths, 2 * tops, 2))
-    runs = runs.compress(owners != NO_SEGMENT, axis=0)
-    return _measure(runs, np.ones(len(runs)), block, window)
+    if not (owned := owners != NO_SEGMENT).all():
+        owners, starts, lengths = owners[owned], starts[owned], lengths[owned]
+    owners, found = pd.factorize(owners)
+    measures = _measure(found, _Runs(owners, starts, lengths, np.ones(owners.size)), block, window)
+    count_sides(ids, owners, starts, lengths, measures.sides)
+    return measures
 
 
 def _measure_shares(block: np.ndarray, window: Window, polygons: Polygons) -> Measures:
-    runs, weights = [np.empty((0, 5), np.int64)], [np.empty(0)]
+    none = np.empty(0, np.int64)
+    runs = [_Runs(none, none, none, np.empty(0))]
     for position, (down, across), shares in polygons.each(window):
         starts, lengths = find_runs(shares)
         rows, columns = np.divmod(starts, shares.shape[1])
         inside = (share := shares[rows, columns]) > _LEAST_SHARE
-        starts = (rows + down.start) * block.shape[2] + columns + across.start
-        runs.append(np.column_stack(np.broadcast_arrays(position, starts, lengths, 0, 0))[inside])
-        weights.append(share[inside])
-    return _measure(np.concatenate(runs), np.concatenate(weights), block, window)
+        starts = ((rows + down.start) * block.shape[2] + columns + across.start)[inside]
+        runs.append(_Runs(np.full(starts.size, position), starts, lengths[inside], share[inside]))
+    positions, *others = map(np.concatenate, zip(*runs, strict=True))
+    owners, found = pd.factorize(positions)
+    return _measure(found, _Runs(owners, *others), block, window)
 
 
-def _measure(runs: np.ndarray, weights: np.ndarray, block: np.ndarray, window: Window) -> Measures:
-    """Measure runs of (id, first pixel, length, sides along x, sides along y)."""
-    runs[:, 0], ids = pd.factorize(runs[:, 0])
-    rows, columns = (np.arange(span.start, span.stop, dtype=np.float32) for span in window)
-    places = np.stack(np.broadcast_arrays(rows[:, None], columns, rows[:, None] + columns))
-    moments = []
-    for layers in (block, places):
-        moments.append(no_moments(len(layers), ids.size))
-        pixels = np.require(layers, requirements=("C", "W")).reshape(len(layers), -1)
-        measure_runs(pixels, runs, weights, moments[-1])
-    sides = np.array([np.bincount(runs[:, 0], runs[:, column], ids.size) for column in (3, 4)])
-    return Measures(ids, moments[0], moments[1], sides)
+def _measure(ids: np.ndarray, runs: _Runs, block: np.ndarray, window: Window) -> Measures:
+    values, places = np.empty((len(block), ids.size, 5)), no_moments(3, ids.size)
+    measure_runs(np.require(block, requirements=("C", "W")).reshape(len(block), -1), *runs, values)
+    measure_places(block.shape[2], (int(window[0].start), int(window[1].start)), *runs, places)
+    return Measures(ids, values, places, np.zeros((2, ids.size)))
