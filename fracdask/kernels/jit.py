@@ -102,3 +102,16 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     """Define an operation in LLVM's terms. Callers leave out the first parameter."""
     return numba.extending.intrinsic(function)
+
+
+@intrinsic
+def keep_small(_: Any) -> Any:
+    """Keep LLVM from unrolling and vectorising the calling function, which is slow to compile.
+
+    It suits functions that are written in lanes, or whose loops are short.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return numba.void(), emit

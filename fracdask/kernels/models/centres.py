@@ -12,7 +12,7 @@ Callers allocate `vectors`: a ``packet`` with one for each column of ``centres``
 import numpy as np
 from numba.core import codegen, config
 
-from fracdask.kernels.jit import lean_kernel, subroutine
+from fracdask.kernels.jit import keep_small, lean_kernel, subroutine
 from fracdask.kernels.simd.arithmetic import Lanes, access, anywhere, exp2, where
 from fracdask.kernels.simd.buffers import aligned_zeros
 
@@ -46,6 +46,7 @@ def _pack(
 
 @subroutine
 def _affinities(packet: np.ndarray, centres: np.ndarray, first: int) -> tuple:
+    keep_small()
     last, lanes = centres.shape[1] - 1, VECTOR_BYTES // packet.itemsize
     p, q, r, s = centres[first], centres[first + 1], centres[first + 2], centres[first + 3]
     norm = load(packet, last * lanes)
@@ -113,6 +114,7 @@ def find_nearest(
 
     ``best`` and ``chosen`` have a vector for each rank.
     """
+    keep_small()
     ranks, lanes = affinities.shape[0], VECTOR_BYTES // centres.itemsize
     for start in range(0, pixels.shape[1], lanes):
         count = _pack(pixels, start, origin, norm_weight, packet)

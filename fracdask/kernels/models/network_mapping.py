@@ -6,7 +6,7 @@ layers in tiles of (row, pixel).
 
 import numpy as np
 
-from fracdask.kernels.jit import lean_kernel, subroutine
+from fracdask.kernels.jit import keep_small, lean_kernel, subroutine
 from fracdask.kernels.models.networks import LOG2_E, ROWS
 from fracdask.kernels.simd.arithmetic import Lanes, clip, exp2, log, where
 from fracdask.kernels.simd.runs import LANES, filled, load, store
@@ -25,6 +25,7 @@ def _rectified(value: Lanes) -> Lanes:
 @subroutine
 def _layer(weights: np.ndarray, inputs: np.ndarray, hidden: bool, out: np.ndarray) -> None:
     """Carry a tile through (from, to) ``weights``, whose last row is the biases."""
+    keep_small()
     last = weights.shape[0] - 1
     for row in range(0, weights.shape[1], ROWS):
         p, q, r, s = np.uint64(row), np.uint64(row + 1), np.uint64(row + 2), np.uint64(row + 3)
@@ -59,6 +60,7 @@ def run(
     There is at least a `TILE` of pixels. ``terms`` are the knee, centre and gain of `Whitening`,
     and ``axes`` its axes as a layer. ``work`` is three tiles, each as deep as any layer.
     """
+    keep_small()
     first, second, last = layers
     inputs, low, high = work[0], work[1], work[2]
     size, outputs, weight = pixels.shape[1], out.shape[0], 1 / first.shape[0]

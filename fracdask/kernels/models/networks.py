@@ -7,7 +7,7 @@ whose weights are the biases.
 
 import numpy as np
 
-from fracdask.kernels.jit import lean_kernel, subroutine
+from fracdask.kernels.jit import keep_small, lean_kernel, subroutine
 from fracdask.kernels.simd.arithmetic import clip, exp2, total, where
 from fracdask.kernels.simd.runs import LANES, filled, load, store
 
@@ -40,6 +40,7 @@ def _product(left: np.ndarray, down: int, along: int, right: np.ndarray, out: np
 @subroutine
 def _activate(values: np.ndarray, slopes: np.ndarray) -> None:
     """Apply a rectifier that is rounded from -1 to 1, and keep its slopes; set the constant."""
+    keep_small()
     for at in range(0, values.size, LANES):
         value = load(values, at)
         slope = clip(value, -1.0, 1.0) * 0.5 + 0.5
@@ -54,6 +55,7 @@ def _back(
     gradient: np.ndarray, weights: np.ndarray, room: np.ndarray, slopes: np.ndarray, out: np.ndarray
 ) -> None:
     """Carry a (sample, to) gradient back through a layer; ``room`` is (to, from)."""
+    keep_small()
     for row in range(weights.shape[0]):
         for column in range(weights.shape[1]):
             room[column, row] = weights[row, column]
@@ -69,6 +71,7 @@ def _share_gradient(scores: np.ndarray, truth: np.ndarray, absolute: float) -> N
     The loss is ``absolute`` parts of absolute error, and else cross-entropy. A negative truth
     marks padding.
     """
+    keep_small()
     width = scores.shape[1]
     for sample in range(scores.shape[0]):
         start, top = sample * width, scores[sample, 0]
@@ -124,6 +127,7 @@ def descend(
     ``layers`` are views of ``state``: the three weights, and then their gradients. Outputs that are
     not ``shares`` are fitted by least squares.
     """
+    keep_small()
     batch, truth, low, low_slopes, high, high_slopes, scores, second_room, last_room = work
     width, units, outputs, one = batch.shape[1], low.shape[1], truth.shape[1], np.int64(1)
     for step in range(batches.shape[0]):

@@ -32,22 +32,43 @@ def sum_trees(
     """
     bands, count = pixels.shape
     order = np.arange(count, dtype=np.uint32)
-    work = np.empty(4 * _PART, _U), np.empty(_TILE, np.uint32), aligned_zeros(_TILE, dtype=np.uint8)
     if roots.size > 4 * _SORTING_TREES and count > PACKET:
-        # Leaves are numbered depth first, so their numbers order the feature space.
-        found = np.zeros((_SORTING_TREES, count), np.uint32)
-        _find_leaves(pixels, roots[:_SORTING_TREES], splits, *work, found)
-        found[:, count // PACKET * PACKET :] = found[:, :1]
-        for keys in found[::-1]:
-            keys -= keys.min()
+        for tree in reversed(range(_SORTING_TREES)):
+            keys = _leaf_numbers(pixels, roots[tree : tree + 1], splits, len(leaves))
             unsorted, order = order, np.empty_like(order)
             _stable_sort(unsorted, keys, np.zeros(keys.max() + 2, np.uint32), order)
     # An odd number of packets a row keeps the bands from sharing cache sets.
     ordered = aligned_zeros(bands, (count // PACKET + 1 | 1) * PACKET)
     for values, row in zip(pixels, ordered, strict=True):
         _reorder(values, order, row)
-    sums = np.empty((leaves.shape[1], count))
+    return _sums(ordered, order, roots, splits, leaves)
+
+
+def _leaf_numbers(
+    pixels: np.ndarray, root: np.ndarray, splits: np.ndarray, count: int
+) -> np.ndarray:
+    """Number the leaves that pixels reach in one tree depth first, which orders the feature space.
+
+    The pixels are read where they lie, so a last partial packet is left at 0.
+    """
+    whole = np.arange(pixels.shape[1] // PACKET * PACKET, dtype=np.uint32)
+    (rows,) = _sums(pixels, whole, root, splits, np.arange(count, dtype=np.float64)[:, None])
+    numbers = np.zeros(pixels.shape[1], np.uint32)
+    numbers[: whole.size] = rows - rows.min()
+    return numbers
+
+
+def _sums(
+    ordered: np.ndarray,
+    order: np.ndarray,
+    roots: np.ndarray,
+    splits: np.ndarray,
+    leaves: np.ndarray,
+) -> np.ndarray:
+    """Sum the leaves of whole packets of pixels, and put the sums where ``order`` says."""
+    work = np.empty(4 * _PART, _U), np.empty(_TILE, np.uint32), aligned_zeros(_TILE, dtype=np.uint8)
     totals = aligned_zeros(_TILE * leaves.shape[1], dtype=np.float64)
+    sums = np.empty((leaves.shape[1], order.size))
     _sum_packets(ordered, order, roots, splits, leaves, *work, totals, sums)
     return sums
 
@@ -135,26 +156,6 @@ def _descend(
 @subroutine
 def _leaf_of(pixel: int, reached: np.ndarray, leaders: np.ndarray) -> np.uint64:
     return _U(reached[_U(pixel) & ~_U(PACKET - 1) | _U(leaders[pixel])])
-
-
-@lean_kernel
-def _find_leaves(
-    pixels: np.ndarray,
-    roots: np.ndarray,
-    splits: np.ndarray,
-    queue: np.ndarray,
-    reached: np.ndarray,
-    leaders: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Find the leaves of the pixels where they lie; a last partial packet is left out."""
-    size = pixels.shape[1] // PACKET * PACKET
-    for start in range(0, size, _TILE):
-        count = min(_TILE, size - start)
-        for tree in range(roots.size):
-            _descend(pixels, start, count, roots[tree], splits, queue, reached, leaders)
-            for i in range(count):
-                out[tree, _U(start + i)] = _leaf_of(i, reached, leaders)
 
 
 @lean_kernel

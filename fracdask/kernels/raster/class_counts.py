@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fracdask.kernels.jit import kernel, lean_kernel, subroutine
+from fracdask.kernels.jit import keep_small, kernel, lean_kernel, subroutine
 from fracdask.kernels.simd.packets import BYTES, PACKET, count_down, sum_bytes
 
 _MOST_ROWS = 255  # what a uint8 column tally can hold
@@ -81,6 +81,7 @@ def _count_strips(
     counts: np.ndarray,
 ) -> int:
     """Count in strips of ``step`` cells, skipping the codes that a strip cannot hold."""
+    keep_small()
     strangers = 0
     for row in range(row_edges.size - 1):
         top, bottom = row_edges[row], row_edges[row + 1]
