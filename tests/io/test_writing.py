@@ -162,7 +162,7 @@ def test_netcdf_names_an_images_files_without_their_folders(tmp_path):
     fd.write(cube(np.ones((2, 3, 4), np.float32)), folder / "scene.tif")
     image = fd.open_image(folder / "scene.tif")
     image.attrs["applied"] = [r"no data: outside C:\secret client\city.gpkg", "stored / 2 / 5"]
-    fd.write(2 * image, tmp_path / "twice.nc")
+    fd.write((2 * image).assign_attrs(image.attrs), tmp_path / "twice.nc")
     assert b"secret" not in (tmp_path / "twice.nc").read_bytes()
     with xr.open_dataset(tmp_path / "twice.nc") as back:
         assert back["image"].attrs["applied"] == ["no data: outside city.gpkg", "stored / 2 / 5"]
