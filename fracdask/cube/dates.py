@@ -63,7 +63,11 @@ def as_times(values: ArrayLike, what: str) -> np.ndarray:
         return series.dt.tz_localize(None).to_numpy("datetime64[ns]")
     if series.dtype == object and len(series) and hasattr(series[0], "calendar"):
         series = _on_real_days(series)
-    texts = _texts(series)
+    positions, distinct = pd.factorize(series.astype("string"), use_na_sentinel=False)
+    return _read_times(_texts(pd.Series(distinct)), what)[positions]
+
+
+def _read_times(texts: pd.Series, what: str) -> np.ndarray:
     if (known := texts.dropna()).str.fullmatch(r"[12]\d{3}").all():
         years = texts.to_numpy(float, na_value=np.nan)
         return years if texts.hasnans else years.astype(np.int64)
@@ -103,6 +107,8 @@ def _on_real_days(dates: pd.Series) -> pd.Series:
 
 def _texts(values: pd.Series) -> pd.Series:
     texts = values.astype("string").str.strip().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    if not texts.str.contains(r":\d\d.*[-+ZC]").any():  # much quicker than the search for a zone
+        return texts
     return texts.str.replace(re.compile(_ZONE), r"\1", regex=True)
 
 
@@ -115,7 +121,7 @@ def _parsed(texts: pd.Series, form: str) -> np.ndarray | None:
 
 def holds_iso_dates(values: pd.Series) -> bool:
     """Tell whether a column has only years, ISO dates and gaps."""
-    return _parsed(_texts(values), "ISO8601") is not None
+    return _parsed(_texts(values.drop_duplicates()), "ISO8601") is not None
 
 
 def starts_with_year(value: object) -> bool:

@@ -38,10 +38,8 @@ def make_samples(
     label. ``coords`` are any of x, y, time, group, stratum and weight; None is left out.
     """
     dim = ANSWER_DIMS[answer]
-    # Without the fast path, xarray would search a million labels for dates.
-    dims = ("sample", dim) if dim else ("sample",)
-    variables: dict[str, Any] = {answer: xr.Variable(dims, np.asarray(values), fastpath=True)}
-    labels: dict[str, Any] = {k: ("sample", v) for k, v in coords.items() if v is not None}
+    variables: dict[str, Any] = {answer: (("sample", dim), values) if dim else per_sample(values)}
+    labels: dict[str, Any] = {k: per_sample(v) for k, v in coords.items() if v is not None}
     if dim:
         labels[dim] = [str(name) for name in names]
     if features is not None and bands is not None:
@@ -50,6 +48,12 @@ def make_samples(
     if crs is not None:
         labels["spatial_ref"] = crs_coordinate(as_crs(crs))
     return Provenance().attach(xr.Dataset(variables, labels))
+
+
+def per_sample(values: Any) -> xr.Variable:
+    """Put values on the dimension ``sample``, without xarray's search of each name for a date."""
+    names = isinstance(values, np.ndarray) and values.size and isinstance(values[0], str)
+    return xr.Variable("sample", values, fastpath=bool(names))
 
 
 def class_names(values: Any) -> np.ndarray:
@@ -70,7 +74,7 @@ def class_names(values: Any) -> np.ndarray:
             "different classes. Spell them alike, or put a letter before each."
         )
     codes, distinct = pd.factorize(pd.Series(values))
-    names = [spell(value) for value in distinct]
+    names = [spell(value) for value in distinct.tolist()]
     spellings = pd.Series(sorted({name for name in names if name}), dtype=str)
     if (alike := spellings.str.casefold().duplicated(keep=False)).any():
         notify(
@@ -140,7 +144,11 @@ def usable_samples(samples: xr.Dataset) -> xr.Dataset:
 
 def has_coordinates(samples: xr.Dataset) -> bool:
     """Tell whether samples say where they are."""
-    return all(axis in samples.coords and bool(samples[axis].notnull().any()) for axis in "xy")
+    return _has_some(samples, "x") and _has_some(samples, "y")
+
+
+def _has_some(samples: xr.Dataset, coord: str) -> bool:
+    return coord in samples.coords and not np.all(pd.isna(samples.variables[coord].values))
 
 
 def has_design(samples: xr.Dataset) -> bool:
@@ -150,7 +158,7 @@ def has_design(samples: xr.Dataset) -> bool:
 
 def has_groups(samples: xr.Dataset) -> bool:
     """Tell whether any samples say which others they belong with."""
-    return "group" in samples.coords and bool(samples["group"].notnull().any())
+    return _has_some(samples, "group")
 
 
 def sample_years(samples: xr.Dataset) -> np.ndarray:

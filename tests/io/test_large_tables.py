@@ -49,3 +49,28 @@ def test_grouped_thousands_after_many_small_whole_numbers(tmp_path):
     rows = [f"{height};0,25" for height in range(300)]
     (tmp_path / "plots.csv").write_text("\n".join(["height;tree", *rows, "1.250;0,5"]))
     assert read_table(tmp_path / "plots.csv")["height"].tolist() == [*range(300), 1250]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Plots of "June"\n\nname,code,tree\n"a, b",1.1,0.5\n\n c ,1.10,1e-1\nNA,01,+1\n',
+        '\ufeff"name","tree"\r\n"6"" pine",0.5\r\n"",0.25',
+        '"the\nname",450\n1,0.5\n2,0.25\n',
+        'name;tree\n "a;b";0,5\n\'=c;0,25\n',
+        'name,tree\n"a\nb",0.5\nc,0.25\n',
+        "name,tree\ra,0.5\rb,0.25\r",
+    ],
+)
+def test_both_parsers_read_the_same(tmp_path, text):
+    (tmp_path / "arrow.csv").write_bytes(text.encode())
+    (tmp_path / "pandas.csv").write_bytes(text.lstrip("\ufeff").encode("utf-16"))
+    pd.testing.assert_frame_equal(
+        read_table(tmp_path / "arrow.csv"), read_table(tmp_path / "pandas.csv", encoding="utf-16")
+    )
+
+
+def test_an_unclosed_quote_swallows_no_rows(tmp_path):
+    (tmp_path / "plots.csv").write_text('tree,name\n0.1,a\n0.2,"b\n0.3,c\n')
+    with pytest.raises(fd.InputError, match="cannot be read"):
+        read_table(tmp_path / "plots.csv")

@@ -196,6 +196,8 @@ def names_bands(table: pd.DataFrame) -> bool:
 
 def _numbers(table: pd.DataFrame, places: list[int], source: str) -> np.ndarray:
     """Read columns by position, as their names may repeat; gives (column, row)."""
+    if all(kind.kind in "iuf" for kind in table.dtypes.iloc[places]):
+        return table.iloc[:, places].to_numpy(np.float64, na_value=np.nan).T
     return np.array([number_column(table.iloc[:, [i]], table.columns[i], source) for i in places])
 
 

@@ -93,25 +93,35 @@ class DecimalMarks(NamedTuple):
 
 
 def measurement_columns(
-    top: pd.DataFrame, marks: DecimalMarks
+    top: pd.DataFrame, marks: DecimalMarks, *, whole: bool
 ) -> tuple[DecimalMarks, str, set[int]]:
-    """Find, in a table's first rows, the columns of plain numbers that pandas can read itself.
+    """Find, in a table's first rows, the columns of plain numbers that a parser can read itself.
 
     Returns the marks with those seen there, the mark to read by, and the columns. Columns of few
-    values are not among them: they may be classes, whose spelling matters.
+    values may be classes, whose spelling matters. They count only if these rows are the ``whole``
+    table, and show that their numbers lose nothing.
     """
-    varied = {
-        c: texts for c, texts in top.items() if len(set(texts.values)) > _DISTINCT_MEASUREMENTS
-    }
-    cells, codes = _spellings(varied)
+    texts = top.to_numpy(object).T
+    flat, spellings = pd.factorize(texts.ravel())
+    cells = Cells(spellings)
+    codes = dict(zip(top, map(np.unique, flat.reshape(texts.shape)), strict=True))
+    varied = {i for i, c in codes.items() if c.size > _DISTINCT_MEASUREMENTS}
+    codes = {i: c for i, c in codes.items() if c.size and (whole or i in varied)}
     numeric = (c for c in codes.values() if cells.numeric[c].all())
     seen = frozenset().union(*(marks_in(cells.readings[:, c]) for c in numeric))
     settled = {marks.given} if marks.given else seen
-    # While it is unsettled, pandas gets a mark that no cell has, and leaves such columns as text.
+    # While it is unsettled, the parser gets a mark that no cell has; such columns stay text.
     mark = next(iter(settled)) if len(settled) == 1 else "^"
     plain = rf"[-+]?\d*(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?" if len(settled) == 1 else r"[-+]?\d*"
     readable = np.fromiter(map(re.compile(plain).fullmatch, cells.texts), bool) | cells.missing
-    measured = {i for i, c in codes.items() if readable[c].all() and not cells.are_codes(c)}
+    values = cells.readings[int(mark == ",")]
+    measured = {
+        i
+        for i, c in codes.items()
+        if readable[c].all()
+        and not cells.are_codes(c)
+        and (i in varied or (not cells.missing[c].any() and np.unique(values[c]).size == c.size))
+    }
     return marks._replace(seen=seen), mark, measured
 
 

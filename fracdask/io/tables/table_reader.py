@@ -8,7 +8,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,7 @@ from fracdask.io.vectors import open_vectors
 
 PROVENANCE_COLUMN = PROVENANCE_TAG
 
+_UTF_8 = "utf-8-sig"
 _LAYOUT_ROWS = 200  # the first rows, from which the layout of a text file is settled
 _DELIMITERS = "\t;|, "
 _LAYOUT_CHARACTERS = 4_000_000
@@ -43,7 +44,7 @@ def read_table(
     source: PathLike | pd.DataFrame,
     *,
     decimal: str | None = None,
-    encoding: str = "utf-8-sig",
+    encoding: str = _UTF_8,
     sheet: str | int | None = None,
 ) -> pd.DataFrame:
     """Read CSV, Excel, Parquet or a vector file, with stripped names and real numbers.
@@ -120,46 +121,85 @@ def _read_parquet(path: io.BytesIO) -> pd.DataFrame:
 def _read_text(
     content: bytes, encoding: str, decimal: str | None, source: str
 ) -> tuple[pd.Series, pd.DataFrame, DecimalMarks]:
-    """Settle the layout from the first rows, then let pandas parse the rest.
+    """Settle the layout from the first rows, then parse the rest.
 
     Returns the header, the rows under it by their number in the file, and the decimal marks.
     """
     text = io.TextIOWrapper(io.BytesIO(content), encoding)
     delimiter, rows = _first_rows(text)
+    whole = len(rows) < _LAYOUT_ROWS and len(content) < _LAYOUT_CHARACTERS and not text.read(1)
     text.seek(0)
     width = max(map(len, rows), default=0)
     top = _as_cells([row + [""] * (width - len(row)) for row in rows])
     header = _header(top, source)
     marks = DecimalMarks(decimal, point_is_usual=delimiter != ";")
-    marks, mark, measured = measurement_columns(top := top.loc[header.name + 1 :], marks)
-    # pandas is quicker to find out that a column is text than to be told so.
-    worded = top.columns[np.vectorize(_is_wording, [bool])(top.to_numpy()[:3]).any(axis=0)]
-    columns = range(width + 1)  # one more shows a row that is too long
-    body = pd.read_csv(
-        text,
-        sep=delimiter,
-        skiprows=header.name,
-        names=columns,
-        index_col=False,
-        dtype=dict.fromkeys(set(range(width)) - measured - set(worded), str),
-        na_values={**dict.fromkeys(measured, MISSING), width: [""]},
-        keep_default_na=False,
-        decimal=mark,
-        skipinitialspace=delimiter == " " or b'"' in content,  # it is slow, and cells are stripped
-        skip_blank_lines=False,
-        low_memory=False,
-    )
+    marks, mark, measured = measurement_columns(top.loc[header.name + 1 :], marks, whole=whole)
+    layout = _Layout(delimiter, mark, int(header.name), width, measured)
+    body = layout.regular_rows(content) if encoding == _UTF_8 else None
+    body = layout.any_rows(text, quoted=b'"' in content) if body is None else body
     body.index += header.name + 1
     for column, kind in body.dtypes.items():
         if kind.kind not in "iuf":
-            texts = body[column].fillna("").astype(str).str.strip()
+            texts = body[column].str.strip()
             body[column] = texts.map(_text) if texts.str.startswith("'").any() else texts
-    return header.reindex(columns, fill_value=""), body, marks
+    return header.reindex(body.columns, fill_value=""), body, marks
 
 
-def _is_wording(cell: str) -> bool:
-    """Tell text that pandas takes for neither a number nor a truth value."""
-    return not re.fullmatch(r"[-+]?([\d.,^]*(e[-+]?\d+)?|inf.*|nan|true|false)", cell.lower())
+class _Layout(NamedTuple):
+    """How to parse the rows after the first ``skipped``; columns not ``measured`` are text."""
+
+    delimiter: str
+    decimal: str
+    skipped: int
+    width: int
+    measured: set[int]
+
+    def regular_rows(self, content: bytes) -> pd.DataFrame | None:
+        """Parse UTF-8 with Arrow, which is quicker; None unless each line is a plain, full row."""
+        import pyarrow.csv
+
+        unclear_quotes = b'"' in content and (b' "' in content or content.count(b'"') % 2)
+        if self.delimiter == " " or unclear_quotes:
+            return None
+        kinds = {str(i): "float64" if i in self.measured else "string" for i in range(self.width)}
+        try:
+            table = pyarrow.csv.read_csv(
+                pyarrow.py_buffer(content),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, column_names=list(kinds), skip_rows_after_names=self.skipped
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=kinds, null_values=MISSING, decimal_point=self.decimal
+                ),
+            )
+        except pyarrow.ArrowInvalid:
+            return None
+        if self.skipped + len(table) != content.count(b"\n") + (not content.endswith(b"\n")):
+            return None
+        return table.to_pandas(use_threads=False).set_axis(range(self.width), axis=1)
+
+    def any_rows(self, text: TextIO, *, quoted: bool) -> pd.DataFrame:
+        """Parse with pandas, which also takes short rows, and text among measurements."""
+        body = pd.read_csv(
+            text,
+            sep=self.delimiter,
+            skiprows=self.skipped,
+            names=range(self.width + 1),  # one more shows a row that is too long
+            index_col=False,
+            dtype=dict.fromkeys(set(range(self.width)) - self.measured, str),
+            na_values={**dict.fromkeys(self.measured, MISSING), self.width: [""]},
+            keep_default_na=False,
+            decimal=self.decimal,
+            skipinitialspace=quoted or self.delimiter == " ",  # it is slow, and cells are stripped
+            skip_blank_lines=False,
+            low_memory=False,
+        )
+        texts = [column for column, kind in body.dtypes.items() if kind.kind not in "iuf"]
+        body[texts] = body[texts].fillna("").astype(str)
+        return body
 
 
 def _first_rows(text: TextIO) -> tuple[str, list[list[str]]]:
@@ -216,7 +256,8 @@ def _data_rows(header: pd.Series, body: pd.DataFrame, source: str) -> pd.DataFra
     if body.dtypes.iloc[0].kind not in "iuf":
         kept &= ~body.iloc[:, 0].str.startswith("```").to_numpy(bool)
         alike = np.flatnonzero(body.iloc[:, 0] == header.iloc[0])  # maybe the header again
-        kept[alike] &= (body.iloc[alike].to_numpy(object) != header.to_numpy(object)).any(axis=1)
+        if alike.size:
+            kept[alike] &= (body.iloc[alike].to_numpy(object) != header.to_numpy()).any(axis=1)
     body = body if kept.all() else body[kept]
     units = [""] * len(header)
     if len(body) and all(re.fullmatch(_UNIT, cell) for cell in texts(0)):
