@@ -14,6 +14,7 @@ from fracdask.series.years import decimal_years
 
 NO_SKILL = "no trend, as the model has no skill on places that it was not trained on."
 _DRAWS = 2000
+_Columns = dict[Any, np.ndarray]
 
 
 def area_trends(table: pd.DataFrame, method: str) -> pd.DataFrame:
@@ -24,12 +25,15 @@ def area_trends(table: pd.DataFrame, method: str) -> pd.DataFrame:
     table = table.reset_index(drop=True).assign(time=as_dates(table["time"], "the table"))
     if table.duplicated([*keys, "time"]).any():
         raise InputError("The table has several rows for one cover and time. Keep one of each.")
-    groups = table.sort_values("time", kind="stable").groupby(keys or (lambda _: 0), sort=False)
-    rows = [
-        {**part[keys].iloc[0], **_line(part, draws, method, Response.of_rows(part))}
-        for _, part in groups
-    ]
-    result = pd.DataFrame(rows)
+    table = table.sort_values("time", kind="stable")
+    groups = sorted(table.groupby(keys or np.zeros(len(table))).indices.values(), key=min)
+    # Thousands of small tables would be slow, so each cover's rows are plain arrays.
+    dates = pd.DatetimeIndex(table["time"])
+    columns = {name: column.to_numpy() for name, column in table.items()}
+    columns |= {"row": table.index.values, "year": dates.year.values, "time": decimal_years(dates)}
+    lines = [_line({k: v[rows] for k, v in columns.items()}, draws, method) for rows in groups]
+    named = table[keys].iloc[[rows[0] for rows in groups]].reset_index(drop=True)
+    result = named.join(pd.DataFrame(lines))
     if result.empty or result["slope"].isna().all():
         raise InputError(
             "A trend needs areas of 3 dates, on some ground that is mapped on all of them. Leave "
@@ -39,8 +43,8 @@ def area_trends(table: pd.DataFrame, method: str) -> pd.DataFrame:
         result["basis"] == "mapped",
         result.get("cover", pd.Series("the table", result.index)),
     )
-    unskilled = [NO_SKILL_BASIS in part.get("basis", pd.Series()).tolist() for _, part in groups]
-    if (blind := mapped & np.array(unskilled)).any():
+    unskilled = table.get("basis", pd.Series("", table.index)).isin([NO_SKILL_BASIS]).to_numpy()
+    if (blind := mapped & np.array([unskilled[rows].any() for rows in groups])).any():
         result.loc[blind, list(RESULTS)] = np.nan
         notify(f"{listing(covers[blind].unique())}: {NO_SKILL}")
     if (mapped & ~blind).any():
@@ -68,21 +72,19 @@ def _replicates(table: pd.DataFrame, keys: list[str]) -> np.ndarray | None:
     return np.array(known["km2"], np.float64)[rows]
 
 
-def _line(
-    part: pd.DataFrame, draws: np.ndarray | None, method: str, response: Response | None
-) -> dict[str, Any]:
-    dates = pd.DatetimeIndex(part["time"])
-    years = Years.of(decimal_years(dates))
+def _line(part: _Columns, draws: np.ndarray | None, method: str) -> dict[str, Any]:
+    """Fit one cover's rows, whose ``time`` is in decimal years."""
+    years, response = Years.of(part["time"]), Response.of_rows(part)
     # Ground that is missing in some years would pass for change, so it is left out of all.
-    common = part.get("common_km2", part["km2"]).to_numpy(np.float64, copy=True)
-    margin = (part["upper"] - part["lower"]).to_numpy(np.float64) / 2 if "upper" in part else np.nan
+    common = part.get("common_km2", part["km2"]).copy()
+    margin = (part["upper"] - part["lower"]) / 2 if "upper" in part else np.nan
     sampled = np.isfinite(margin + common)
     if corrected := sampled.sum() >= 3:
-        correction = (part["km2"] - part.get("uncorrected_km2", common)).to_numpy(np.float64)
+        correction = part["km2"] - part.get("uncorrected_km2", common)
         common = np.where(sampled, common + correction, np.nan)
     elif "common_km2" not in part and "missing_km2" in part:
         _require_same_ground(part)
-    if "common_km2" in part and not common.any() and part["km2"].any():
+    if "common_km2" in part and not common.any() and np.nan_to_num(part["km2"]).any():
         common[:] = np.nan
     count, variance = int(np.isfinite(common).sum()), 0.0
     basis = "corrected" if corrected else "mapped" if "mapped_km2" in part else "given"
@@ -93,7 +95,7 @@ def _line(
         variance = float(LINES[method](years.pooled(resampled), years.times)[0].var(ddof=1))
     elif response:
         basis, method = "calibrated", "least_squares"  # the line that the response is of
-        common += [response.unlearned[str(year)] for year in dates.year]
+        common += [response.unlearned[str(year)] for year in part["year"]]
     results = tested_lines(years.pooled(common[:, None]), years.times, method, variance)
     line = dict(zip(RESULTS, results[:, 0], strict=True))
     if corrected:
@@ -112,17 +114,17 @@ def _line(
     return {**line, "n": count, "basis": basis}
 
 
-def _sampling_errors(part: pd.DataFrame, draws: np.ndarray | None, margin: Any) -> np.ndarray:
+def _sampling_errors(part: _Columns, draws: np.ndarray | None, margin: Any) -> np.ndarray:
     """Return (row, draw) errors of corrected areas, as other samples would have made them."""
     if draws is not None:
-        return draws[part.index] - part["km2"].to_numpy()[:, None]
+        return draws[part["row"]] - part["km2"][:, None]
     notify("The table has lost its bootstrap draws, so its years count as independent.")
-    error = np.asarray(part.get("standard_error", margin / 1.96))
-    return np.random.default_rng(0).normal(size=(len(part), _DRAWS)) * error[:, None]
+    error = part.get("standard_error", margin / 1.96)
+    return np.random.default_rng(0).normal(size=(len(error), _DRAWS)) * error[:, None]
 
 
-def _require_same_ground(part: pd.DataFrame) -> None:
-    if np.ptp(part["missing_km2"]) > 1e-6 * part["km2"].max():
+def _require_same_ground(part: _Columns) -> None:
+    if np.ptp(part["missing_km2"]) > 1e-6 * np.fmax.reduce(part["km2"]):
         raise InputError(
             "The missing ground differs between the table's dates, and would pass for change. "
             "Keep the column common_km2 of fd.area."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -112,13 +113,15 @@ class Response:
         return dict(zip(RESPONSE_COLUMNS, values, strict=True))
 
     @classmethod
-    def of_rows(cls, rows: pd.DataFrame) -> Response | None:
-        """Read it from one cover's rows of such a table; None unless they are of all its years."""
-        columns = rows.reindex(columns=RESPONSE_COLUMNS).astype(np.float64)
-        drift, gain, of_drift, shared, of_gain, freedom, count, _ = columns.iloc[0].tolist()
-        if columns.isna().any(axis=None) or count != len(rows):
+    def of_rows(cls, rows: Mapping[str, np.ndarray]) -> Response | None:
+        """Read it from one cover's rows and their ``year``; None unless all its years are there."""
+        if not all(name in rows for name in RESPONSE_COLUMNS):
             return None
-        unlearned = dict(zip(rows["time"].dt.year.astype(str), columns.iloc[:, -1], strict=True))
+        columns = np.array([rows[name] for name in RESPONSE_COLUMNS])
+        drift, gain, of_drift, shared, of_gain, freedom, count, _ = columns[:, 0].tolist()
+        if np.isnan(columns).any() or count != len(rows["year"]):
+            return None
+        unlearned = dict(zip(map(str, rows["year"]), columns[-1].tolist(), strict=True))
         return cls(drift, gain, [[of_drift, shared], [shared, of_gain]], int(freedom), unlearned)
 
     def calibrate(
