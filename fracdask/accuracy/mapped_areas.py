@@ -17,13 +17,14 @@ from fracdask.cube.grid import Grid, from_pixels
 from fracdask.engine.blocks import reduce_blocks
 from fracdask.engine.compute import serial_blas
 from fracdask.engine.graphs import Chunks
-from fracdask.engine.windows import Window
+from fracdask.engine.windows import Window, moved
 from fracdask.errors import InputError, listing, notify
 from fracdask.io.zones import PolygonZones, RasterZones, Zones
 from fracdask.raster.polygons import Polygons, metres_per_unit
 from fracdask.reference.aggregation import aggregate
 
 _FEWEST_NODES, _MOST_NODES = 9, 129
+_STRIP_PIXELS = 2**19  # summed at once, since each takes several times its own size in km²
 _NODE_METRES = 2000  # over which a pixel's area changes in a straight line, to eight digits
 
 
@@ -65,12 +66,13 @@ class PixelAreas:
 
     def within(self, window: Window) -> np.ndarray:
         """Return the (y, x) areas of one window."""
-        down, across = (
-            np.stack([np.interp(np.arange(s.start, s.stop), at, unit) for unit in np.eye(at.size)])
-            for s, at in zip(window, (self.rows, self.columns), strict=True)
-        )
-        rows, columns = down.any(axis=1), across.any(axis=1)
-        return down[rows].T @ self.km2[np.ix_(rows, columns)] @ across[columns]
+        rows, columns = (np.arange(span.start, span.stop) for span in window)
+        first, last = np.interp(rows[[0, -1]], self.rows, np.arange(self.rows.size))
+        near = slice(int(first), int(last) + 2)
+        down = [np.interp(rows, self.rows, unit) for unit in np.eye(self.rows.size)[near]]
+        return np.transpose(down) @ [
+            np.interp(columns, self.columns, km2) for km2 in self.km2[near]
+        ]
 
 
 def mapped_areas(answer: MapValues, zones: Zones | None) -> pd.DataFrame:
@@ -161,12 +163,23 @@ def _sum(
     areas: PixelAreas,
     count: int,
 ) -> _Sums:
+    (height, width), parts = block.shape[-2:], []
+    for top in range(0, height, step := max(_STRIP_PIXELS // width, 1)):
+        rows = slice(top, min(top + step, height))
+        strip = moved((rows, window[1]), window[0].start, 0)
+        zones = laid[..., rows, :] if isinstance(laid, np.ndarray) else laid
+        grounds = _zone_grounds(zones, strip, areas.within(strip).ravel())
+        parts.append(_sum_strip(block[..., rows, :], grounds, count))
+    return _add(parts)
+
+
+def _sum_strip(block: np.ndarray, grounds: Iterator[tuple[np.ndarray, Any]], count: int) -> _Sums:
     block = block.reshape(*block.shape[:2], -1)
     valid = block[:, 0] < count if block.dtype.kind == "u" else np.isfinite(block).all(axis=1)
     always = np.logical_and.reduce(valid)
     parts = [_Sums(np.empty(0, np.int64), np.empty((0, len(block), 2 * count + 3)))]
     with serial_blas():
-        for zones, ground in _zone_grounds(laid, window, areas.within(window).ravel()):
+        for zones, ground in grounds:
             shared, steps = ground @ always, []
             for step, seen in zip(block, valid, strict=True):
                 covers = common = _cover_sums(step, ground, seen, count)

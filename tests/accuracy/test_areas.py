@@ -56,6 +56,18 @@ def test_edge_pixels_count_by_their_share_and_no_data_is_missing(chunk):
     assert_allclose(table[["km2", "mapped_km2", "missing_km2"]], expected, atol=1e-4)
 
 
+def test_strips_of_a_chunk_add_up_to_it(monkeypatch):
+    values = np.random.default_rng(0).random((1, 10, 10))
+    whole, halves = fraction_map(values, ["roof"]), np.repeat([1, 2], 50).reshape(10, 10)
+    monkeypatch.setattr("fracdask.accuracy.mapped_areas._STRIP_PIXELS", 30)
+    expected = [values[0, :5].sum(), values[0, 5:].sum()]
+    assert_allclose(fd.area(whole).km2, sum(expected), 1e-6)
+    assert_allclose(fd.area(whole, zones=boxes(south=(0, -10, 10, -5))).km2, expected[1], 1e-6)
+    for factor in (1, 2):
+        zones = label_map(np.kron(halves, np.ones((factor, factor))), ["a", "b"], 1000 / factor)
+        assert_allclose(fd.area(whole, zones=zones).km2, expected, 1e-6)
+
+
 def test_a_local_zone_on_a_global_map():
     world = fraction_map(np.ones((1, 180, 360)), "a", 1, 4326, left=-180, top=90)
     zone = gpd.GeoDataFrame(geometry=[shapely.box(4e5, 58e5, 6e5, 60e5)], crs=32633)
