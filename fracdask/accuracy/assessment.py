@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +23,7 @@ from fracdask.cube.grid import Grid
 from fracdask.cube.legend import Legend
 from fracdask.cube.maps import ANSWER_DIMS, answer_of, make_map
 from fracdask.cube.provenance import Provenance
-from fracdask.cube.samples import sample_years
+from fracdask.cube.samples import per_sample
 from fracdask.cube.time_steps import steps_of
 from fracdask.engine.chunks import as_dask
 from fracdask.engine.pixels import Layer
@@ -105,9 +106,7 @@ def assess(
     else:
         classes = np.array(list(pairs.true.columns))
         labels = {
-            key: xr.Variable(
-                "sample", classes.astype(object)[largest_cover(side.to_numpy().T)], fastpath=True
-            )
+            key: per_sample(classes.astype(object)[largest_cover(side.to_numpy().T)])
             for key, side in sides.items()
         }
         run = run.assign(labels).assign_coords({"class": classes})
@@ -116,10 +115,11 @@ def assess(
     rasters = _rasters(reference, reading := ReferenceOptions(**options))
     difference = None
     if len(rasters) == len(named_sources(reference)) == 1:
-        difference = difference_map(answer, paired, pairs.out_of_fold_steps, rasters[0], reading)
+        compared = _one_of_each_step(paired), pairs.out_of_fold_steps, rasters[0], reading
+        difference = functools.partial(difference_map, answer, *compared)
     return Accuracy(
         [run],
-        difference=difference,
+        plan_difference=difference,
         left_out=pairs.left_out,
         out_of_fold=pairs.out_of_fold,
         predicted_reference=any(
@@ -153,6 +153,11 @@ def _probability(answer: MapValues, pairs: Pairs) -> xr.DataArray | None:
     return xr.DataArray(values, {"class": scores.names}, ("sample", "class"))
 
 
+def _one_of_each_step(pairs: Pairs) -> Pairs:
+    rows = [np.argmax(pairs.step == step) for step in np.flatnonzero(np.bincount(pairs.step))]
+    return Pairs(pairs.samples.isel(sample=rows), pairs.mapped.iloc[rows], pairs.true.iloc[rows])
+
+
 _AGREEMENT = Legend({1: "same", 2: "different"}, (0,))
 
 
@@ -163,13 +168,12 @@ def difference_map(
     raster: xr.Dataset,
     reading: ReferenceOptions,
 ) -> xr.Dataset:
-    """Return map less reference lazily.
+    """Return map less reference lazily, at the time steps of some ``pairs``, which are one of each.
 
     Training places are treated as in `Pairs.without_leakage`, so that map and figures agree.
     """
-    steps = np.flatnonzero(np.bincount(pairs.step))
-    examples = pairs.samples.isel(sample=[np.argmax(pairs.step == step) for step in steps])
-    layers, years = {steps[0]: raster}, dict(zip(steps, sample_years(examples), strict=True))
+    steps = pairs.step
+    layers, years = {steps[0]: raster}, dict(zip(steps, pairs.years, strict=True))
     if "time" in raster.dims:
         times = raster["time"].values
         if answer.times is None:

@@ -121,11 +121,16 @@ class MapValues:
             self, data=data, record=self.record and replace(self.record, constraint="full")
         )
 
+    @property
+    def floats(self) -> da.Array:
+        """The values as float32, with NaN for no data also among labels."""
+        if self.kind != "label":
+            return self.data.astype(np.float32)
+        return self.data.map_blocks(_with_gaps, len(self.names), meta=np.empty((0,) * 4, "f4"))
+
     def as_image(self) -> xr.DataArray:
         """Dress the values as an image, so that they can be sampled like one."""
-        data, names = self.data.astype(np.float32), self.names
-        if self.kind == "label":
-            data, names = da.where(data < len(names), data, np.float32(np.nan)), ["label"]
+        data, names = self.floats, ["label"] if self.kind == "label" else self.names
         data = data[0] if self.times is None else data
         image = make_image(data, self.grid, Bands.named(names), self.times, source=self.source)
         if self.times is None and "time" in self.map.coords:
@@ -150,6 +155,12 @@ class MapValues:
                 f"{self.source} holds raw unmixing weights, not shares. Pass normalize=True "
                 "(--normalize) to area or unmix."
             )
+
+
+def _with_gaps(positions: np.ndarray, count: int) -> np.ndarray:
+    values = positions.astype(np.float32)
+    values[positions >= count] = np.nan
+    return values
 
 
 def _with_locations(map: Raster, model: Model | PathLike | None) -> Provenance | None:

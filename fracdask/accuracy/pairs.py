@@ -18,8 +18,8 @@ from fracdask.cube.maps import ANSWER_DIMS, answer_of
 from fracdask.cube.samples import sample_years
 from fracdask.cube.time_steps import steps_of
 from fracdask.errors import InputError, listing, notify
-from fracdask.reference.sampling import reference_samples
-from fracdask.reference.sources import Reference
+from fracdask.reference.sampling import at_reference
+from fracdask.reference.sources import Reference, ReferenceOptions
 from fracdask.scoring.survey import unsampled
 
 MOST_PAIRED = 1_000_000
@@ -51,8 +51,8 @@ class Pairs:
     def of(cls, answer: MapValues, reference: Reference, **options: Any) -> Pairs:
         """Read the map at the reference, which is anything that `reference_samples` takes."""
         kind = "label" if answer.kind == "label" and answer.threshold is None else "fraction"
-        options = {"n": MOST_PAIRED, **options}
-        samples = reference_samples(answer.as_image(), reference, answer=kind, **options)
+        options = {"n": MOST_PAIRED, **options, "answer": kind}
+        samples = at_reference(answer.as_image(), reference, ReferenceOptions(**options))
         source, found = source_of(samples, "The reference"), answer_of(samples)
         if found == "fraction" and answer.threshold is not None:
             samples, found = _hardened(samples, answer), "label"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -40,8 +40,8 @@ class Accuracy(Displayed):
         The parameters that nested tuning chose in each fold.
     settings : dict or None
         The bands, learner and parameters that were validated.
-    difference : xarray.Dataset or None
-        The lazy map of differences, where a map was assessed against another.
+    plan_difference : callable or None
+        Gives `difference`.
     left_out, out_of_fold : int
         How many reference samples were dropped for being at or beside training places, and how
         many were scored by their out-of-fold predictions instead.
@@ -75,7 +75,7 @@ class Accuracy(Displayed):
     by_place: Accuracy | None = None
     tuned: pd.DataFrame | None = None
     settings: dict[str, Any] | None = None
-    difference: xr.Dataset | None = None
+    plan_difference: Callable[[], xr.Dataset] | None = None
     left_out: int = 0
     out_of_fold: int = 0
     predicted_reference: bool = False
@@ -88,6 +88,11 @@ class Accuracy(Displayed):
         its ``agreement``.
         """
         return self.runs[0]
+
+    @cached_property
+    def difference(self) -> xr.Dataset | None:
+        """The lazy map of differences, where a map was assessed against another."""
+        return None if self.plan_difference is None else self.plan_difference()
 
     @property
     def of_labels(self) -> bool:
@@ -177,14 +182,23 @@ class Accuracy(Displayed):
 
     @cached_property
     def _by_repeat(self) -> Any:
-        return pd.concat([_metrics(run) for run in self.runs]).groupby(level=0, sort=False)
+        matrices = self._matrices if self.of_labels else [None] * len(self.runs)
+        tables = [
+            pd.DataFrame(_metrics(run, matrix), _names(run, matrix))
+            for run, matrix in zip(self.runs, matrices, strict=True)
+        ]
+        return pd.concat(tables).groupby(level=0, sort=False)
+
+    @cached_property
+    def _matrices(self) -> list[ErrorMatrix]:
+        return [_matrix(run, clusters_of(run)) for run in self.runs]
 
     @cached_property
     def matrix(self) -> ErrorMatrix | None:
         """The error matrix of labels, averaged over repeats; None for other answers."""
         if not self.of_labels:
             return None
-        each = [_matrix(run, clusters_of(run)) for run in self.runs]
+        each = self._matrices
         counts, shares = np.mean([(one.counts, one.shares) for one in each], axis=0)
         effect = float(np.mean([one.design_effect for one in each]))
         return ErrorMatrix(counts, each[0].classes, weighted=shares, design_effect=effect)
@@ -231,15 +245,20 @@ class Accuracy(Displayed):
             zones = key
         name = "zone" if zones is not None else key if isinstance(key, str) else "key"
         zones = placed_zones(zones, zone_field)
-        tables = []
+        keys, parts = [], []
         for run in self.runs:
             for value, members in (_in_zones(run, zones) if zones else _members(run, key)).items():
                 part = run.isel(sample=members)
-                overall = {"overall": _matrix(part).overall} if self.of_labels else {}
-                tables.append(pd.concat({value: _metrics(part).assign(**overall)}, names=[name]))
-        if not tables:
+                matrix = _matrix(part) if self.of_labels else None
+                names = _names(part, matrix)
+                overall = {} if matrix is None else {"overall": [matrix.overall] * len(names)}
+                keys += [(value, cover) for cover in names.tolist()]
+                parts.append(_metrics(part, matrix) | overall)
+        if not parts:
             raise InputError(f"No sample has a {name}.")
-        mean = pd.concat(tables).groupby(level=[0, 1], sort=False).mean()
+        columns = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
+        table = pd.DataFrame(columns, pd.MultiIndex.from_tuples(keys, names=[name, names.name]))
+        mean = table.groupby(level=[0, 1], sort=False).mean()
         return mean.round({"n": 0}).astype({"n": np.int64})
 
     def roc(self, name: str | None = None) -> pd.DataFrame:
@@ -336,27 +355,32 @@ def _ranking(run: xr.Dataset, name: str) -> tuple[np.ndarray, np.ndarray, np.nda
     return run["observed"].values == name, score, _weights(run)
 
 
-def _metrics(run: xr.Dataset) -> pd.DataFrame:
-    observed = run["observed"]
-    if observed.ndim == 2:
-        names = observed.get_index(observed.dims[1])
-        true, predicted, weights = observed.values, run["predicted"].values, _weights(run)
-        limits = error_intervals(
-            np.subtract(predicted, true, dtype=np.float64), clusters_of(run), weights
-        )
-        table = regression_metrics(true, predicted, names, weights).assign(**limits)
+def _names(run: xr.Dataset, matrix: ErrorMatrix | None) -> pd.Index:
+    if matrix is None:
+        return run.indexes[run.variables["observed"].dims[1]]
+    return pd.Index(matrix.classes, name="class")
+
+
+def _metrics(run: xr.Dataset, matrix: ErrorMatrix | None) -> dict[str, Any]:
+    """Give the columns of `Accuracy.metrics`; labels come with their matrix."""
+    if matrix is None:
+        true, predicted = (run.variables[side].values for side in ("observed", "predicted"))
+        errors, weights = np.subtract(predicted, true, dtype=np.float64), _weights(run)
+        columns = regression_metrics(true, errors, weights)
+        columns |= error_intervals(errors, clusters_of(run), weights)
         if "pixels" in run.coords:
-            by_area = regression_metrics(true, predicted, names, _weights(_by_area(run)))
-            table["mae_by_area"] = by_area["mae"]
-        return table
-    table = _matrix(run).metrics
+            columns["mae_by_area"] = regression_metrics(true, errors, _weights(_by_area(run)))[
+                "mae"
+            ]
+        return columns
+    table = matrix.metrics
     if "pixels" in run.coords:
         table = table.join(
             _matrix(_by_area(run)).metrics[["users", "producers"]].add_suffix("_by_area")
         )
     if "probability" in run:
         table.insert(5, "auc", [roc_auc(*_ranking(run, name)) for name in table.index])
-    return table
+    return {str(name): column.to_numpy() for name, column in table.items()}
 
 
 def _in_zones(run: xr.Dataset, zones: Zones) -> dict[Any, np.ndarray]:

@@ -84,10 +84,7 @@ def _of_map(data: Raster, wanted: int, seed: int) -> tuple[np.ndarray, np.ndarra
     answer = MapValues.of(data)
     scores = answer.map.get("probability")
     values = answer if scores is None else MapValues.of(scores.rename("fraction"))
-    layers = values.data[-1].astype(np.float32)
-    if values.kind == "label":
-        layers = da.where(layers < len(values.names), layers, np.float32(np.nan))
-    cells, found = _complete(layers, wanted, seed)
+    cells, found = _complete(values.floats[-1], wanted, seed)
     if answer.provenance.training and (ground := TrainingGround.of(answer)):
         rows, columns = np.divmod(cells, answer.grid.shape[1])
         new = ~np.isin(units_at(answer, answer.grid.x[columns], answer.grid.y[rows]), ground.units)

@@ -126,8 +126,14 @@ def reference_samples(image: Raster, reference: Reference, **options: Any) -> xr
     step that it overlaps most. A year or period that spans several steps is an error: use `by_year`
     or `composite` first.
     """
-    image, settings = drop_empty_bands(as_image(image)), ReferenceOptions(**options)
-    return _Router(image, settings, labels=settings.answer == "label").sample(reference)
+    return at_reference(drop_empty_bands(as_image(image)), reference, ReferenceOptions(**options))
+
+
+def at_reference(
+    image: xr.DataArray, reference: Reference, options: ReferenceOptions
+) -> xr.Dataset:
+    """Do the work of `reference_samples` for a normalised image, with every band that it has."""
+    return _Router(image, options, labels=options.answer == "label").sample(reference)
 
 
 @with_options_of(ReferenceOptions, without=["answer"])

@@ -24,8 +24,10 @@ class Drawn(NamedTuple):
     cells: np.ndarray
     values: list[np.ndarray]
 
-    def at(self, positions: np.ndarray) -> "Drawn":
-        """Keep the cells at some positions."""
+    def at(self, positions: np.ndarray | None) -> "Drawn":
+        """Keep the cells at some positions, or all."""
+        if positions is None:
+            return self
         values = [layer.take(positions, axis=-1) for layer in self.values]
         return Drawn(self.total, self.cells.take(positions), values)
 
@@ -53,23 +55,24 @@ def _labelled(*given: Any, nodata: tuple[int, ...], width: int, n: int, seed: in
     cells = np.add.outer(width * np.r_[rows], np.r_[columns]).ravel()
     values = [block.reshape(*block.shape[:-2], -1) for block in blocks]
     drawn = Drawn(int(np.count_nonzero(valid)), cells, values)
-    drawn = drawn if valid.all() else drawn.at(np.flatnonzero(valid))
-    return _contenders(drawn, drawn.total, n, seed)
+    kept = _contenders(cells, drawn.total, n, seed)
+    if not valid.all():
+        kept = np.flatnonzero(valid) if kept is None else kept[valid.ravel()[kept]]
+    return drawn.at(kept)
 
 
 def _merge(parts: list[Drawn], n: int, seed: int) -> Drawn:
     total = sum(part.total for part in parts)
-    _, cells, values = zip(*(_contenders(part, total, n, seed) for part in parts), strict=True)
+    parts = [part.at(_contenders(part.cells, total, n, seed)) for part in parts]
+    _, cells, values = zip(*parts, strict=True)
     layers = [np.concatenate(layer, axis=-1) for layer in zip(*values, strict=True)]
     return Drawn(total, np.concatenate(cells), layers)
 
 
-def _contenders(drawn: Drawn, total: int, n: int, seed: int) -> Drawn:
-    """Drop the cells whose lots are too large to be among the ``n`` smallest of ``total``."""
+def _contenders(cells: np.ndarray, total: int, n: int, seed: int) -> np.ndarray | None:
+    """Find the cells whose lots may be among the ``n`` smallest of ``total``; None for all."""
     enough = n + 8 * math.isqrt(n) + 50  # lots are uniform, so this is eight standard deviations
-    if total <= enough:
-        return drawn
-    return drawn.at(_lots(drawn.cells, seed, _LARGEST_LOT * enough // total)[0])
+    return None if total <= enough else _lots(cells, seed, _LARGEST_LOT * enough // total)[0]
 
 
 def _lots(numbers: np.ndarray, seed: int, limit: int = _LARGEST_LOT) -> tuple[np.ndarray, ...]:

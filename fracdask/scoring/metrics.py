@@ -15,38 +15,39 @@ def ratio(numerator: np.ndarray | float, denominator: np.ndarray | float) -> np.
 
 
 def regression_metrics(
-    observed: np.ndarray, predicted: np.ndarray, names: pd.Index, weights: np.ndarray | None = None
-) -> pd.DataFrame:
-    """Score (sample, name) predictions; R² and slope are NaN where observations are constant.
+    observed: np.ndarray, errors: np.ndarray, weights: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """Score (sample, name) ``errors``, which are predicted less observed values.
 
     ``rmse_percent`` is relative to the observed mean, and ``slope`` is that of predicted on
-    observed values.
+    observed values. R² and slope are NaN where the observations are constant.
     """
-    rows = [
-        _scores(true, shown, weights) for true, shown in zip(observed.T, predicted.T, strict=True)
-    ]
-    return pd.DataFrame(rows, index=names)
+    means = [_means(*columns, weights) for columns in zip(observed.T, errors.T, strict=True)]
+    centre, spread, mae, mse, bias, covariance = np.transpose(means)
+    return {
+        "mae": mae,
+        "rmse": np.sqrt(mse),
+        "rmse_percent": ratio(100 * np.sqrt(mse), np.abs(centre)),
+        "bias": bias,
+        "r2": 1 - ratio(mse, spread),
+        "slope": 1 + ratio(covariance, spread),
+        "n": np.full(mae.size, len(observed)),
+    }
 
 
-def _scores(observed: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> dict:
+def _means(observed: np.ndarray, error: np.ndarray, weights: np.ndarray | None) -> list[float]:
+    """Give the observations' mean and variance, the MAE, MSE and bias, and the covariance."""
+
     def mean(*factors: np.ndarray) -> float:
         factors = factors if weights is None else (*factors, weights)
         return np.einsum(",".join("i" * len(factors)) + "->", *factors) / mass
 
     observed = np.asarray(observed, np.float64)
     mass = observed.size if weights is None else weights.sum()
-    error, centre = predicted - observed, mean(observed)
+    centre = mean(observed)
     deviation = observed - (centre if np.ptp(observed) > 0 else observed)
-    mse, spread = mean(error, error), mean(deviation, deviation)
-    return {
-        "mae": mean(np.abs(error)),
-        "rmse": np.sqrt(mse),
-        "rmse_percent": ratio(100 * np.sqrt(mse), np.abs(centre)),
-        "bias": mean(error),
-        "r2": 1 - ratio(mse, spread),
-        "slope": 1 + ratio(mean(deviation, error), spread),
-        "n": observed.size,
-    }
+    of_errors = mean(np.abs(error)), mean(error, error), mean(error)
+    return [centre, mean(deviation, deviation), *of_errors, mean(deviation, error)]
 
 
 def roc_curve(

@@ -42,6 +42,11 @@ def test_fractions_against_a_finer_class_map_with_their_differences():
     assert_allclose(result.difference.difference.sel(cover="roof"), -ROOF / 2, atol=1e-6)
 
 
+def test_a_cover_may_have_the_name_of_a_quality_layer():
+    mapped = fraction_map([ROOF, 1 - ROOF], ["cloud_mask", "tree"])
+    assert_allclose(fd.assess(mapped, mapped).metrics.mae, [0, 0])
+
+
 def test_labels_against_a_finer_class_map():
     result = fd.assess(label_map(np.ones((20, 20)), ["roof", "tree"]), CLASS_MAP)
     assert result.matrix.counts.values.tolist() == [

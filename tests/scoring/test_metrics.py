@@ -12,9 +12,8 @@ from fracdask.scoring.survey import Design
 def test_regression_metrics_agree_with_scikit_learn(weighted):
     observed, noise, weights = np.random.default_rng(0).random((3, 50))
     predicted, weights = 0.7 * observed + 0.2 * noise, weights if weighted else np.ones(50)
-    row = regression_metrics(observed[:, None], predicted[:, None], pd.Index(["a"]), weights).iloc[
-        0
-    ]
+    errors = predicted - observed
+    row = pd.DataFrame(regression_metrics(observed[:, None], errors[:, None], weights)).iloc[0]
     scorers = (metrics.mean_absolute_error, metrics.root_mean_squared_error, metrics.r2_score)
     expected = [scorer(observed, predicted, sample_weight=weights) for scorer in scorers]
     assert_allclose(row[["mae", "rmse", "r2"]], expected)
@@ -26,7 +25,7 @@ def test_regression_metrics_agree_with_scikit_learn(weighted):
 @pytest.mark.filterwarnings("error")
 def test_constant_observations_have_no_r2():
     observed = np.tile([0.0, 0.1], (7, 1))
-    table = regression_metrics(observed, observed + 0.1, pd.Index(["absent", "constant"]))
+    table = pd.DataFrame(regression_metrics(observed, np.full_like(observed, 0.1)))
     assert_allclose(table[["mae", "r2", "slope"]], [[0.1, np.nan, np.nan]] * 2)
 
 
