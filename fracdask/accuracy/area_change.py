@@ -20,7 +20,7 @@ from fracdask.accuracy.change_maps import (
 from fracdask.accuracy.map_values import MapValues
 from fracdask.accuracy.mapped_areas import mapped_areas
 from fracdask.accuracy.pairs import Pairs
-from fracdask.accuracy.sampling_design import is_designed, weighted
+from fracdask.accuracy.sampling_design import is_designed, weighted, with_strata_named
 from fracdask.cube.crs import Raster
 from fracdask.cube.dates import When, dates_of
 from fracdask.errors import OptionError, listing, notify
@@ -172,9 +172,10 @@ def _probability_sample(
             "sample. Use fd.draw(change=), or declare their design= (--design)."
         )
         return None
-    if (both := _on_both_dates(pairs, steps)) is None:
+    strata = change_strata(answer, steps)
+    if (both := _on_both_dates(with_strata_named(pairs, strata.names), steps)) is None:
         return None
-    strata, count = change_strata(answer, steps), len(both.true) // 2
+    count = len(both.true) // 2
     before, after = np.split(both.mapped[answer.names].to_numpy(np.float32), 2)
     if answer.kind == "label":
         found = before.argmax(axis=1) * len(answer.names) + after.argmax(axis=1)

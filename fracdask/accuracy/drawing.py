@@ -14,7 +14,7 @@ import pandas as pd
 from fracdask.accuracy.change_maps import change_strata, two_steps
 from fracdask.accuracy.map_values import MapValues
 from fracdask.accuracy.mapped_areas import PixelAreas
-from fracdask.accuracy.sampling_design import strata_of
+from fracdask.accuracy.sampling_design import strata_of, stratum_code
 from fracdask.accuracy.training_design import training_pixels
 from fracdask.cube.crs import Raster
 from fracdask.cube.dates import When, dates_of
@@ -112,6 +112,7 @@ def draw(
     geopandas.GeoDataFrame
         Pixel centres in random order, with ``x``, ``y``, ``stratum`` and ``weight``: the km² that
         each stands for. With ``change``, each pixel has two rows, one for each ``time``.
+        ``stratum`` is a code, which does not tell a labeller what the map shows.
 
     Notes
     -----
@@ -164,7 +165,7 @@ def _stratified(
     )
     grid, areas = answer.grid, PixelAreas.of(answer.grid)
     table = pd.DataFrame({"x": grid.x[columns], "y": grid.y[rows]})
-    table["stratum"] = np.array(names, object)[stratum]
+    table["stratum"] = np.array([stratum_code(name) for name in names], object)[stratum]
     table["weight"] = areas.at(rows, columns) * sizes[stratum] / quota[stratum]
     table = table.iloc[random.permutation(n)].reset_index(drop=True)
     if steps is not None:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +14,7 @@ from fracdask.accuracy.map_values import MapValues
 from fracdask.accuracy.mapped_areas import mapped_areas
 from fracdask.accuracy.pairs import Pairs
 from fracdask.cube.fractions import largest_cover
-from fracdask.cube.provenance import Provenance
+from fracdask.cube.provenance import Provenance, amended
 from fracdask.cube.samples import has_design
 from fracdask.errors import InputError, notify, require_choice
 from fracdask.io.zones import Zones
@@ -39,6 +42,27 @@ def _stratum(fractions: np.ndarray, count: int) -> np.ndarray:
     return np.where(np.isfinite(fractions).all(axis=1), found, count).astype(np.uint16)
 
 
+def stratum_code(name: str) -> str:
+    """Disguise a stratum's name, since a labeller who sees the map's class leans towards it."""
+    return f"s{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def with_strata_named(pairs: Pairs, names: Sequence[str]) -> Pairs:
+    """Undo `stratum_code` for the strata that have one of some names."""
+    if "stratum" not in pairs.samples.coords:
+        return pairs
+    name_of = {stratum_code(name): name for name in names}
+
+    def named(strata: Iterable[Any]) -> list[Any]:
+        return [name_of.get(stratum, stratum) for stratum in strata]
+
+    strata = np.array(named(pairs.samples["stratum"].values), object)
+    places = pairs.samples.assign_coords(stratum=("sample", strata))
+    if lost := Provenance.of(places).lost_strata:
+        places = amended(places, lost_strata=tuple(named(lost)))
+    return replace(pairs, samples=places)
+
+
 def is_designed(pairs: Pairs, design: str | None) -> bool:
     """Tell whether samples are a probability sample, by their weights or as declared."""
     require_choice("design", design, (None, "random", "stratified"))
@@ -53,7 +77,9 @@ def weighted(
     Where the strata are the map's own, their areas come from the map, so that the weights hold
     however many points were deleted, left unlabelled or added.
     """
-    places, mapped_strata = pairs.samples, _own_strata(pairs, answer)
+    if (mapped_strata := _own_strata(pairs, answer)) is not None:
+        pairs = with_strata_named(pairs, mapped_strata[0].names)
+    places = pairs.samples
     if design == "stratified":
         if mapped_strata is None:
             raise InputError(f"{answer.source} has no strata. Give the samples their weights.")

@@ -10,6 +10,7 @@ from pyproj import Geod, Transformer
 from scipy import stats
 
 import fracdask as fd
+from fracdask.accuracy.sampling_design import stratum_code
 from fracdask.scoring.survey import Design, class_estimates, normal_quantile
 from tests.accuracy.maps import EQUAL_AREA, at, dated, fraction_map, label_map, landscape
 from tests.helpers import run
@@ -105,7 +106,7 @@ def test_olofsson_from_a_map_and_points():
     mapped = label_map(codes, classes)
     points = fd.draw(mapped, 640, allocation=dict(zip(classes, np.sum(OLOFSSON, 1), strict=True)))
     for name, counts in zip(classes, OLOFSSON, strict=True):
-        points.loc[points.stratum == name, "truth"] = np.repeat(classes, counts)
+        points.loc[points.stratum == stratum_code(name), "truth"] = np.repeat(classes, counts)
     plain = points[["truth", "geometry"]]
     for options in ({"samples": points}, {"samples": plain, "design": "stratified"}):
         table = fd.area(mapped, field="truth", **options)
@@ -125,7 +126,7 @@ def test_strata_need_not_be_the_maps_classes():
     points["truth"] = np.where(at(true, points) > 0.5, "roof", "tree")
     table = fd.area(label_map(2 - (shown > 0.5), ["roof", "tree"]), samples=points, field="truth")
     groups = (points.truth == "roof").groupby(points.stratum)
-    sizes = pd.Series({"west": 2000, "east": 8000})
+    sizes = pd.Series({stratum_code("west"): 2000, stratum_code("east"): 8000})
     assert_allclose(table.km2[0], (sizes * groups.mean()).sum())
     assert_allclose(table.standard_error[0], (sizes**2 * groups.var() / 100).sum() ** 0.5)
 
@@ -225,14 +226,14 @@ def labelled_draw(n=300):
 @pytest.mark.parametrize("deleted", [False, True])
 def test_the_rest_of_a_stratum_stands_for_points_that_were_given_up(deleted):
     fractions, points, shown = labelled_draw()
-    given_up = (points.stratum == "roof") & (points.index > 60)
+    given_up = (at(shown, points) >= 0.5) & (points.index > 60)
     kept = points[~given_up]
     points = kept if deleted else points.assign(roof=points.roof.mask(given_up))
-    sizes = kept.stratum.map({"roof": np.sum(shown >= 0.5), "tree": np.sum(shown < 0.5)})
-    weight = sizes / kept.groupby("stratum").stratum.transform("size")
+    sizes = {stratum_code("roof"): np.sum(shown >= 0.5), stratum_code("tree"): np.sum(shown < 0.5)}
+    weight = kept.stratum.map(sizes) / kept.groupby("stratum").stratum.transform("size")
     slope = slope_within_strata(kept.assign(weight=weight), shown)
     residual = (kept.roof - slope * at(shown, kept)).groupby(kept.stratum).mean()
-    expected = slope * shown.sum() + residual @ [np.sum(shown >= 0.5), np.sum(shown < 0.5)]
+    expected = slope * shown.sum() + residual @ pd.Series(sizes)
     with pytest.warns(fd.Notice):
         assert_allclose(fd.area(fractions, samples=points, field="roof").km2[0], expected, 1e-5)
 
@@ -241,7 +242,7 @@ def test_a_stratum_without_labels_is_not_guessed():
     fractions, points, _ = labelled_draw()
     for job in (fd.assess, lambda map, points, **field: fd.area(map, samples=points, **field)):
         with pytest.raises(fd.InputError, match="No sample lies in the mapped roof"):
-            job(fractions, points[points.stratum == "tree"], field="roof")
+            job(fractions, points[points.stratum == stratum_code("tree")], field="roof")
 
 
 def test_a_sample_drawn_within_a_zone_keeps_that_zones_strata():
@@ -249,7 +250,7 @@ def test_a_sample_drawn_within_a_zone_keeps_that_zones_strata():
     codes[:, 8:] = 2
     whole = label_map(codes, ["roof", "tree"])
     points = fd.draw(whole.isel(x=slice(10)), 40, allocation={"roof": 30, "tree": 10})
-    points["class"] = points.stratum
+    points["class"] = np.where(at(codes, points) == 1, "roof", "tree")
     table = fd.area(whole, samples=points, field="class", zones=boxes(west=(0, -20, 10, 0)))
     assert_allclose(table.km2, [160, 40], 1e-5)
 

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fracdask as fd
+from fracdask.accuracy.sampling_design import stratum_code
 from tests.accuracy.maps import at, dated, fraction_map, label_map
 from tests.accuracy.test_areas import boxes
 from tests.helpers import run
@@ -51,7 +52,9 @@ def test_strata_of_change_give_intervals_that_hold():
         points = labelled(fd.draw(maps, 200, change=(2001, 2002), seed=seed), true)
         rows.append(fd.area_change(maps, samples=points, fraction="roof", time="time"))
     rows = pd.concat(rows)
-    assert set(points.stratum) == {"roof gain", "roof loss", "doubtful", "stable"}
+    assert set(points.stratum) == set(
+        map(stratum_code, ["roof gain", "roof loss", "doubtful", "stable"])
+    )
     assert ((rows.lower < step.sum()) & (step.sum() < rows.upper)).sum() >= 17
     assert_allclose(rows.gain_km2 - rows.loss_km2, rows.net_km2)
     assert_allclose(rows.gain_km2.mean(), step.clip(0).sum(), rtol=0.05)
@@ -75,7 +78,7 @@ def test_transitions_follow_the_strata_when_labels_are_missing():
     both = points.pivot(index=["x", "y", "stratum"], columns="time", values="roof").dropna()
     shares = pd.crosstab(
         both.reset_index().stratum.values, both.sum(axis=1).values, normalize="index"
-    )
+    ).loc[[stratum_code(f"{before} to {after}") for before in "ab" for after in "ab"]]
     assert_allclose(table.km2, np.bincount((2 * shown[0] + shown[1] - 3).ravel()) @ shares, 1e-5)
     assert (table.n == 249).all() and (table.lower < table.km2).all()
     zones = boxes(west=(0, -40, 20, 0), east=(20, -40, 40, 0))

@@ -22,12 +22,24 @@ def test_points_lie_in_their_strata_whatever_the_chunks():
     mapped = label_map(CODES, CLASSES)
     points = fd.draw(mapped, 600)
     pd.testing.assert_frame_equal(points, fd.draw(mapped.chunk(x=33, y=41), 600))
-    assert points.stratum.tolist() == [CLASSES[code - 1] for code in at(CODES, points)]
+    classes = points.groupby(at(CODES, points))
+    assert (classes.stratum.nunique() == 1).all() and points.stratum.nunique() == 3
     assert len(points.drop_duplicates(["x", "y"])) == 600
-    assert_allclose(
-        points.groupby("stratum").weight.sum()[CLASSES[:3]], np.bincount(CODES.ravel())[1:]
-    )
+    assert_allclose(classes.weight.sum(), np.bincount(CODES.ravel())[1:])
     assert not points.equals(fd.draw(mapped, 600, seed=1))
+
+
+def test_labellers_do_not_see_the_maps_class_and_the_assessment_names_it_again(tmp_path):
+    mapped, file = label_map(CODES, CLASSES), tmp_path / "points.gpkg"
+    fd.write(points := fd.draw(mapped, 60), file)
+    assert not any(name.encode() in file.read_bytes() for name in ("roof", "water"))
+    shown = np.array(CLASSES)[at(CODES, points) - 1]
+    coded = points.assign(cover=shown).iloc[5:]
+    by_stratum = fd.assess(mapped, coded, field="cover").by("stratum")
+    assert set(by_stratum.index.unique("stratum")) == set(CLASSES[:3])
+    for samples in (coded, coded.assign(stratum=shown[5:])):  # as an earlier release drew them
+        areas = fd.area(mapped, samples=samples, field="cover")
+        assert_allclose(areas.km2[:3], np.bincount(CODES.ravel())[1:], 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +48,7 @@ def test_points_lie_in_their_strata_whatever_the_chunks():
 def test_allocation(allocation, water):
     codes = np.repeat([1, 2, 3], [8010, 900, 90]).reshape(90, 100)
     points = fd.draw(label_map(codes, CLASSES), 600, allocation=allocation)
-    assert (len(points), np.sum(points.stratum == "water")) == (600, water)
+    assert (len(points), np.sum(at(codes, points) == 3)) == (600, water)
 
 
 def test_weights_are_ground_areas_in_degrees():
