@@ -1,11 +1,12 @@
 """The rules of fractions: percent or 0–1, making shares, and hardening."""
 
+from collections.abc import Callable
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
-from fracdask.engine.compute import compute
+from fracdask.engine.blocks import reduce_blocks
 from fracdask.errors import InputError
 
 SUM_TOLERANCE = 0.025  # shares that were rounded to whole percent miss their sum by up to this
@@ -36,20 +37,10 @@ def unit_of_shares(
 
     Returns the value of a whole pixel, 1 or 100, and whether most pixels with any cover sum to it.
     """
-    known: Any = np.where(np.isfinite(values), values, 0)
-    totals, limit = values.sum(axis=0), 1 + SUM_TOLERANCE
-
-    def evaluated(*sums: Any) -> tuple[Any, ...]:
-        return compute(*sums, label="Reading fractions") if isinstance(values, da.Array) else sums
-
-    low, highs, small, large, labelled, *whole = evaluated(
-        known.min(),
-        known.max(axis=tuple(range(1, values.ndim))),
-        ((known > 0) & (known < 1)).sum(),
-        (known > limit).sum(),
-        (totals > 0).sum(),
-        *(sums_to_one(totals / unit).sum() for unit in (1, 100)),
-    )
+    limit = 1 + SUM_TOLERANCE
+    tallies = _of_parts(_tally, values)
+    lows, tops, counts = (np.array(part) for part in zip(*tallies, strict=True))
+    low, highs, (small, large, labelled, *whole) = lows.min(), tops.max(axis=0), counts.sum(axis=0)
     high = highs.max()
     unit = 100 if may_be_percent and large else 1
     if low < -SUM_TOLERANCE * unit or high > limit * unit:
@@ -61,12 +52,35 @@ def unit_of_shares(
     if unit == 100 and small > large and not mostly_whole:
         raise InputError(f"{source} has fractions that are mostly 0–1, but also {high:g}. {remedy}")
     if unit == 100 and (in_one := (highs > 0) & (highs <= limit)).any():
-        raised = (values.T * np.where(in_one, 1, 0.01)).sum(axis=-1)
-        if evaluated(sums_to_one(raised).sum())[0] > max(labelled / 2, whole[1]):
+        raised = sum(_of_parts(_whole_pixels, values, np.where(in_one, 1, 0.01)))
+        if raised > max(labelled / 2, whole[1]):
             raise InputError(
                 f"{source} has some covers in percent and some in 0–1. Write them all in one unit."
             )
     return unit, mostly_whole
+
+
+def _of_parts(
+    step: Callable[..., Any], values: np.ndarray | da.Array, *arguments: Any
+) -> list[Any]:
+    """Apply a step of `reduce_blocks` to each chunk, or to the whole of an array in memory."""
+    if isinstance(values, np.ndarray):
+        return [step(values, None, *arguments)]
+    return reduce_blocks(step, [values.rechunk({0: -1})], *arguments, label="Reading fractions")
+
+
+def _tally(values: np.ndarray, _: Any) -> tuple[float, np.ndarray, list[int]]:
+    """Find the lowest value and each cover's highest, and count what tells the unit."""
+    known, totals = values.reshape(len(values), -1), values.sum(axis=0)
+    if not np.isfinite(totals).all():
+        known = np.where(np.isfinite(known), known, 0)
+    signs = [(known > 0) & (known < 1), known > 1 + SUM_TOLERANCE, totals > 0]
+    signs += [sums_to_one(totals / unit) for unit in (1, 100)]
+    return known.min(), known.max(axis=1), [int(np.count_nonzero(sign)) for sign in signs]
+
+
+def _whole_pixels(values: np.ndarray, _: Any, factors: np.ndarray) -> int:
+    return int(sums_to_one((values.T * factors).sum(axis=-1)).sum())
 
 
 def as_shares(values: np.ndarray, source: str) -> np.ndarray:

@@ -19,6 +19,7 @@ from fracdask.cube.maps import ANSWER_DIMS, COVERAGE, answer_of, as_map, fractio
 from fracdask.cube.provenance import Provenance
 from fracdask.cube.scale import MIXED_SCALES
 from fracdask.engine.chunks import ChunkSpec
+from fracdask.engine.pixels import map_pixels
 from fracdask.errors import InputError, listing, notify
 from fracdask.io.geotiff import PERCENT, BandRole, band_roles, file_provenance, with_file_provenance
 from fracdask.io.imagery.open_image import open_image
@@ -184,10 +185,9 @@ def as_fraction_map(
     """Take the bands of a normalised image as covers, as `open_fractions` describes."""
     name, bands, values = source_of(image), Bands.of(image), image.data
     covers = [Path(name).stem] if len(bands) == 1 and bands.anonymous else list(bands.names)
-    coverage = None
-    if "coverage" in covers[1:]:
-        coverage, complete = values[..., covers.index("coverage"), :, :], False
-        values = values[..., [cover != "coverage" for cover in covers], :, :]
+    own = covers.index("coverage") if "coverage" in covers[1:] else None
+    if own is not None:
+        values, complete = values[..., [cover != "coverage" for cover in covers], :, :], False
         covers.remove("coverage")
     remedy = (
         "Declare codes such as 255 with nodata= (--reference-nodata), or pass scale= to "
@@ -197,15 +197,22 @@ def as_fraction_map(
     unit, mostly_whole = unit_of_shares(by_cover, name, remedy, may_be_percent=may_be_percent)
     if unit == 100:
         notify(f"{name} holds values above 1, taken as percent.")
-    values = (values / np.float32(unit)).clip(0, 1)
-    total = values.sum(axis=-3)
-    if mostly_whole and len(covers) > 1 if complete is None else complete:
-        coverage = da.where(total >= 1 - SUM_TOLERANCE, np.float32(1), total)
-        values = values / da.where(total > 0, total, np.float32(np.nan))[..., None, :, :]
-    coverage = da.where(
-        da.isnan(total), np.float32(0), np.float32(1) if coverage is None else coverage
-    )
-    enough = ((coverage > 0) & (coverage >= min_coverage))[..., None, :, :]
-    arrays = [da.where(enough, values, np.float32(np.nan)), coverage]
+    complete = mostly_whole and len(covers) > 1 if complete is None else complete
+    layers, reading = [fraction_layer(covers), COVERAGE], (unit, own, complete, min_coverage)
+    shares = map_pixels(image, _shares, reading, layers, partial=True, strided=True)
     times = image["time"].variable if "time" in image.dims else None
-    return make_map(Grid.of(image), [fraction_layer(covers), COVERAGE], arrays, times, source=name)
+    arrays = [shares[layer.name].data for layer in layers]
+    return make_map(Grid.of(image), layers, arrays, times, source=name)
+
+
+def _shares(pixels: np.ndarray, reading: tuple[int, int | None, bool, float]) -> list[np.ndarray]:
+    """Give the fractions and the coverage, which the file may hold in a band of its ``own``."""
+    unit, own, complete, min_coverage = reading
+    values = (pixels if own is None else np.delete(pixels, own, axis=0)) / np.float32(unit)
+    total = values.clip(0, 1, out=values).sum(axis=0)
+    coverage, divisor = np.float32(1) if own is None else pixels[own], np.float32(1)
+    if complete:
+        coverage, divisor = np.where(total >= 1 - SUM_TOLERANCE, np.float32(1), total), total
+    coverage = np.where(np.isnan(total), np.float32(0), coverage)
+    values /= np.where((coverage > 0) & (coverage >= min_coverage), divisor, np.float32(np.nan))
+    return [values, coverage]

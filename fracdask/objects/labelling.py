@@ -65,7 +65,7 @@ def label_objects(
         )
     ids = ids_at(segments, *pixels_of(found, segments))
     hits = pd.DataFrame({"object": known.index.get_indexer(pd.Index(ids))})
-    hits["label"] = pd.Categorical(found["label"].values)
+    hits["label"] = pd.Categorical.from_codes(*pd.factorize(found["label"].values, sort=True))
     hits["x"], hits["y"] = found["x"].values, found["y"].values
     if "group" in found.coords:
         hits["group"] = found["group"].values
@@ -81,7 +81,9 @@ def label_objects(
         notify(f"No object is mostly {listing(sorted(lost))}. Finer segments may find some.")
     labelled = objects.isel(sample=winners["object"].to_numpy())
     labelled = labelled.assign(label=("sample", winners["label"].to_numpy(object)))
-    places = _places(hits.merge(winners), objects)
+    labels, won = hits["label"].cat, np.full(len(known), -1)
+    won[winners["object"]] = labels.categories.get_indexer(winners["label"])
+    places = _places(hits[won[hits["object"]] == labels.codes], objects)
     labelled = labelled.assign_coords(
         {name: ("sample", places[name].to_numpy()) for name in places}
     )
@@ -109,9 +111,8 @@ def _commonest(hits: pd.DataFrame, source: str) -> pd.DataFrame:
 
 def _places(hits: pd.DataFrame, objects: xr.Dataset) -> pd.DataFrame:
     """Give each object its main ``group``, and the labelled place nearest its centroid."""
-    keys = hits.columns.intersection(["object", "group"]).tolist()
-    ranked = hits.assign(
-        rarity=-hits.groupby(keys, dropna=False)["x"].transform("size"),
-        distance=np.hypot(*(hits[axis] - objects[axis].values[hits["object"]] for axis in "xy")),
-    ).sort_values(["object", "rarity", "distance"])
-    return ranked.drop_duplicates("object").filter(["x", "y", "group"])
+    if "group" in hits:
+        sizes = hits.groupby(["object", "group"], dropna=False)["x"].transform("size")
+        hits = hits[sizes == sizes.groupby(hits["object"]).transform("max")]
+    distance = np.hypot(*(hits[axis] - objects[axis].values[hits["object"]] for axis in "xy"))
+    return hits.loc[distance.groupby(hits["object"]).idxmin()].filter(["x", "y", "group"])

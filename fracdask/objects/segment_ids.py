@@ -114,10 +114,11 @@ def ids_at(segments: xr.DataArray, rows: np.ndarray, columns: np.ndarray) -> np.
 
 
 def _whole_ids(block: np.ndarray, nodata: tuple[float, ...], source: str) -> np.ndarray:
-    missing = np.isnan(block)
+    missing = block != block
     for value in nodata:
         missing |= block == value
-    ids = np.where(missing, 0, block).astype(np.int64)
+    with np.errstate(invalid="ignore"):
+        ids = block.astype(np.int64)
     if block.dtype.kind == "f":
         exact = 2 ** (np.finfo(block.dtype).nmant + 1)
         if (((ids != block) | (np.abs(block) >= exact)) & ~missing).any():

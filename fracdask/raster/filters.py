@@ -96,10 +96,9 @@ def over_windows(data: da.Array, function: Callable, size: int, **options: Any) 
 
 def window_mean(block: np.ndarray, size: int) -> np.ndarray:
     """Average the valid values in the square around each pixel; no data stays no data."""
-    out, work = np.empty(block.shape, block.dtype), np.zeros((4, block.shape[-1] + size - 1))
+    out = np.empty(block.shape, block.dtype)
     for plane in np.ndindex(block.shape[:-2]):
-        values = np.require(block[plane], requirements=["C", "W"])
-        window_means(values, size // 2, work, out[plane])
+        window_means(block[plane], size // 2, out[plane])
     return out
 
 

@@ -89,19 +89,29 @@ def _robust_fit(values: np.ndarray, like: np.ndarray, green: np.ndarray | None =
     """
     design = np.ones((1, values.shape[1]))
     design = design if green is None else np.vstack([design, green])
+    values, like = np.ascontiguousarray(values), np.ascontiguousarray(like)
     residuals, floor = like - values, _rounding(like)
-    residuals -= np.median(residuals, axis=1, keepdims=True)
+    residuals -= _medians(residuals)
     for reach in (*[1.0] * 12, *[2.0] * 6):
-        spread = np.median(np.abs(residuals), axis=1, keepdims=True) + floor
-        distance = np.sqrt(np.mean((residuals / spread) ** 2, axis=0))
-        stable = distance <= reach * max(np.median(distance), 0.5)
-        terms = [np.linalg.lstsq(design.T[stable], v.T[stable])[0].T for v in (values, like)]
-        x, y = values - terms[0] @ design, like - terms[1] @ design
-        gain = (y[:, stable].std(axis=1) + floor[:, 0]) / (x[:, stable].std(axis=1) + floor[:, 0])
+        scaled = residuals / (_medians(np.abs(residuals)) + floor)
+        distance = np.sqrt(np.einsum("bp,bp->p", scaled, scaled) / len(scaled))
+        stable = distance <= reach * max(_medians(distance)[0], 0.5)
+        inverse = np.zeros(design.T.shape)  # gives the least squares of the stable pixels
+        inverse[stable] = np.linalg.pinv(design[:, stable], 1e-11)
+        terms, shares = [values @ inverse, like @ inverse], stable / stable.sum()
+        x, y = values - np.dot(terms[0], design), like - np.dot(terms[1], design)
+        gain = (np.sqrt(y**2 @ shares) + floor[:, 0]) / (np.sqrt(x**2 @ shares) + floor[:, 0])
         residuals = y - gain[:, None] * x
     x, y = x[:, stable].mean(axis=0), y[:, stable].mean(axis=0)
     correlation = x @ y / max(np.sqrt((x @ x) * (y @ y)), np.finfo(float).tiny)
     return _Fit(gain, terms[1][:, 0] - gain * terms[0][:, 0], stable, residuals, correlation)
+
+
+def _medians(values: np.ndarray) -> np.ndarray:
+    """Take the (..., 1) medians of rows. NumPy vectorises a partition only at a single rank."""
+    size = values.shape[-1]
+    parted = np.partition(values, size // 2)
+    return (parted[..., : (size + 1) // 2].max(axis=-1) + parted[..., size // 2])[..., None] / 2
 
 
 def _rounding(like: np.ndarray) -> np.ndarray:

@@ -258,8 +258,11 @@ def _by_year(
     pixels: np.ndarray, plan: tuple[Rows, np.ndarray, np.ndarray, np.ndarray]
 ) -> list[np.ndarray]:
     rows, before, after, share = plan
-    result = pixels[rows.values[before].swapaxes(1, 2)]
-    for year, place in np.argwhere((share > 0) | (before < 0)):
+    order, between = rows.values[before].swapaxes(1, 2), np.argwhere((share > 0) | (before < 0))
+    if not between.size and (np.diff(order.ravel()) == 1).all():  # the series is in order already
+        return [pixels[order.min() : order.max() + 1]]
+    result = pixels[order]
+    for year, place in between:
         values = result[year, :, place]
         if before[year, place] < 0:
             values[:] = np.nan

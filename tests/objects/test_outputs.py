@@ -107,6 +107,16 @@ def test_mean_filter_keeps_gaps_and_sums():
     np.testing.assert_allclose(found.sum(axis=0), 1 + 0 * share, rtol=1e-6)
 
 
+@pytest.mark.parametrize("size", [15, 17, 31, 41])
+def test_a_wide_mean_skips_gaps_and_forgets_a_spike(size):
+    values = np.random.default_rng(0).random((60, 23)).astype("f4")
+    values[values < 0.1], values[3, 4] = np.nan, 1e20
+    expected = ndimage.generic_filter(values, np.nanmean, size, mode="constant", cval=np.nan)
+    for chunks in (-1, 10):
+        found = fd.mean_filter(cube(values).chunk(chunks), size)
+        np.testing.assert_allclose(found, expected + 0 * values, rtol=1e-6)
+
+
 def test_filters_refuse_the_wrong_map_or_size():
     labels = fd.paint(SEGMENTS, {7: "roof"})
     for wrong in (labels, labels["label"]):
