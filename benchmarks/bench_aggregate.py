@@ -59,7 +59,7 @@ def _fragmented(run: Run) -> Iterator[Row]:
         return
     codes, classes = np.tile(_decode(source), (10, 12)), {code: str(code) for code in range(1, 9)}
     path = _write(run.folder / "nlcd.tif", codes)
-    decoding = run.time(lambda: _decode(path))
+    decoding, streaming = run.time(lambda: _decode(path)), run.time(lambda: _stream(path))
     for factor in (10, FACTOR):
         ours = run.time(lambda factor=factor: _aggregate(path, classes, factor=factor))
         cells = codes[: 50 * factor, : 50 * factor].reshape(50, factor, 50, factor)
@@ -67,6 +67,7 @@ def _fragmented(run: Run) -> Iterator[Row]:
         np.testing.assert_allclose(_shares(ours.result)[:, :50, :50], expected, atol=1e-6)
         job = f"aggregate {codes.size / 1e6:.0f} Mpx by {factor}, NLCD around Zion (USGS), tiled"
         yield overhead(job, ours, "only decoding", decoding, 1.3)
+        yield overhead(job, ours, "decoding strips and keeping none", streaming, 1.3)
 
 
 def _write(path: Path, codes: np.ndarray, **profile: object) -> Path:
@@ -87,6 +88,13 @@ def _shares(result: xr.Dataset) -> np.ndarray:
 def _decode(path: Path) -> np.ndarray:
     with rasterio.open(path) as file:
         return file.read(1)
+
+
+def _stream(path: Path) -> None:
+    """Decode in memory that is used again, which saves the time of filling new pages."""
+    with rasterio.Env(GDAL_CACHEMAX=2**24), rasterio.open(path) as file:
+        for top in range(0, file.height, 1024):
+            file.read(1, window=((top, min(top + 1024, file.height)), (0, file.width)))
 
 
 def _gdal_average(path: Path) -> np.ndarray:

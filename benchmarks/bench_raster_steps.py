@@ -1,5 +1,6 @@
-"""The steps on rasters that have no benchmark of their own, each against a peer or a floor."""
+"""Each step on rasters, on a small and a large input, against a peer or a floor."""
 
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator
@@ -15,7 +16,7 @@ import rasterio.features
 import rasterio.mask
 import shapely
 import xarray as xr
-from scipy import linalg, ndimage, optimize
+from scipy import linalg, ndimage, optimize, signal
 from sklearn.decomposition import PCA
 
 import fracdask as fd
@@ -29,7 +30,7 @@ from fracdask.cube.maps import fraction_layer, make_map
 
 
 class Contest(NamedTuple):
-    """Two ways to one answer. Without a ``tolerance``, the other is a floor that does less."""
+    """Two ways to one answer. Without a ``tolerance``, their answers differ by design."""
 
     data: xr.DataArray
     ours: Callable[[], Any]
@@ -56,39 +57,76 @@ def rows(run: Run) -> Iterator[Row]:
         sizes.append(real(run.folder, 2048, data))
     for job, inputs in itertools.product(STEPS, sizes):
         yield row(run, job, STEPS[job](inputs))
-    yield row(run, *_corner(sizes[0].image, run.size(317, 10)))
+    for job, contest in _corners(sizes[0].image, run.size(317, 10)):
+        yield row(run, job, contest)
 
 
 def row(run: Run, job: str, contest: Contest) -> Row:
     """Time both sides of a contest, and check that they agree."""
-    ours, theirs = run.time(contest.ours, 2), run.time(contest.theirs, 2, contest.share)
+    ours, theirs = run.time(contest.ours), run.time(contest.theirs, work=contest.share)
     if contest.tolerance is not None:
         answers = contest.answers(ours.result, theirs.result)
         np.testing.assert_allclose(*answers, atol=contest.tolerance, err_msg=job)
     *depth, _, side = contest.data.shape
     size = " × ".join([f"{side:,}²", *(str(count) for count in depth if count > 1)])
     ratio = f"{ours.median / theirs.median:.2f}× the time"
-    against = contest.against + " (a floor)" * (contest.tolerance is None)
+    against = contest.against + " †" * (contest.tolerance is None)
     return Row(f"{job}, {size}", str(ours), against, str(theirs), ratio)
 
 
-def _corner(image: xr.DataArray, count: int) -> tuple[str, Contest]:
+def _corners(image: xr.DataArray, count: int) -> Iterator[tuple[str, Contest]]:
     """Compute one corner of a lazy scene of ``count`` × ``count`` chunks."""
     grid = replace(Grid.of(image), shape=(512 * count,) * 2)
     data = da.full((len(image), *grid.shape), 0.2, dtype="f4", chunks=(-1, 512, 512))
     scene = make_image(data, grid, Bands.of(image))
     model = fd.train(city_samples(), "linear", validated=False)
     corner = {"y": slice(64), "x": slice(64)}
-    return f"`predict` one corner of {count**2:,} chunks", Contest(
-        scene,
-        lambda: fd.predict(scene, model).isel(corner).compute(),
-        "xarray's mean of the bands",
-        lambda: scene.mean("band").isel(corner).compute(),
-        None,
-    )
+    steps = {
+        "predict": lambda: fd.predict(scene, model),
+        "mean_filter": lambda: fd.mean_filter(scene),
+    }
+    for name, lazy in steps.items():
+        contest = Contest(
+            scene,
+            lambda lazy=lazy: lazy().isel(corner).compute(),
+            "xarray's mean of the bands",
+            lambda: scene.mean("band").isel(corner).compute(),
+            None,
+        )
+        yield f"`{name}`, one corner of {count**2:,} chunks", contest
 
 
 # Images
+
+
+def _saved(layer: xr.DataArray, path: Path, nodata: float, **options: str) -> Path:
+    """Write a tiled GeoTIFF as another program would, without names or a legend."""
+    layer.drop_attrs(deep=False).rio.write_nodata(nodata).rio.to_raster(path, tiled=True, **options)
+    return path
+
+
+def _decoded(path: Path) -> np.ndarray:
+    with rasterio.open(path) as file:
+        return file.read()
+
+
+@step("`open_image` and read")
+def _(inputs: Inputs) -> Contest:
+    path = _saved(inputs.image, inputs.folder / "image.tif", np.nan)
+    return Contest(
+        inputs.image, lambda: fd.open_image(path).values, "rasterio", lambda: _decoded(path)
+    )
+
+
+@step("`stack` onto pixels twice as large")
+def _(inputs: Inputs) -> Contest:
+    image, grid = inputs.image, Grid.of(inputs.image).coarsened(2)
+
+    def plain() -> np.ndarray:
+        rows = image.values[:, ::2] + image.values[:, 1::2]
+        return (rows[..., ::2] + rows[..., 1::2]) / 4
+
+    return Contest(image, lambda: fd.stack(image, like=grid).values, "NumPy", plain)
 
 
 @step("`describe`")
@@ -122,9 +160,7 @@ def _(inputs: Inputs) -> Contest:
     centres = (left, bottom) + (right - left) * np.random.default_rng(0).random((400, 2))
     discs = shapely.buffer(shapely.points(centres), (right - left) / 50)
     frame = geopandas.GeoDataFrame(geometry=discs, crs=places.crs)
-
-    path = inputs.folder / "image.tif"
-    image.drop_attrs(deep=False).rio.write_nodata(np.nan).rio.to_raster(path, tiled=True)
+    path = _saved(image, inputs.folder / "image.tif", np.nan)
 
     def plain() -> np.ndarray:
         with rasterio.open(path) as file:
@@ -217,6 +253,26 @@ def _(inputs: Inputs) -> Contest:
     return Contest(image, ours, "scikit-learn's components", theirs, None)
 
 
+@step("`unmix` into 4")
+def _(inputs: Inputs) -> Contest:
+    image, library = inputs.image, fd.endmembers(inputs.image, 4)
+    inverse = np.linalg.pinv(library.transpose("band", ...).values).astype("f4")
+    return Contest(
+        image,
+        lambda: fd.unmix(image, library).compute(),
+        "NumPy, with no constraints",
+        lambda: np.tensordot(inverse, image.values, 1),
+        None,
+    )
+
+
+@step("`mesma` among 4")
+def _(inputs: Inputs) -> Contest:
+    image, library = inputs.image, fd.endmembers(inputs.image, 4)
+    ours, theirs = lambda: fd.mesma(image, library), lambda: fd.unmix(image, library)
+    return Contest(image, lambda: ours().compute(), "`unmix`", lambda: theirs().compute(), None)
+
+
 @step("`align` to fractions")
 def _(inputs: Inputs) -> Contest:
     image = inputs.image
@@ -235,7 +291,7 @@ def _(inputs: Inputs) -> Contest:
 
 # Maps
 
-_INNER = np.s_[..., 7:-7, 7:-7]  # the peers treat edges otherwise
+_INNER = np.s_[..., 25:-25, 25:-25]  # the peers treat edges otherwise
 
 
 def _mean_filter(size: int) -> Callable[[Inputs], Contest]:
@@ -251,7 +307,7 @@ def _mean_filter(size: int) -> Callable[[Inputs], Contest]:
     return contest
 
 
-STEPS.update({f"`mean_filter`, {size} × {size}": _mean_filter(size) for size in (3, 15)})
+STEPS.update({f"`mean_filter`, {size} × {size}": _mean_filter(size) for size in (3, 51)})
 
 
 @step("`majority_filter`, 3 × 3")
@@ -294,11 +350,56 @@ def _(inputs: Inputs) -> Contest:
     )
 
 
+@step("`aggregate` by 8")
+def _(inputs: Inputs) -> Contest:
+    classes, cells = inputs.classes, len(inputs.classes) // 8
+
+    def plain() -> np.ndarray:
+        members = (classes.values == code for code in classes.attrs["flag_values"])
+        down = (member.reshape(cells, 8, -1).sum(axis=1, dtype="u1") for member in members)
+        return np.array([np.einsum("yxi->yx", d.reshape(cells, cells, 8)) for d in down]) / 64
+
+    ours = functools.partial(fd.aggregate, classes, factor=8)
+    return Contest(classes, lambda: ours()["fraction"].values, "NumPy", plain)
+
+
+# Objects
+
+
 def _segments(inputs: Inputs) -> xr.DataArray:
     """Cut the image's grid into squares of 16 pixels, numbered from 1."""
     plane = inputs.image[0].reset_coords(["band", "wavelength", "fwhm", "resolution"], drop=True)
     cells = np.arange(len(plane), dtype=np.int32) // 16
     return plane.copy(data=cells[:, None] * (cells[-1] + 1) + cells + 1).drop_attrs(deep=False)
+
+
+@step("`segment`")
+def _(inputs: Inputs) -> Contest:
+    from skimage.segmentation import slic
+
+    side = inputs.image.sizes["x"] // 2
+    image = inputs.image[:4, :side, :side]
+    last = np.ascontiguousarray(np.moveaxis(image.values, 0, -1))
+    return Contest(
+        image,
+        lambda: fd.segment(image, size=10).values,
+        "scikit-image's SLIC",
+        lambda: slic(last, side**2 // 100, 0.2, convert2lab=False),
+        None,
+    )
+
+
+@step("`object_features`, means")
+def _(inputs: Inputs) -> Contest:
+    image, segments = inputs.image[:4], _segments(inputs)
+
+    def plain() -> np.ndarray:
+        ids = segments.values.ravel().astype(np.intp)
+        sums = np.array([np.bincount(ids, band.ravel()) for band in image.values])
+        return (sums[:, 1:] / np.bincount(ids)[1:]).T
+
+    ours = functools.partial(fd.object_features, segments, image, statistics="mean", shape=False)
+    return Contest(image, lambda: ours()["features"].values, "NumPy", plain)
 
 
 @step("`paint`")
@@ -354,6 +455,9 @@ def _(inputs: Inputs) -> Contest:
     return Contest(segments, lambda: fd.object_polygons(segments).area, "rasterio", plain)
 
 
+# Files
+
+
 @step("`write` a GeoTIFF")
 def _(inputs: Inputs) -> Contest:
     options = {"driver": "COG", "compress": "deflate", "predictor": "yes", "level": 1}
@@ -369,7 +473,9 @@ def _(inputs: Inputs) -> Contest:
 @step("`write` Zarr")
 def _(inputs: Inputs) -> Contest:
     options = {"mode": "w", "consolidated": False}
-    return _writing(inputs, "zarr", "xarray", lambda v, path: v.to_zarr(path, **options))
+    return _writing(
+        inputs, "zarr", "xarray", lambda v, path: v.drop_vars("cover").to_zarr(path, **options)
+    )
 
 
 def _writing(inputs: Inputs, suffix: str, against: str, write: Callable[..., Any]) -> Contest:
@@ -387,22 +493,33 @@ def _writing(inputs: Inputs, suffix: str, against: str, write: Callable[..., Any
 def _read(path: Path) -> np.ndarray:
     if path.suffix == ".tif":
         return fd.open_image(path).values
-    with xr.open_dataset(path, engine="zarr" if path.suffix == ".zarr" else None) as written:
+    options: dict = {"engine": "zarr", "consolidated": False} if path.suffix == ".zarr" else {}
+    with xr.open_dataset(path, **options) as written:
         return written["fraction"].values
 
 
 @step("`open_fractions` and read")
 def _(inputs: Inputs) -> Contest:
-    layer, path = _quarter(inputs.fractions)["fraction"], inputs.folder / "fractions.tif"
-    layer.drop_attrs(deep=False).rio.to_raster(path, tiled=True, compress="deflate")
+    layer = _quarter(inputs.fractions)["fraction"]
+    path = _saved(layer, inputs.folder / "fractions.tif", np.nan, compress="deflate")
+    return Contest(
+        layer,
+        lambda: fd.open_fractions(path)["fraction"].values,
+        "rasterio, with no scan for the unit",
+        lambda: _decoded(path),
+        None,
+    )
+
+
+@step("`open_classes` without a legend, and read")
+def _(inputs: Inputs) -> Contest:
+    path = _saved(inputs.classes, inputs.folder / "classes.tif", 255, compress="deflate")
 
     def plain() -> np.ndarray:
-        with rasterio.open(path) as file:
-            return file.read()
+        np.bincount((codes := _decoded(path)[0]).ravel())
+        return codes
 
-    return Contest(
-        layer, lambda: fd.open_fractions(path)["fraction"].values, "rasterio", plain, None
-    )
+    return Contest(inputs.classes, lambda: fd.open_classes(path).values, "rasterio, NumPy", plain)
 
 
 @step("`open_store` and read")
@@ -417,7 +534,7 @@ def _(inputs: Inputs) -> Contest:
     )
 
 
-def _quarter(data: xr.Dataset) -> xr.Dataset:
+def _quarter(data: Any) -> Any:
     half = slice(data.sizes["x"] // 2)
     return data.isel(y=half, x=half).copy(deep=True)
 
@@ -437,6 +554,30 @@ def _(inputs: Inputs) -> Contest:
         lambda: fd.composite(inputs.series).values[:, 0],
         "NumPy's sort",
         lambda: np.sort(_years(inputs), axis=1)[:, 11],
+    )
+
+
+@step("`features`, three percentiles a year")
+def _(inputs: Inputs) -> Contest:
+    series = inputs.series
+    return Contest(
+        series,
+        lambda: fd.features(series).values,
+        "NumPy's sort",
+        lambda: np.sort(_years(inputs), axis=1),
+        None,
+    )
+
+
+@step("`smooth`")
+def _(inputs: Inputs) -> Contest:
+    series = _quarter(inputs.series)
+    return Contest(
+        series,
+        lambda: fd.smooth(series).values,
+        "SciPy's Savitzky–Golay, with no gaps or tuning",
+        lambda: signal.savgol_filter(series.values, 7, 2, axis=0),
+        None,
     )
 
 

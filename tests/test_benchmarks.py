@@ -11,4 +11,4 @@ def test_each_benchmark_runs_at_toy_size(name):
     except ModuleNotFoundError as error:
         pytest.skip(f"the peer {error.name} is not installed")
     assert table.markdown(rows).count("\n") == len(rows) + 1 > 1
-    assert f"<!-- {name} -->" in table.PAGE.read_text("utf-8")
+    assert any(f"<!-- {name} -->" in page.read_text("utf-8") for page in table.PAGES)
