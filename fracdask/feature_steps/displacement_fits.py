@@ -125,10 +125,11 @@ class Patches:
         taps = np.where(taps > 1e-6, taps, 0) / taps.sum(axis=-1, keepdims=True)
         weights = (taps[:, 0, :, None] * taps[:, 1, None, :]).reshape(len(shifts), -1)
         seen = np.tensordot(weights.astype(np.float32), self.values, 1).astype(np.float64)
-        seen -= seen.mean(axis=1, keepdims=True)
+        seen -= np.full((1, len(self.cells)), 1 / len(self.cells)) @ seen  # quicker than mean
         targets, across = self.targets - self.targets.mean(axis=0), seen.transpose(0, 2, 1)
         gram = across @ seen + 1e-6 * len(targets) * np.eye(seen.shape[2])
-        return ((targets - seen @ np.linalg.solve(gram, across @ targets)) ** 2).sum(axis=2)
+        residuals = seen @ np.linalg.solve(gram, across @ targets) - targets
+        return np.einsum("spn,spn->sp", residuals, residuals)
 
 
 def _along(block: np.ndarray, axes: np.ndarray, centre: np.ndarray) -> np.ndarray:

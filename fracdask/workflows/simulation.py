@@ -1,5 +1,6 @@
 """A simulated city with known truth: a fine class map, and the image that a sensor would see."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +46,12 @@ def material_spectra(wavelengths: np.ndarray) -> tuple[np.ndarray, list[str]]:
     return np.array(spectra), [COVERS[code] for code, _ in _MATERIALS.values()]
 
 
+@functools.cache
+def _ellipse(height: int, width: int) -> np.ndarray:
+    rows, columns = np.indices((height, width))
+    return np.hypot(2 * (rows + 0.5) / height - 1, 2 * (columns + 0.5) / width - 1) < 1
+
+
 class _Canvas:
     """The material and the brightness of each square metre."""
 
@@ -57,11 +64,10 @@ class _Canvas:
         self, top: int, left: int, height: int, width: int, *materials: str, round: bool = False
     ) -> None:
         window = np.s_[top : top + height, left : left + width]
-        rows, columns = np.indices(self.material[window].shape)
-        inside = np.hypot(2 * (rows + 0.5) / height - 1, 2 * (columns + 0.5) / width - 1) < (
-            1 if round else 2
-        )
-        self.material[window][inside] = list(_MATERIALS).index(self.rng.choice(materials))
+        rows, columns = self.material[window].shape
+        inside = _ellipse(height, width)[:rows, :columns] if round else ...
+        material = materials[self.rng.integers(len(materials))]
+        self.material[window][inside] = list(_MATERIALS).index(material)
         self.brightness[window][inside] = self.rng.lognormal(0, 0.13)
 
     def scatter(
