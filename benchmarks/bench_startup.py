@@ -1,6 +1,8 @@
 """Small work: whole commands on a tiny scene, and a look at a huge one."""
 
+import os
 from collections.abc import Iterator
+from unittest import mock
 
 import numpy as np
 import rasterio
@@ -19,10 +21,22 @@ fd.plot.composite(fd.open_image(sys.argv[1])).figure.savefig(io.BytesIO())
 
 
 def _limited(run: Run, job: str, most: float, *arguments: object) -> Row:
-    runs = [measure_python(*arguments) for _ in range(run.size(4, 1))][not run.quick :]
+    runs = [measure_python(*arguments) for _ in range(run.size(3, 1))][not run.quick :]
     timing = Timing([seconds for seconds, _ in runs])
     goal = f"{most:g} s" + ", missed" * (timing.median > most)
     return Row(job, str(timing), result=f"{max(peak for _, peak in runs):.0f} MiB", target=goal)
+
+
+def _first_run(run: Run, *arguments: object) -> Row:
+    """Time a command with an empty cache of kernels, and again with those that it left."""
+    pairs = []
+    for repeat in range(2):
+        with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(run.folder / f"kernels{repeat}")):
+            pairs.append([measure_python(*arguments)[0] for _ in range(2)])
+    first, later = (Timing(list(seconds)) for seconds in zip(*pairs, strict=True))
+    compiling = first.median - later.median
+    result, goal = f"{compiling:.1f} s of it compiling", "under 6 s" + ", missed" * (compiling >= 6)
+    return Row("the first `fracdask demo` on a machine", str(first), result=result, target=goal)
 
 
 def _write_tile(run: Run, side: int) -> None:
@@ -49,7 +63,7 @@ def _write_tile(run: Run, side: int) -> None:
 
 
 def rows(run: Run) -> Iterator[Row]:
-    """Time new processes, with the kernels already compiled."""
+    """Time new processes, with the kernels already compiled unless a row says otherwise."""
     folder, out = run.folder, ("--overwrite", "--quiet", "-o")
     write_city(simulate_city(100), folder)
     write_growth(simulate_growth(20, years=3), folder, places=20)
@@ -79,6 +93,8 @@ def rows(run: Run) -> Iterator[Row]:
     ]
     for most, name, *rest in commands[: run.size(len(commands), 2)]:
         yield _limited(run, f"`fracdask {name}`", most, "-m", "fracdask", name, *rest)
+    if not run.quick:
+        yield _first_run(run, "-m", "fracdask", "demo", *out, folder / "demo")
     _write_tile(run, side := run.size(10_980, 600))
     job = f"plot a composite of a {side:,}² × 10 COG, from a new process"
     yield _limited(run, job, 3, "-c", _PLOT, folder / "tile.tif")
