@@ -33,12 +33,12 @@ from fracdask.engine.windows import is_empty
 from fracdask.errors import InputError, listing
 from fracdask.io.tables.open_samples import Columns
 from fracdask.io.vectors import VectorSource, open_area, open_vectors
-from fracdask.options import among, checked, listed
+from fracdask.options import among, checked
 from fracdask.raster.class_mosaics import mosaic
 from fracdask.raster.polygons import Polygons
 from fracdask.reference.burning import burnt_areas, placed_on
 from fracdask.reference.cell_sums import shared_window
-from fracdask.reference.columns import COVER, covers_of
+from fracdask.reference.columns import COVER
 from fracdask.reference.cover_groups import Groups, merged
 from fracdask.reference.polygon_shares import polygon_fractions
 from fracdask.reference.raster_shares import SLIVER, class_shares, mean_values
@@ -249,9 +249,7 @@ def aggregate_burnt(
 
 def with_covers(frame: GeoDataFrame, options: ReferenceOptions) -> GeoDataFrame:
     """Name each feature's cover."""
-    field = next(iter(listed(options.label or options.field)), None)
-    footprints = options.background_cover is not None
-    return frame.assign(**{COVER: covers_of(frame, field, options.classes, footprints)})
+    return frame.assign(**{COVER: options.covers_of(frame)})
 
 
 def _as_fractions(areas: xr.DataArray, grid: Grid, min_coverage: float, source: str) -> xr.Dataset:

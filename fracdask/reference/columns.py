@@ -32,7 +32,7 @@ _TIME_COLUMNS = (
 )
 
 
-def name_of(table: pd.DataFrame) -> str:
+def table_name(table: pd.DataFrame) -> str:
     """Name a table or vectors in a message."""
     return str(table.attrs.get("source", "The table"))
 
@@ -70,14 +70,16 @@ def _class_column(table: pd.DataFrame, sole_text: bool = True) -> str | None:
     if len(found) != 1:
         return None
     if found != ["cover"] or "stratum" not in table:  # the column that `draw` asks for is no guess
-        notify(f"{name_of(table)}: the reference is the column '{found[0]}'. Choose with field=.")
+        notify(
+            f"{table_name(table)}: the reference is the column '{found[0]}'. Choose with field=."
+        )
     return found[0]
 
 
 def _which_field(table: pd.DataFrame) -> InputError:
     hint = table.attrs.get("sheet_hint", "")
     return InputError(
-        f"{name_of(table)} has the columns {listing(_attributes(table)) or '(none)'}. "
+        f"{table_name(table)} has the columns {listing(_attributes(table)) or '(none)'}. "
         f"Name the one that holds the reference with field= (--field).{hint}"
     )
 
@@ -91,7 +93,7 @@ def covers_of(
     """
     if COVER in table:
         return table[COVER].to_numpy(object)
-    source = name_of(table)
+    source = table_name(table)
     field = field or _class_column(table, sole_text=not footprints)
     if field is None:
         if not Path(source).suffix or (_attributes(table) and not footprints):
@@ -131,7 +133,7 @@ def choose_answer(
     """Return the kind of answer and its columns: text is a label, 0–1 a fraction, else ask."""
     if COVER in table:
         return "label", [COVER]
-    source = name_of(table)
+    source = table_name(table)
     asked = {"field": field, "label": label, "fraction": fraction, "quantity": quantity}
     given = [kind for kind, names in asked.items() if names is not None]
     if len(given) > 1:
@@ -159,7 +161,7 @@ def choose_answer(
 def _evident_columns(table: pd.DataFrame) -> list[str]:
     shares = [column for column in _candidates(table) if _is_share(table[column])]
     if len(shares) > 1 and sums_to_one(table[shares].sum(axis=1)).mean() > 0.5:
-        notify(f"{name_of(table)}: the reference is the fractions {listing(shares)}.")
+        notify(f"{table_name(table)}: the reference is the fractions {listing(shares)}.")
         return shares
     if (column := _class_column(table)) is None:
         raise _which_field(table)
@@ -187,7 +189,7 @@ def rows_as_samples(
     **place: Any,
 ) -> xr.Dataset:
     """Return one sample without features for each row. Vectors are left for the caller to place."""
-    source, plain = name_of(table), pd.DataFrame(table[_attributes(table)])
+    source, plain = table_name(table), pd.DataFrame(table[_attributes(table)])
     if answer == "label":
         plain[columns[0]] = covers_of(table, columns[0], classes)
     if has_geometry(table):

@@ -16,7 +16,7 @@ from fracdask.io.tables.table_reader import find_column, number_column
 from fracdask.io.vectors import VectorSource
 from fracdask.raster.masking import area_bounds
 from fracdask.raster.polygons import Polygons, single_parts
-from fracdask.reference.columns import name_of
+from fracdask.reference.columns import table_name
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
@@ -31,12 +31,12 @@ def dimensions(frame: GeoDataFrame) -> set[int]:
 
 def require_placeable(frame: GeoDataFrame, grid: Grid, owner: str) -> None:
     """Refuse to match vectors with a grid when only one of them has a CRS."""
-    require_comparable(frame, grid, name_of(frame), owner)
+    require_comparable(frame, grid, table_name(frame), owner)
 
 
 def as_areas(frame: GeoDataFrame, width: float | str | None) -> Any:
     """Widen lines to polygons with square ends. ``width`` is in metres, or a column of them."""
-    source, kinds = name_of(frame), shapely.get_dimensions(frame.geometry.values)
+    source, kinds = table_name(frame), shapely.get_dimensions(frame.geometry.values)
     if (kinds == POINTS).any():
         raise InputError(
             f"{source} holds points, which cover no area. Keep them in a file of their own, and "
@@ -83,7 +83,7 @@ def place(
     present = polygons.features[polygons.touching(whole_window(grid.shape))]
     if not (present >= 0).any():
         raise InputError(
-            f"{listing(map(name_of, frames))} and {owner} do not overlap. "
+            f"{listing(map(table_name, frames))} and {owner} do not overlap. "
             "Check that they show one place, and the CRS of each."
         )
     return polygons

@@ -25,7 +25,7 @@ from fracdask.io.vectors import open_area
 from fracdask.io.zones import PolygonZones
 from fracdask.raster.pixel_values import pixels_of, values_at
 from fracdask.raster.polygons import single_parts
-from fracdask.reference.columns import name_of
+from fracdask.reference.columns import table_name
 from fracdask.reference.plot_samples import outlines_on, plot_bands, plot_means
 from fracdask.reference.sources import ReferenceOptions
 from fracdask.reference.thinning import random_subset, thinned
@@ -154,7 +154,7 @@ def at_points(rows: xr.Dataset, frame: GeoDataFrame) -> xr.Dataset:
     """Give the sample of each row the place of each of its points."""
     points, index = single_parts(frame.geometry.values)
     if nowhere := len(frame) - np.unique(index).size:
-        notify(f"Left out {nowhere} rows of {name_of(frame)} without geometry.")
+        notify(f"Left out {nowhere} rows of {table_name(frame)} without geometry.")
     x, y = shapely.get_coordinates(points).T
     samples = rows.isel(sample=index).assign_coords(x=("sample", x), y=("sample", y))
     return samples.assign_coords({"spatial_ref": crs_coordinate(frame.crs)} if frame.crs else {})
@@ -182,7 +182,7 @@ def sample_points(
         area = open_area(options.within, grid, source_of(image))
         inside = PolygonZones.whole(area).members(samples, grid.crs)[0]
         if not inside.size:
-            raise InputError(f"No sample of {source} lies within {name_of(area)}.")
+            raise InputError(f"No sample of {source} lies within {table_name(area)}.")
         samples = samples.isel(sample=inside)
     samples = responses(samples)
     total = samples.sizes["sample"]

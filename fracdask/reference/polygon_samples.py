@@ -21,7 +21,7 @@ from fracdask.io.vectors import open_area
 from fracdask.raster.masking import polygon_cover
 from fracdask.raster.pixel_values import values_at
 from fracdask.raster.polygons import Polygons
-from fracdask.reference.columns import name_of
+from fracdask.reference.columns import table_name
 from fracdask.reference.geometries import place, split_dissolved
 from fracdask.reference.joining import joined
 from fracdask.reference.map_samples import in_reading_order
@@ -45,9 +45,9 @@ def sample_polygons(
     if options.background_cover is not None:
         raise OptionError(
             f"background='{options.background}' is for polygons of classes, and those of "
-            f"{name_of(frame)} hold a {answer_of(rows)}."
+            f"{table_name(frame)} hold a {answer_of(rows)}."
         )
-    known, source = answered(rows, "polygons"), name_of(frame)
+    known, source = answered(rows, "polygons"), table_name(frame)
     frame, rows = frame[known], rows.isel(sample=known)
     if "label" in rows:
         frame, index = split_dissolved(frame, rows["label"].values)
@@ -86,7 +86,7 @@ def _sample_inside(
     time: When | None,
     options: ReferenceOptions,
 ) -> xr.Dataset:
-    grid, source, seed = Grid.of(image), name_of(frame), options.seed
+    grid, source, seed = Grid.of(image), table_name(frame), options.seed
     coverage, owners, polygons = _painted(image, frame)
     small, small_cells = _without_centre(frame, polygons, coverage, owners, grid)
     if options.within is not None:
@@ -142,5 +142,5 @@ def _without_centre(
             "outside the image": outside,
             "in pixels that other polygons hold": lost - outside,
         }
-        notify(f"Left out {lost} of {len(frame)} polygons of {name_of(frame)}: {tally(counts)}.")
+        notify(f"Left out {lost} of {len(frame)} polygons of {table_name(frame)}: {tally(counts)}.")
     return rest[free[first]], cells

@@ -25,7 +25,7 @@ from fracdask.io.tables.table_reader import find_column
 from fracdask.io.vectors import open_area, open_vectors
 from fracdask.options import listed
 from fracdask.raster.polygons import Polygons
-from fracdask.reference.columns import covers_of, name_of
+from fracdask.reference.columns import table_name
 from fracdask.reference.geometries import as_areas, place, split_dissolved
 from fracdask.reference.raster_shares import SLIVER, normalised
 from fracdask.reference.sources import ReferenceOptions
@@ -68,16 +68,15 @@ def polygon_fractions(
 ) -> xr.Dataset:
     """Build the map that `aggregate` gives for vectors; ``chunks`` takes the number of layers."""
     background, classes, group = options.background_cover, options.classes, options.group
-    field = next(iter(listed(options.label or options.field)), None)
     within = None if options.within is None else open_area(options.within, grid, owner)
-    source, areas, labels, groups = listing(map(name_of, frames)), [], [], []
+    source, areas, labels, groups = listing(map(table_name, frames)), [], [], []
     for frame in frames:
-        row_covers = covers_of(frame, field, classes, footprints=background is not None)
+        row_covers = options.covers_of(frame)
         frame, rows = split_dissolved(as_areas(frame, options.width), row_covers)
         areas.append(frame)
         labels.append(row_covers[rows])
         if group is not None:
-            groups.append(frame[find_column(frame, group, name_of(frame))])
+            groups.append(frame[find_column(frame, group, table_name(frame))])
     codes, found = pd.factorize(np.concatenate(labels))
     if not found.size:
         raise InputError(

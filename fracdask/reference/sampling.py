@@ -38,8 +38,8 @@ from fracdask.reference.burning import placed_on
 from fracdask.reference.columns import (
     COVER,
     choose_answer,
-    name_of,
     rows_as_samples,
+    table_name,
     time_columns,
 )
 from fracdask.reference.cover_groups import merged
@@ -328,7 +328,7 @@ class _Router:
         if alone and self.labels and options.answer is None and not self._needs_fractions:
             return False  # for `sample`, a column of 0 and 1 is a fraction
         columns = (
-            source[find_column(source, name, name_of(source))] for name in listed(options.field)
+            source[find_column(source, name, table_name(source))] for name in listed(options.field)
         )
         return all(
             column.dtype.kind != "f" or (column.dropna() % 1 == 0).all() for column in columns
@@ -341,11 +341,11 @@ class _Router:
     def _by_time(self, frame: GeoDataFrame, time: Any) -> list[tuple[Any, Any]]:
         """Name each feature's cover, and split the features by the time step that they show."""
         options = self.options
-        column = next(iter(listed(options.label or options.field)), None)
+        column = options.class_column
         unnamed = column is not None and not (options.label or options.classes or COVER in frame)
-        if unnamed and frame[find_column(frame, column, name_of(frame))].dtype.kind in "iuf":
+        if unnamed and frame[find_column(frame, column, table_name(frame))].dtype.kind in "iuf":
             notify(
-                f"{name_of(frame)}: '{column}' is taken as class codes. If it is percent cover or "
+                f"{table_name(frame)}: '{column}' is taken as class codes. If it is percent cover or "
                 "a quantity, name it with fraction= or quantity= (--fraction, --quantity)."
             )
         frame = with_covers(frame, options)
@@ -357,9 +357,9 @@ class _Router:
             return [(None, frame)]
         steps = steps_of(rows["time"].values, self.image, rows.coords.get("time_end"))
         if (steps < 0).all():
-            raise InputError(f"{name_of(frame)} and the image share no time. Check their dates.")
+            raise InputError(f"{table_name(frame)} and the image share no time. Check their dates.")
         if late := np.sum(steps < 0):
-            notify(f"Left out {late} features of {name_of(frame)} outside the image's time.")
+            notify(f"Left out {late} features of {table_name(frame)} outside the image's time.")
         times = self.image["time"].values
         return [(times[step], frame[steps == step]) for step in np.unique(steps[steps >= 0])]
 
@@ -380,7 +380,7 @@ class _Router:
             frame = frame.to_crs(frames[0].crs) if frame.crs else frame
             parts.append(frame.rename(columns={frame.active_geometry_name: "geometry"}))
         whole = pd.concat(parts, ignore_index=True).set_geometry("geometry")
-        whole.attrs["source"] = listing(map(name_of, frames))
+        whole.attrs["source"] = listing(map(table_name, frames))
         return whole
 
     def _surveyed(self, frames: list[GeoDataFrame]) -> Any:

@@ -41,7 +41,7 @@ from fracdask.io.tables.open_samples import Columns
 from fracdask.io.tables.table_reader import column_key, read_table
 from fracdask.io.vectors import VectorSource, has_geometry, is_raster, open_vectors
 from fracdask.options import listed
-from fracdask.reference.columns import COVER
+from fracdask.reference.columns import COVER, covers_of
 from fracdask.reference.cover_groups import Groups, new_names
 from fracdask.reference.geometries import POINTS, dimensions
 
@@ -102,6 +102,15 @@ class ReferenceOptions:
     def background_cover(self) -> str | None:
         """The cover of the ground that the reference leaves open, if it has one."""
         return None if self.background in (None, *UNLABELLED) else str(self.background).strip()
+
+    @property
+    def class_column(self) -> str | None:
+        """The column that was named for the covers of polygons."""
+        return next(iter(listed(self.label or self.field)), None)
+
+    def covers_of(self, frame: pd.DataFrame) -> np.ndarray:
+        """Name each feature's cover, None where it has none."""
+        return covers_of(frame, self.class_column, self.classes, self.background_cover is not None)
 
     def only(self, *names: str) -> dict[str, Any]:
         """Return some of the options as keywords."""

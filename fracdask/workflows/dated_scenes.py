@@ -17,7 +17,7 @@ from fracdask.feature_steps.recipes import PERCENTILES, features, has_several_da
 from fracdask.io.tables.table_reader import find_column
 from fracdask.io.writing import stored
 from fracdask.options import listed
-from fracdask.reference.columns import name_of, time_columns
+from fracdask.reference.columns import table_name, time_columns
 from fracdask.reference.sources import Reference, ReferenceOptions, open_sources
 
 FEATURES = "features.zarr"
@@ -76,7 +76,7 @@ def _times(reference: Reference, options: ReferenceOptions) -> pd.DatetimeIndex:
             values = source[name].values.ravel() if name in source.variables else []
             period = "time_end" in source.variables
         elif columns := time_columns(source, options.time, dated=True):
-            values = source[find_column(source, columns[0], name_of(source))]
+            values = source[find_column(source, columns[0], table_name(source))]
             period = len(columns) > 1
         else:
             continue
