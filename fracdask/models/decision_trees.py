@@ -52,7 +52,7 @@ class Trees(Predictor):
         """Lay out trees for the kernel."""
         outputs = trees[0].values.shape[1]
         counts = [int(np.sum(~tree.inner)) for tree in trees]
-        leaves = np.zeros((sum(counts), _width(outputs)))
+        leaves = np.zeros((sum(counts), leaf_width(outputs)))
         splits = np.empty((len(leaves) - len(trees), 4), np.uint32)
         roots = np.empty(len(trees), np.uint32)
         first_leaf = 0
@@ -69,6 +69,19 @@ class Trees(Predictor):
             roots[number] = row[0]
             first_leaf += count
         return cls(roots, splits, leaves, outputs, divisor)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Trees]) -> Trees:
+        """Put the parts of one forest end to end."""
+        roots, splits, first_split, first_leaf = [], [], 0, 0
+        for part in parts:
+            roots.append(part.roots.copy())
+            splits.append(part.splits.copy())
+            for nodes in (roots[-1], splits[-1][:, 2], splits[-1][:, 3]):
+                nodes += np.where(nodes < LEAF, np.uint32(first_split), np.uint32(first_leaf))
+            first_split, first_leaf = first_split + len(part.splits), first_leaf + len(part.leaves)
+        leaves = np.concatenate([part.leaves for part in parts])
+        return cls(np.concatenate(roots), np.vstack(splits), leaves, part.outputs, part.divisor)
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         if len(pixels) < self._bands_used:
@@ -88,7 +101,7 @@ class Trees(Predictor):
             self.splits.dtype == self.roots.dtype == np.uint32
             and self.splits.shape[1:] == (4,)
             and self.leaves.dtype == np.float64
-            and self.leaves.shape[1:] == (_width(self.outputs),)
+            and self.leaves.shape[1:] == (leaf_width(self.outputs),)
             and (children[children < LEAF] < len(self.splits)).all()
             and (children[children >= LEAF] - LEAF < len(self.leaves)).all()
             and (self.splits[:, 2:] > np.arange(len(self.splits))[:, None]).all()
@@ -98,7 +111,8 @@ class Trees(Predictor):
         return int(self.splits[:, 0].max(initial=0)) + 1
 
 
-def _width(outputs: int) -> int:
+def leaf_width(outputs: int) -> int:
+    """Count the columns of the leaves, which the kernel adds four at a time."""
     return 1 if outputs == 1 else -(-outputs // QUAD) * QUAD
 
 

@@ -6,7 +6,8 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import fracdask as fd
-from fracdask.kernels.models.tree_growing import grow
+from fracdask.kernels.models.tree_growing import BINS, find_edges, grow
+from fracdask.kernels.models.tree_traversal import LEAF
 from fracdask.models.learners.binned_forest import binned_forest
 from fracdask.models.training_set import Problem
 
@@ -19,15 +20,31 @@ def test_a_tree_on_all_bands_equals_scikit_learns(outputs, least, seed):
         0, 0.1, (300, outputs)
     )
     weights = rng.integers(1, 4, 300)
-    nodes, values = np.zeros((600, 3), np.int64), np.zeros((600, outputs))
-    grow(bins, targets, weights, targets.mean(axis=0), 3, least, 4, seed, nodes, values)
+    draws, seeds = np.repeat(np.arange(300), weights)[None], np.array([seed])
+    roots, splits = np.empty(1, np.uint32), np.empty((300, 4), np.uint32)
+    leaves = np.empty((300, outputs))
+    grow(bins, targets, targets.mean(axis=0), draws, seeds, 3, least, 4, roots, splits, leaves)
 
-    def predict(row, node=0):
-        band, cut, right = nodes[node]
-        return values[node] if band < 0 else predict(row, node + 1 if row[band] <= cut else right)
+    def predict(row, node=roots[0]):
+        if node >= LEAF:
+            return leaves[node - LEAF]
+        band, cut, left, right = splits[node]
+        return predict(row, left if row[band] <= cut else right)
 
     tree = DecisionTreeRegressor(max_depth=4, min_samples_leaf=least).fit(bins, targets, weights)
     np.testing.assert_allclose(np.squeeze([predict(row) for row in bins]), tree.predict(bins))
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 2, 6])
+def test_bins_end_after_each_quantile_or_after_each_of_few_values(decimals):
+    values = np.random.default_rng(0).normal(size=3000).round(decimals).clip(max=2)
+    values = np.sort(values.astype(np.float32))
+    edges, distinct = np.full((1, BINS), np.inf, np.float32), np.unique(values)
+    find_edges(values[None], edges)
+    quantiles = values[np.arange(1, BINS) * 3000 // BINS].clip(max=distinct[-2])
+    below = distinct[:-1] if distinct.size <= BINS else np.unique(quantiles)
+    middles = (below + distinct[distinct.searchsorted(below) + 1]) / 2
+    np.testing.assert_array_equal(edges[np.isfinite(edges)], middles)
 
 
 def test_the_forest_is_as_accurate_as_scikit_learns_and_seeded():

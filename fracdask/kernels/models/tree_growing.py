@@ -1,4 +1,4 @@
-"""Growing a regression tree on binned features.
+"""Growing regression trees on binned features.
 
 A sample is a row of lanes: 1, its weight, and its weighted outputs. Adding rows into a histogram
 then counts and sums at once. Only occupied bins are scanned, so small nodes are cheap too.
@@ -7,7 +7,8 @@ then counts and sums at once. Only occupied bins are scanned, so small nodes are
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from fracdask.kernels.jit import inline, kernel
+from fracdask.kernels.jit import inline, kernel, lean_kernel
+from fracdask.kernels.models.tree_traversal import LEAF
 from fracdask.kernels.simd.arithmetic import total
 from fracdask.kernels.simd.lanes import WIDTH, filled, load, store
 from fracdask.kernels.simd.packets import PACKET, at_most
@@ -17,7 +18,29 @@ OUTPUT_LANES = WIDTH - 2
 _U = np.uint64
 
 
-@kernel
+@lean_kernel
+def find_edges(ordered: np.ndarray, edges: np.ndarray) -> None:
+    """Cut sorted (band, sample) midway between distinct values: between all if there are few."""
+    count = ordered.shape[1]
+    for band in range(len(ordered)):
+        values, distinct, found, quantile = ordered[band], 1, 0, 1
+        for above in range(1, count):
+            distinct += values[above] > values[above - 1]
+        for above in range(1, count):
+            low, high = values[above - 1], values[above]
+            if high == low:
+                continue
+            # Cut after each value that holds a quantile; the greatest passes its own down.
+            reached, last = quantile, count if high == values[count - 1] else above
+            while quantile < BINS and quantile * count // BINS < last:
+                quantile += 1
+            if distinct <= BINS or quantile > reached:
+                middle = low / np.float32(2) + high / np.float32(2)
+                edges[band, found] = middle if middle < high else low
+                found += 1
+
+
+@lean_kernel
 def to_bins(features: np.ndarray, edges: np.ndarray, out: np.ndarray) -> None:
     """Count the (band, BINS) ``edges`` below each of (sample, band); the last edge is infinite."""
     for band in range(features.shape[1]):
@@ -69,11 +92,17 @@ def _best_cut(
                 gains[at] = total(contrast * contrast) + (gains[at] if group else np.float32(0))
                 counts[at], weights[at], occupied[at] = left_count, left_weight, slot
                 found += 1
-    best, chosen = np.float32(-1), 0
+    # A gain's bits order it, and the greatest of integers vectorises. Of equals, the first wins.
+    top, fewest = -1, np.float32(least)
     for cut in range(found - 1):
-        gain = gains[cut] / (weights[cut] * (weight - weights[cut]))
-        better = (gain > best) & (counts[cut] >= least) & (count - counts[cut] >= least)
-        best, chosen = (gain, cut) if better else (best, chosen)
+        at = _U(cut)
+        gain = np.float32(gains[at] / (weights[at] * (weight - weights[at])))
+        allowed = (counts[at] >= fewest) & (count - counts[at] >= fewest)
+        rank = int(np.int64(gain.view(np.int32))) * BINS + BINS - 1 - cut
+        top = max(top, rank if allowed else -1)
+    if top < 0:
+        return np.float32(-1), 0
+    best, chosen = np.int32(top // BINS).view(np.float32), BINS - 1 - top % BINS
     return best, int(occupied[chosen] + occupied[chosen + 1] - 1) // 2
 
 
@@ -103,83 +132,108 @@ def _sum_rows(rows: np.ndarray, members: np.ndarray, sums: np.ndarray) -> None:
 
 
 @inline
-def _alike(targets: np.ndarray, members: np.ndarray) -> bool:
+def _differ(targets: np.ndarray, members: np.ndarray) -> bool:
     for member in members[1:]:
         for output in range(targets.shape[1]):
             if targets[member, output] != targets[members[0], output]:
-                return False
-    return True
+                return True
+    return False
+
+
+@inline
+def _fill_bag(
+    bins: np.ndarray, targets: np.ndarray, centre: np.ndarray, draws: np.ndarray, bag: tuple
+) -> int:
+    """Copy each sample that was drawn once, with the number of its draws as its weight."""
+    bagged_bins, bagged_targets, rows, weights = bag
+    for sample in draws:
+        weights[sample] += 1
+    size = 0
+    for sample in range(len(bins)):
+        if weights[sample]:
+            for band in range(bins.shape[1]):
+                bagged_bins[size, band] = bins[sample, band]
+            for output in range(targets.shape[1]):
+                group, lane = divmod(output, OUTPUT_LANES)
+                bagged_targets[size, output] = target = targets[sample, output]
+                rows[group, size, 0], rows[group, size, 1] = 1, weights[sample]
+                rows[group, size, 2 + lane] = weights[sample] * (target - centre[output])
+            weights[sample] = 0
+            size += 1
+    return size
 
 
 @kernel
 def grow(
     bins: np.ndarray,
     targets: np.ndarray,
-    weights: np.ndarray,
     centre: np.ndarray,
+    draws: np.ndarray,
+    seeds: np.ndarray,
     tried: int,
     least: int,
     deepest: int,
-    seed: int,
-    nodes: np.ndarray,
-    values: np.ndarray,
+    roots: np.ndarray,
+    splits: np.ndarray,
+    leaves: np.ndarray,
 ) -> int:
-    """Grow one tree depth first, and return its number of nodes.
+    """Grow a tree depth first on the samples in each row of ``draws``, and count all leaves.
 
     ``bins`` is uint8 (sample, band) and ``targets`` (sample, output), with means ``centre``. Each
     split is the best among ``tried`` random bands that can be cut with ``least`` samples a side.
-    Fills ``nodes`` with (band or -1 for a leaf, last bin on the left, right child), where the left
-    child follows its parent, and ``values`` with the mean of each leaf.
+    Fills the tables of `tree_traversal`, with the last bin on the left in place of each threshold.
     """
-    (count, bands), outputs = bins.shape, targets.shape[1]
-    rows = np.zeros((-(-outputs // OUTPUT_LANES), count, WIDTH), np.float32)
-    for sample in range(count):
-        for output in range(outputs):
-            group, lane = divmod(output, OUTPUT_LANES)
-            rows[group, sample, 0], rows[group, sample, 1] = 1, weights[sample]
-            rows[group, sample, 2 + lane] = weights[sample] * (
-                targets[sample, output] - centre[output]
-            )
-    histogram, sums = np.zeros((BINS, WIDTH), np.float32), np.empty((len(rows), WIDTH), np.float32)
+    bands, outputs, most = bins.shape[1], targets.shape[1], min(len(bins), draws.shape[1])
+    bagged_bins, bagged_targets = np.zeros((most, bands), np.uint8), np.zeros((most, outputs))
+    rows = np.zeros((-(-outputs // OUTPUT_LANES), most, WIDTH), np.float32)
+    bag = bagged_bins, bagged_targets, rows, np.zeros(len(bins), np.uint32)
+    histogram, sums = np.zeros((BINS, WIDTH), np.float32), np.zeros((len(rows), WIDTH), np.float32)
     scratch = np.zeros((6, BINS), np.float32)
     scratch[5, 2:WIDTH] = 1
-    samples, spare = np.empty(count, np.uint32), np.empty(count, np.uint32)
-    for sample in range(count):
-        samples[sample] = sample
-    order, state = np.arange(bands), _U(seed)
-    pending = [(0, count, 0, -1)]
-    node = 0
-    while pending:
-        start, stop, depth, parent = pending.pop()
-        members = samples[start:stop]
-        if parent >= 0:
-            nodes[parent, 2] = node
-        best, chosen, cut = np.float32(-1), -1, 0
-        if stop - start >= 2 * least and depth < deepest and not _alike(targets, members):
-            _sum_rows(rows, members, sums)
-            for turn in range(bands):
-                if turn >= tried and chosen >= 0:
-                    break
-                state = state * _U(6364136223846793005) + _U(1442695040888963407)
-                other = turn + np.int64((state >> _U(32)) * _U(bands - turn) >> _U(32))
-                band, order[other] = order[other], order[turn]
-                order[turn] = band
-                gain, band_cut = _best_cut(
-                    bins, band, rows, members, sums, least, histogram, scratch
-                )
-                if gain > best:
-                    best, chosen, cut = gain, band, band_cut
-        nodes[node, 0], nodes[node, 1] = chosen, cut
-        if chosen >= 0:
-            middle = start + _partition(bins, chosen, cut, members, spare)
-            pending.append((middle, stop, depth + 1, node))
-            pending.append((start, middle, depth + 1, -1))
-        else:
-            for output in range(outputs):
-                summed = weight = 0.0
-                for member in members:
-                    summed += weights[member] * targets[member, output]
-                    weight += weights[member]
-                values[node, output] = summed / weight
-        node += 1
-    return node
+    samples, spare = np.zeros(most, np.uint32), np.zeros(most, np.uint32)
+    order, links = np.zeros(bands, np.uint32), splits.reshape(-1)
+    split = leaf = 0
+    for tree in range(len(draws)):
+        size, state = _fill_bag(bins, targets, centre, draws[tree], bag), _U(seeds[tree])
+        for sample in range(size):
+            samples[sample] = sample
+        for band in range(bands):
+            order[band] = band
+        pending = [(0, size, 0, -1)]
+        while pending:
+            start, stop, depth, link = pending.pop()
+            members = samples[start:stop]
+            best, chosen, cut = np.float32(-1), -1, 0
+            if len(members) >= 2 * least and depth < deepest and _differ(bagged_targets, members):
+                _sum_rows(rows, members, sums)
+                for turn in range(bands):
+                    if turn >= tried and chosen >= 0:
+                        break
+                    state = state * _U(6364136223846793005) + _U(1442695040888963407)
+                    other = turn + np.int64((state >> _U(32)) * _U(bands - turn) >> _U(32))
+                    band, order[other] = int(np.int64(order[other])), order[turn]
+                    order[turn] = band
+                    gain, band_cut = _best_cut(
+                        bagged_bins, band, rows, members, sums, least, histogram, scratch
+                    )
+                    if gain > best:
+                        best, chosen, cut = gain, band, band_cut
+            if link < 0:
+                roots[tree] = split if chosen >= 0 else LEAF + leaf
+            else:
+                links[link] = split if chosen >= 0 else LEAF + leaf
+            if chosen >= 0:
+                splits[split, 0], splits[split, 1] = chosen, cut
+                middle = start + _partition(bagged_bins, chosen, cut, members, spare)
+                pending.append((middle, stop, depth + 1, 4 * split + 3))
+                pending.append((start, middle, depth + 1, 4 * split + 2))
+                split += 1
+            else:
+                for output in range(outputs):
+                    summed = weight = 0.0
+                    for member in members:
+                        summed += rows[0, member, 1] * bagged_targets[member, output]
+                        weight += rows[0, member, 1]
+                    leaves[leaf, output] = summed / weight
+                leaf += 1
+    return leaf

@@ -1,6 +1,5 @@
 """A random forest grown on fracdask's own kernel, from features cut into 256 quantile bins."""
 
-import itertools
 from typing import Any
 
 import dask
@@ -8,13 +7,14 @@ import numpy as np
 
 from fracdask.engine.compute import worker_count
 from fracdask.errors import InputError, require_choice
-from fracdask.kernels.models.tree_growing import BINS, grow, to_bins
-from fracdask.models.decision_trees import TREE_SAMPLES, Nodes, Trees
+from fracdask.kernels.models.tree_growing import BINS, find_edges, grow, to_bins
+from fracdask.models.decision_trees import TREE_SAMPLES, Trees, leaf_width
 from fracdask.models.learners.definition import Learner, forest_space
 from fracdask.models.training_set import Problem
 from fracdask.scoring.cross_validation import inside_fold
 
 PARAMETERS = ("n_estimators", "max_features", "min_samples_leaf", "max_depth", "max_samples")
+_TREES_AT_ONCE = 10
 
 
 def binned_forest(problem: Problem, params: dict[str, Any]) -> Trees:
@@ -35,32 +35,33 @@ def binned_forest(problem: Problem, params: dict[str, Any]) -> Trees:
         _as_count(name, value, shares.get(name)) for name, value in settings.items()
     )
     features = np.ascontiguousarray(problem.features, np.float32)
-    edges, bins = _edges(features), np.empty(features.shape, np.uint8)
+    edges, bins = np.full((bands, BINS), np.inf, np.float32), np.empty(features.shape, np.uint8)
+    find_edges(np.sort(np.ascontiguousarray(features.T)), edges)
     to_bins(features, edges, bins)
     targets = np.ascontiguousarray(problem.targets, np.float64)
-    centre = targets.mean(axis=0)
+    centre, outputs = targets.mean(axis=0), targets.shape[1]
 
-    def one_tree(number: int) -> Nodes:
-        rng = np.random.default_rng([problem.seed, number])
-        weights = np.bincount(rng.integers(count, size=drawn))
-        bag = np.flatnonzero(weights)
-        nodes = np.zeros((2 * bag.size // least + 1, 3), np.int64)
-        values = np.empty((len(nodes), targets.shape[1]))
-        bagged, seed = (bins.take(bag, 0), targets.take(bag, 0), weights[bag]), rng.integers(2**62)
-        size = grow(*bagged, centre, tried, least, deepest, int(seed), nodes, values)
-        band, cut, right = nodes[:size].T
-        return Nodes(
-            band >= 0, band, edges[band, cut], np.arange(1, size + 1), right, values[:size]
+    def some_trees(numbers: range) -> Trees:
+        generators = [np.random.default_rng([problem.seed, number]) for number in numbers]
+        draws = np.array([rng.integers(count, size=drawn) for rng in generators])
+        seeds = np.array([rng.integers(2**62) for rng in generators])
+        most = len(numbers) * max(1, min(count, drawn) // least)
+        roots, splits = np.empty(len(numbers), np.uint32), np.empty((most, 4), np.uint32)
+        leaves = np.zeros((most, leaf_width(outputs)))
+        size = grow(
+            bins, targets, centre, draws, seeds, tried, least, deepest, roots, splits, leaves
         )
+        splits = splits[: size - len(roots)].copy()
+        splits[:, 1] = edges[splits[:, 0], splits[:, 1]].view(np.uint32)
+        return Trees(roots, splits, leaves[:size].copy(), outputs, trees)
 
-    def some_trees(numbers: np.ndarray) -> list[Nodes]:
-        return [one_tree(number) for number in numbers]
-
-    if inside_fold():
-        return Trees.of(some_trees(np.arange(trees)), trees)
     # A task for each tree would cost more than a small tree does.
-    tasks = map(dask.delayed(some_trees), np.array_split(np.arange(trees), 2 * worker_count()))
-    return Trees.of(list(itertools.chain(*dask.compute(*tasks, scheduler="threads"))), trees)
+    step = min(_TREES_AT_ONCE, -(-trees // (2 * worker_count())))
+    batches = [range(trees)[first : first + step] for first in range(0, trees, step)]
+    if inside_fold():
+        return Trees.joined([some_trees(batch) for batch in batches])
+    tasks = map(dask.delayed(some_trees), batches)
+    return Trees.joined(dask.compute(*tasks, scheduler="threads"))
 
 
 def _as_count(name: str, value: Any, whole: int | None) -> int:
@@ -74,22 +75,6 @@ def _as_count(name: str, value: Any, whole: int | None) -> int:
     if not isinstance(value, int | np.integer) or value < 1:
         raise InputError(f"{name}={value!r} is neither a positive count nor a share.")
     return int(value)
-
-
-def _edges(features: np.ndarray) -> np.ndarray:
-    """Cut each band midway between distinct values: between all of them if there are few."""
-    edges = np.full((features.shape[1], BINS), np.inf, np.float32)
-    for band, band_edges in enumerate(edges):
-        values = np.sort(features[:, band])
-        distinct = values[np.r_[True, values[1:] > values[:-1]]]
-        below = np.arange(distinct.size - 1)
-        if distinct.size > BINS:
-            quantiles = values[np.arange(1, BINS) * values.size // BINS]
-            below = np.unique(np.searchsorted(distinct, quantiles).clip(max=distinct.size - 2))
-        low, high = distinct[below], distinct[below + 1]
-        middle = low / 2 + high / 2
-        band_edges[: below.size] = np.where(middle < high, middle, low)
-    return edges
 
 
 BINNED_FOREST = Learner(binned_forest, forest_space, standardise=False)
