@@ -87,8 +87,17 @@ def _gdal_name(path: str) -> str:
     return rasters[0]
 
 
+class _PixelReader(rasterio.DatasetReader):
+    """A file on disk, opened without its CRS or any credentials, which take most of the time."""
+
+    def read_crs(self) -> None:
+        return None
+
+
 @contextlib.contextmanager
-def opened(path: str, **shortcuts: Any) -> Iterator[rasterio.DatasetReader]:
+def opened(
+    path: str, *, only_pixels: bool = False, **shortcuts: Any
+) -> Iterator[rasterio.DatasetReader]:
     """Open a raster; any failure to read it becomes an `InputError`.
 
     Each task opens the file anew, which needs no lock and frees GDAL's cache with each chunk.
@@ -97,8 +106,9 @@ def opened(path: str, **shortcuts: Any) -> Iterator[rasterio.DatasetReader]:
     options |= gdal_options(path) | _ONE_THREAD | shortcuts
     if expected := _expected.get():
         options |= expected.options
+    reader = _PixelReader if only_pixels else rasterio.open
     try:
-        with rasterio.Env(**options), rasterio.open(_gdal_name(path)) as dataset:
+        with rasterio.Env(**options), reader(_gdal_name(path)) as dataset:
             if expected and expected.metadata and _metadata(dataset) != expected.metadata:
                 raise unreadable(path, "its metadata or mask differs from when it was opened")
             yield dataset
@@ -129,15 +139,18 @@ def _metadata(dataset: rasterio.DatasetReader) -> str:
 
 
 def shortcuts_for(dataset: rasterio.DatasetReader) -> dict[str, Any]:
-    """Choose the GDAL options that make `opened` faster for this file."""
+    """Choose the options that make `opened` faster for reading this file's pixels."""
     options: dict[str, Any] = {}
     if is_remote(address_of(dataset.name)):
         return dict(fingerprint(dataset).options)
     if dataset.driver == "GTiff" and len(dataset.files) == 1:
         options |= _NO_SIDE_FILES
+    on_disk = Path(dataset.name).is_file()
+    if dataset.driver == "GTiff" and on_disk:
+        options["only_pixels"] = True
     # Bypassing the block cache saves a copy, but reads strips of interleaved pixels once a band.
     apart = dataset.count == 1 or dataset.interleaving == Interleaving.band
-    if dataset.compression is None and Path(dataset.name).is_file():
+    if dataset.compression is None and on_disk:
         if dataset.driver == "GTiff" and (apart or dataset.block_shapes[0][1] < dataset.width):
             options["GTIFF_DIRECT_IO"] = True
         elif dataset.driver == "ENVI" and apart:

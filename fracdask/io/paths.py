@@ -146,7 +146,9 @@ def without_folders(text: str) -> str:
 
 def name_of(path: str) -> str:
     """Return a file's name, without the query that signs an address."""
-    return Path(urlsplit(path).path if is_remote(path) and not is_bucket(path) else path).name
+    path = urlsplit(path).path if is_remote(path) and not is_bucket(path) else path
+    name = os.path.basename(path)  # noqa: PTH119  (ten times as fast, for thousands of files)
+    return Path(path).name if name in ("", ".") else name
 
 
 def _remotely(url: str, action: Callable[[Any, str], Result]) -> Result:

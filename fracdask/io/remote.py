@@ -12,6 +12,7 @@ import dask
 
 # The schemes of object stores, with the prefix of their variables in the environment.
 CLOUDS = {"s3": "AWS", "gs": "GS", "az": "AZURE"}
+_BUCKETS = tuple(f"{scheme}://" for scheme in CLOUDS)
 _SETTINGS = ("AWS_", "GS_", "GOOGLE_", "AZURE_", "CPL_GS_", "SSL_CERT_")
 # The parts of a query that grant access: of S3, Google, CloudFront, Azure, and plain tokens.
 _SIGNATURE = re.compile(
@@ -23,7 +24,7 @@ _SIGNATURE = re.compile(
 
 def is_bucket(path: str) -> bool:
     """Tell an address on S3, Google Cloud Storage or Azure, where files can be listed."""
-    return path.startswith(tuple(f"{scheme}://" for scheme in CLOUDS))
+    return path.startswith(_BUCKETS)
 
 
 def is_remote(path: str) -> bool:
