@@ -11,6 +11,8 @@ import xarray as xr
 from fracdask.accuracy.area_change import area_change
 from fracdask.cube.dates import dates_of
 from fracdask.cube.grid import source_of
+from fracdask.cube.images import as_image
+from fracdask.cube.probe import probe
 from fracdask.errors import InputError, require_choice
 from fracdask.io.stores.store_reader import open_store
 from fracdask.io.writing import stored, write
@@ -96,7 +98,9 @@ class SeriesJob(Job):
             if self.gains["pixels"].any():
                 self.yearly = self.derivation(self.series)
         source = f"yearly features of {source_of(self.series, 'the series')}"
-        self.image = stored(self.yearly.image, out / "features.zarr").assign_attrs(source=source)
+        features = stored(self.yearly.image, out / "features.zarr")
+        self.image = as_image(features.assign_attrs(source=source))
+        probe(self.image)  # once, for all the models that will check it
 
     def predict(self, model: Model | None, out: Path) -> xr.Dataset:
         predicted = super().predict(model, out)
