@@ -241,8 +241,6 @@ class Accuracy(Displayed):
         pandas.DataFrame
             Indexed by the key and the cover. For labels it also has the ``overall`` accuracy.
         """
-        if isinstance(key, pd.DataFrame) or (isinstance(key, xr.DataArray) and key.ndim > 1):
-            zones = key
         name = "zone" if zones is not None else key if isinstance(key, str) else "key"
         zones = placed_zones(zones, zone_field)
         keys, parts = [], []

@@ -65,7 +65,9 @@ def test_by_zone_and_year():
         {"name": ["west"]}, geometry=[shapely.box(0, -2e4, 5e3, 0)], crs=EQUAL_AREA
     )
     assert_allclose(
-        result.by(west).loc[("west", "roof"), ["mae", "n"]], [ROOF[:, :5].mean() / 4, 200], 1e-5
+        result.by(zones=west).loc[("west", "roof"), ["mae", "n"]],
+        [ROOF[:, :5].mean() / 4, 200],
+        1e-5,
     )
 
 
