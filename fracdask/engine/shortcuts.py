@@ -7,6 +7,7 @@ They travel in the layer's ``encoding``, with the dask name of the data that the
 - ``levels``: a function from a step, a power of two, to the lazy data at one pixel in that many,
   or to None where there is no cheap way. A file reads its overviews, and a per-pixel method runs
   on a coarse copy of its image.
+- ``bands``: a function from the positions of bands to ``levels`` that read no others.
 - ``lineage``: the scenes of a mosaic that each chunk rests on. A dask name changes with any input
   file, so a store needs this to keep its other chunks when one tile is fetched again.
 - ``coverage``: the lazy share of each pixel that the polygons behind some fractions cover.
@@ -26,7 +27,9 @@ from dask.tokenize import tokenize
 
 from fracdask.engine.windows import Window
 
-Kind = Literal["probe", "glimpse", "levels", "lineage", "coverage", "recipe", "gains", "selection"]
+Kind = Literal[
+    "probe", "glimpse", "levels", "bands", "lineage", "coverage", "recipe", "gains", "selection"
+]
 PROBES: tuple[Kind, ...] = ("probe", "glimpse")
 # A token, and the first and last row and column of the chunks that a scene touches.
 Piece = tuple[str, int, int, int, int]

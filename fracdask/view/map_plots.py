@@ -13,11 +13,10 @@ from fracdask.cube.dates import When
 from fracdask.cube.grid import Grid
 from fracdask.cube.images import as_image
 from fracdask.cube.legend import Legend, legend_of
-from fracdask.cube.probe import select_bands
 from fracdask.errors import InputError
 from fracdask.view import canvas, colouring
 from fracdask.view.canvas import text
-from fracdask.view.preview import layer_of, preview
+from fracdask.view.preview import layer_of, only_bands, preview
 from fracdask.view.shading import SHARES, Shading, meaning, measured
 
 
@@ -54,7 +53,7 @@ def composite(
     matplotlib.axes.Axes
     """
     image = as_image(image)
-    small = preview(select_bands(image, colouring.composite_bands(image, bands)), time=time)
+    small = preview(only_bands(image, colouring.composite_bands(image, bands)), time=time)
     knots, ax = colouring.stretch_knots(small.values, stretch), canvas.axes(ax)
     names = [text(name, 24) for name in small["band"].values]
     if len(names) == 1 and stretch != "equalise":

@@ -13,12 +13,15 @@ from matplotlib.ticker import PercentFormatter
 
 from fracdask.accuracy.result import Accuracy
 from fracdask.cube.grid import Grid, from_pixels
+from fracdask.cube.images import as_image
 from fracdask.errors import InputError
 from fracdask.objects.scales import ScaleChoice
 from fracdask.objects.segment_ids import NO_SEGMENT, segment_ids
 from fracdask.raster.stacking import stack
 from fracdask.view import canvas
+from fracdask.view.colouring import composite_bands
 from fracdask.view.map_plots import composite
+from fracdask.view.preview import only_bands
 
 
 def segments(
@@ -57,7 +60,9 @@ def segments(
     if image is None:
         canvas.show_raster(ax, xr.DataArray(ids, grid.coords(), ("y", "x")), shades, cmap="Set3")
     else:
-        composite(stack(image, like=grid), bands, ax=ax)
+        image = as_image(image)
+        read, order = np.unique(composite_bands(image, bands), return_inverse=True)
+        composite(stack(only_bands(image, read.tolist()), like=grid), (order + 1).tolist(), ax=ax)
     lines = LineCollection(_borders(ids, grid), linewidths=0.5, capstyle="projecting", snap=False)
     lines.set_color(canvas.GREY if image is None else colour)
     ax.add_collection(lines, autolim=False)

@@ -9,9 +9,10 @@ import xarray as xr
 
 from fracdask.cube.cf_values import declared_nodata
 from fracdask.cube.grid import Grid, with_yx
+from fracdask.cube.probe import select_bands
 from fracdask.engine.chunks import as_dask
 from fracdask.engine.compute import compute
-from fracdask.engine.shortcuts import coarse_level
+from fracdask.engine.shortcuts import coarse_level, recall, remember
 from fracdask.engine.windows import windows
 from fracdask.errors import notify, require_choice, unknown
 
@@ -41,6 +42,17 @@ def coarse(layer: xr.DataArray, step: int) -> tuple[xr.DataArray, bool]:
     coords = {**kept, **Grid.of(layer).coarsened(step).coords()}
     cheap = step == 1 or level is not None or layer.chunks is None
     return xr.DataArray(data, coords, layer.dims, layer.name, layer.attrs), cheap
+
+
+def only_bands(image: xr.DataArray, positions: list[int]) -> xr.DataArray:
+    """Select bands of a normalised image to look at, so that its files' other bands go unread."""
+    chosen = select_bands(image, positions)
+    if chosen is image or (levels_of := recall(image, "bands")) is None:
+        return chosen
+    level = levels_of(positions)
+    chosen = chosen.drop_vars("weight", errors="ignore").copy(data=level(1))
+    remember(chosen, "levels", level)
+    return chosen
 
 
 def select(layer: xr.DataArray, **labels: Any) -> xr.DataArray:

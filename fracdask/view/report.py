@@ -18,7 +18,6 @@ from fracdask.cube.crs import crs_name
 from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.images import as_image
 from fracdask.cube.maps import ANSWER_DIMS
-from fracdask.cube.probe import select_bands
 from fracdask.engine.compute import compute
 from fracdask.errors import listing
 from fracdask.io.paths import PathLike, describe_source, shown
@@ -29,7 +28,7 @@ from fracdask.options import checked
 from fracdask.view import colouring, pictures
 from fracdask.view.findings import Findings
 from fracdask.view.page import Part, render
-from fracdask.view.preview import preview
+from fracdask.view.preview import only_bands, preview
 from fracdask.view.shading import Shading, meaning
 from fracdask.view.tables import Table, accuracy_tables
 from fracdask.view.units import date_text, percent
@@ -164,7 +163,7 @@ def _date_of(raster: xr.Dataset | xr.DataArray) -> str:
 
 def _picture_of(image: xr.DataArray | None) -> Iterator[Part]:
     if image is not None:
-        small = preview(select_bands(image, colouring.composite_bands(image, None)), pictures.SIDE)
+        small = preview(only_bands(image, colouring.composite_bands(image, None)), pictures.SIDE)
         names = listing(small["band"].values)
         bands = f"{names} as red, green and blue" if len(small) == 3 else names
         yield pictures.composite(small, f"The image{_date_of(image)}: {bands}.")

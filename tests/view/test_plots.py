@@ -7,9 +7,10 @@ import pytest
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 import fracdask as fd
+from fracdask.io import gdal
 from fracdask.view import preview
 from fracdask.view.colouring import composite_bands
-from tests.helpers import cube
+from tests.helpers import cube, write_raster
 
 NAMES = {1: "$\\frac{roof", 2: "_low vegetation", 3: "tree", 4: "soil", 5: "water"}
 
@@ -118,6 +119,18 @@ def test_a_lazy_result_is_previewed_from_the_images_overviews(city, monkeypatch)
     np.testing.assert_allclose(
         small, fd.predict(preview.preview(image, 25), model)["fraction"], atol=1e-6
     )
+
+
+@pytest.mark.parametrize("positions", [[4, 0, 2], [3], [1, 1, 0]])
+def test_a_picture_reads_only_its_bands(tmp_path, monkeypatch, positions):
+    values = np.random.default_rng(0).integers(1, 999, (6, 40, 50), np.uint16)
+    image, asked = fd.open_image(write_raster(tmp_path / "image.tif", values)), set()
+    read = gdal.read_window
+    monkeypatch.setattr(gdal, "read_window", lambda *a: (asked.update(a[1]), read(*a))[1])
+    chosen = preview.only_bands(image, positions)
+    np.testing.assert_array_equal(preview.preview(chosen), values[positions])
+    assert preview.preview(chosen, 25).shape == (len(positions), 20, 25)
+    assert asked == {position + 1 for position in positions}
 
 
 def test_unknown_names_suggest_the_nearest(job):

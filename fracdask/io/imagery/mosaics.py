@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -188,6 +188,14 @@ class Sequenced:
     def level(self, dated: bool, step: int) -> da.Array:
         """Build the `coarsened` bands."""
         return replace(self.coarsened(step), weighted=False).lazy(dated, None)
+
+    def levels_of(self, dated: bool, bands: Sequence[int]) -> Callable[[int], da.Array]:
+        """Give the `level` of only some bands."""
+        mosaics = tuple(
+            replace(mosaic, scenes=tuple(scene.take(bands) for scene in mosaic.scenes))
+            for mosaic in self.mosaics
+        )
+        return functools.partial(replace(self, mosaics=mosaics, bands=len(bands)).level, dated)
 
     def blocks(self) -> tuple[tuple[int, int], tuple[int, int]]:
         """Give the rows and columns of the grid that hold whole blocks of the first scene's files.

@@ -299,6 +299,7 @@ def _image(
         image = image.sortby("time").chunk(time=int(data.chunksize[0]))
     else:
         remember(image, "levels", functools.partial(reader.level, dated))
+        remember(image, "bands", functools.partial(reader.levels_of, dated))
         remember(image, "lineage", reader.lineage(data))
         if dated and len(times) == len(steps):
             Selection(reader, np.arange(len(times)), np.arange(reader.bands), chunks).mark(image)
