@@ -21,7 +21,7 @@ from fracdask.io.remote import is_remote, split_query, unsigned
 from fracdask.io.stores.backends import Bucket, Folder
 
 if TYPE_CHECKING:
-    from fracdask.io.cogs import Cog
+    from fracdask.io.remote_cogs import Cog
 
 _WITH_EACH_READ = 16  # files; the others, as of a large VRT, are checked once a result is built
 

@@ -30,7 +30,6 @@ from fracdask.cube.grid import Grid, require_unrotated
 from fracdask.engine.graphs import Chunks, from_windows
 from fracdask.engine.windows import Window, window_shape
 from fracdask.errors import InputError, listing
-from fracdask.io.cogs import Cog
 from fracdask.io.fingerprints import Fingerprint, held_by
 from fracdask.io.formats import format_of
 from fracdask.io.paths import (
@@ -50,7 +49,8 @@ from fracdask.io.paths import (
     stamp,
     unreadable,
 )
-from fracdask.io.remote import gdal_options, is_bucket, is_remote
+from fracdask.io.remote import gdal_options, is_remote, split_query
+from fracdask.io.remote_cogs import Cog
 from fracdask.io.truncation import (
     TIFF_MARKS,
     require_complete,
@@ -259,10 +259,10 @@ def _is_tile(path: str) -> bool:
 
 
 def _remote_side_files(path: str) -> Iterator[tuple[str, Stamp]]:
-    address, mark, query = (path, "", "") if is_bucket(path) else path.partition("?")
+    address, query = split_query(path)
     for end, beginnings in _SIDE_FILES.items():
         with contextlib.suppress(RefusedError):
-            file = RemoteFile(side := f"{address}{end}{mark}{query}")
+            file = RemoteFile(side := f"{address}{end}{query}")
             if file.read(8).startswith(beginnings):  # some servers answer any address with a page
                 yield side, file.stamp
 

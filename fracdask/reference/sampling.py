@@ -345,8 +345,8 @@ class _Router:
         unnamed = column is not None and not (options.label or options.classes or COVER in frame)
         if unnamed and frame[find_column(frame, column, table_name(frame))].dtype.kind in "iuf":
             notify(
-                f"{table_name(frame)}: '{column}' is taken as class codes. If it is percent cover or "
-                "a quantity, name it with fraction= or quantity= (--fraction, --quantity)."
+                f"{table_name(frame)}: '{column}' is taken as class codes. If it is percent cover "
+                "or a quantity, name it with fraction= or quantity= (--fraction, --quantity)."
             )
         frame = with_covers(frame, options)
         columns = time_columns(frame, time, "time" in self.image.dims)

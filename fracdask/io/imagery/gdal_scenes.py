@@ -19,12 +19,12 @@ from fracdask.cube.probe import probe_windows
 from fracdask.engine.windows import Window
 from fracdask.errors import InputError, listing, notify
 from fracdask.io import gdal
-from fracdask.io.cogs import Cog
 from fracdask.io.imagery.acquisitions import instant_in
 from fracdask.io.imagery.file_names import band_in, dates_as_band_names, stem_of
 from fracdask.io.imagery.scenes import Part, Scene
 from fracdask.io.paths import name_of
 from fracdask.io.remote import is_remote
+from fracdask.io.remote_cogs import Cog
 
 DATE_TAG, NAME_TAG = "fracdask_time", "fracdask_name"
 _OPENERS = 32

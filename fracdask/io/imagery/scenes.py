@@ -16,9 +16,9 @@ from fracdask.cube.decoding import BandCoding, decode_into, zero_is_fill, zero_p
 from fracdask.cube.grid import Grid
 from fracdask.cube.quality import CLOUDS, QualityRule, as_codes, flag_table, weight_table
 from fracdask.engine.windows import Window, clip_window, moved, relative_to, window_shape
-from fracdask.io.cogs import Cog, fetching_ahead
 from fracdask.io.paths import shown
 from fracdask.io.remote import is_remote, unsigned
+from fracdask.io.remote_cogs import Cog, fetching_ahead
 from fracdask.raster.reprojection import Overlay, resample
 
 # Fills (time, band, y, x) with some dates of a window.
