@@ -90,7 +90,7 @@ class _OnDemand(Layer):
 
 
 def on_demand(
-    tasks_of: BlockTasks, name: str, chunks: Chunks, dtype: DTypeLike, *inputs: da.Array
+    tasks_of: BlockTasks, name: str, chunks: Chunks, dtype: DTypeLike, *inputs: Any
 ) -> da.Array:
     """Build an array from ``tasks_of(keys)``, which is called once the needed blocks are known."""
     layer = _OnDemand(tasks_of, name, tuple(map(len, chunks)))
@@ -98,11 +98,11 @@ def on_demand(
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
-def shared(name: str, value: object) -> Delayed:
+def shared(name: str, value: object) -> Any:
     """Put a value into the graph once, for every block of an array to take."""
     # Where all of a layer's inputs are roots, dask builds and fuses every one of its tasks before
     # it drops those that are not needed. An empty layer beneath the value keeps it from that.
-    layers = {name: {name: DataNode(name, value)}, "nothing": {}}
+    layers: dict[str, Any] = {name: {name: DataNode(name, value)}, "nothing": {}}
     return Delayed(name, HighLevelGraph(layers, {name: {"nothing"}, "nothing": set()}))
 
 

@@ -71,7 +71,7 @@ def _moments(values: np.ndarray) -> tuple[float, ...]:
 def _quartiles(parts: tuple[np.ndarray, ...]) -> np.ndarray:
     values = np.concatenate([part.ravel() for part in parts])
     values.sort()  # several times faster than NumPy's selection of three ranks
-    lowest, infinite = np.float32([np.finfo(np.float32).min, np.inf])
+    lowest, infinite = np.finfo(np.float32).min, np.float32(np.inf)
     values = values[values.searchsorted(lowest) : values.searchsorted(infinite)]
     if not values.size:
         return np.full(3, np.nan)

@@ -27,7 +27,7 @@ def decode_band(
             value = np.float64(values[i])
             inside = (value >= low) & (value <= high)
             target[i] = np.float32(value * scale + offset if inside else np.nan)
-            large |= abs(value) >= smallest
+            large |= bool(abs(value) >= smallest)
         for fill in fills:
             for i in range(values.size if large else 0):
                 target[i] = np.float32(np.nan) if values[i] == fill else target[i]

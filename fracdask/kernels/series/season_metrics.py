@@ -17,7 +17,7 @@ METRICS = (
     "integral",
 )
 STATISTICS = 5  # the first metrics, which need no season
-_NO_SEASON = (np.nan,) * (len(METRICS) - STATISTICS)
+_NO_SEASON = (np.nan, np.nan, np.nan, np.nan, np.nan)
 _TILE = 512  # pixels whose year stays in the cache
 _LINE = 16  # pixels in a cache line
 _YEAR = 365.25
