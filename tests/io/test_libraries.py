@@ -68,6 +68,11 @@ def test_tables_as_people_save_them(tmp_path, layout, european):
     assert_clean(fd.open_library(tmp_path / "lib.csv"))
 
 
+def test_wavelengths_with_an_exponent_are_not_grouped_thousands(tmp_path):
+    (tmp_path / "library.csv").write_text("cover,4.600E+02,1.610E+03\nroof,0.1,0.2\ntree,0.3,0.4\n")
+    assert fd.open_library(tmp_path / "library.csv").wavelength.values.tolist() == [460, 1610]
+
+
 def test_excel_parquet_and_data_frames(tmp_path):
     table = pd.DataFrame(VALUES, columns=NANOMETRES).assign(cover=COVERS)
     table.to_excel(tmp_path / "lib.xlsx", index=False)

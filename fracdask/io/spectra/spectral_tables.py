@@ -157,7 +157,7 @@ def _is_band(label: object) -> bool:
 def _bands(labels: list[Any], source: str, fwhm: np.ndarray | None = None) -> Bands:
     wavelength = np.array([_wavelength(label) for label in labels])
     if (wavelength >= 100).any():  # 1,610 is the same band, read as micrometres or as grouped
-        grouped = [bool(re.search(r"(?<!\d)\d[.,]\d{3}(?!\d)", str(label))) for label in labels]
+        grouped = [bool(re.search(r"(?<!\d)\d[.,]\d{3}(?![\deE])", str(text))) for text in labels]
         wavelength = np.where(grouped, np.round(wavelength * 1000), wavelength)
     if np.isnan(wavelength).any():
         if (keys := pd.Index(labels)).has_duplicates:
