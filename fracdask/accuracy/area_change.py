@@ -97,7 +97,8 @@ def area_change(
     labels = answer.kind == "label"
     mapped = mapped_areas((change_strata if labels else gains_and_losses)(answer, steps), zones)
     pairs = None if samples is None else Pairs.of(answer, samples, **options)
-    pairs = pairs and _probability_sample(pairs, answer, steps, design, zones)
+    measured = mapped if labels else None  # transitions are the strata of labels
+    pairs = pairs and _probability_sample(pairs, answer, steps, design, zones, measured)
     ground = mapped[_GROUND].groupby("zone").first()
     km2 = mapped["km2"].to_numpy().reshape(len(ground), -1)
     if labels:
@@ -163,7 +164,12 @@ def _calibrate(
 
 
 def _probability_sample(
-    pairs: Pairs, answer: MapValues, steps: list[int], design: str | None, zones: Zones | None
+    pairs: Pairs,
+    answer: MapValues,
+    steps: list[int],
+    design: str | None,
+    zones: Zones | None,
+    measured: pd.DataFrame | None,
 ) -> Pairs | None:
     """Return weighted places at the start, followed by the same at the end; None if unfit."""
     if not is_designed(pairs, design):
@@ -184,7 +190,7 @@ def _probability_sample(
     shown = pd.get_dummies(pd.Categorical.from_codes(found, strata.names), dtype=np.float64)
     places = both.samples.isel(sample=slice(count))
     places = places.assign_coords(step=("sample", np.zeros(count, np.int64)))
-    drawn = weighted(Pairs(places, shown, shown), strata, design, zones).samples
+    drawn = weighted(Pairs(places, shown, shown), strata, design, zones, measured).samples
     keys = {k: ("sample", np.tile(drawn[k].values, 2)) for k in ("weight", "stratum") if k in drawn}
     both = replace(both, samples=both.samples.assign_coords(keys))
     return _on_both_dates(both.without_leakage(answer, neighbours=False), steps)

@@ -221,7 +221,7 @@ def corrected(
             "(--design)."
         )
         return table
-    pairs = weighted(pairs, answer, design, zones)
+    pairs = weighted(pairs, answer, design, zones, table if answer.kind == "label" else None)
     # A model's out-of-fold value for a plot is not the mean of its map over that plot.
     trained_on_plots = OUTLINE in pairs.samples.coords and pairs.meets_training(answer)
     if trained_on_plots:

@@ -70,12 +70,17 @@ def is_designed(pairs: Pairs, design: str | None) -> bool:
 
 
 def weighted(
-    pairs: Pairs, answer: MapValues, design: str | None, zones: Zones | None = None
+    pairs: Pairs,
+    answer: MapValues,
+    design: str | None,
+    zones: Zones | None = None,
+    measured: pd.DataFrame | None = None,
 ) -> Pairs:
     """Give each point of a probability sample its weight.
 
     Where the strata are the map's own, their areas come from the map, so that the weights hold
-    however many points were deleted, left unlabelled or added.
+    however many points were deleted, left unlabelled or added. The strata's `mapped_areas` in the
+    zones, if ``measured`` already, spare a pass over the map.
     """
     if (mapped_strata := _own_strata(pairs, answer)) is not None:
         pairs = with_strata_named(pairs, mapped_strata[0].names)
@@ -90,7 +95,7 @@ def weighted(
     strata = places["stratum"].values.astype(str) if "stratum" in places.coords else None
     if mapped_strata is not None and strata is not None and (strata == mapped_strata[1]).all():
         totals = weight.groupby([pairs.step, strata]).transform("sum")
-        change = _stratum_areas(mapped_strata[0], pairs, strata, zones) / totals
+        change = _stratum_areas(mapped_strata[0], pairs, strata, zones, measured) / totals
         if given and (by := change.groupby(pairs.step)).max().div(by.min()).max() > _NOTABLE_CHANGE:
             notify(
                 f"The samples' weights do not add up to the strata of {answer.source}, and are "
@@ -119,13 +124,19 @@ def _own_strata(pairs: Pairs, answer: MapValues) -> tuple[MapValues, np.ndarray]
 
 
 def _stratum_areas(
-    strata: MapValues, pairs: Pairs, names: np.ndarray, zones: Zones | None
+    strata: MapValues,
+    pairs: Pairs,
+    names: np.ndarray,
+    zones: Zones | None,
+    measured: pd.DataFrame | None,
 ) -> np.ndarray:
     """Return the km² of each sample's stratum at its time; within the zones, if all lie there."""
     if zones:
         times_held = np.bincount(np.concatenate(zones.members(pairs.samples)), minlength=len(names))
-        zones = zones if (times_held == 1).all() else None
-    km2 = mapped_areas(strata, zones)["km2"].groupby(["time", "cover"]).sum()
+        if (times_held != 1).any():
+            zones = measured = None
+    measured = mapped_areas(strata, zones) if measured is None else measured
+    km2 = measured["km2"].groupby(["time", "cover"]).sum()
     keys = pd.MultiIndex.from_arrays([pairs.step, names])
     lacking = km2[(km2 > 0) & ~km2.index.isin(keys) & km2.index.isin(pairs.step, "time")]
     if len(lacking):
