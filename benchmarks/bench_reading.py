@@ -56,8 +56,8 @@ def rows(run: Run) -> Iterator[Row]:
     stored = _scene(side := run.size(2560, 160))
     for name, layout in LAYOUTS.items():
         _write(path := run.folder / "scene.dat", stored, layout)
-        ours = run.time(lambda path=path: fd.open_image(path, scale=1e-4).values)
-        bare = run.time(lambda path=path: _bare(path))
+        ours = run.time(lambda path=path: fd.open_image(path, scale=1e-4).values, 7)
+        bare = run.time(lambda path=path: _bare(path), 7)
         np.testing.assert_allclose(ours.result[:, ::7], bare.result[:, ::7], rtol=1e-6)
         yield overhead(f"read {side}² × 10, {name}", ours, "rasterio and NumPy", bare, 1.3)
         del ours, bare
