@@ -261,7 +261,8 @@ def _estimates(
     mapped, true, n = pairs.mapped.to_numpy(), pairs.true.to_numpy(), np.zeros(km2.shape, np.int64)
     columns = {name: np.full(km2.shape, np.nan) for name in ("area", "lower", "upper")}
     draws = None if answer.times is None else _resampled(place, stratum, seed)
-    replicates, sampled = {}, [zone for zone, held in enumerate(members) if held.size]
+    replicates: dict[int, np.ndarray] = {}
+    sampled = [zone for zone, held in enumerate(members) if held.size]
     for step in np.unique(steps):
         now = np.flatnonzero(steps == step)
         sample = Design(stratum[now], weight[now], place=place[now])
@@ -271,12 +272,12 @@ def _estimates(
             n[step, zone], rows = held.size, np.searchsorted(now, held)
             if sample.places_among(rows) < 2 or not total > 0:
                 continue
-            design, (here, *sides) = sample.within(rows, mapped[held], true[held])
+            design, (here, shown, observed) = sample.within(rows, mapped[held], true[held])
             if answer.kind == "label":
-                found = class_estimates(design, *sides, total, level)
+                found = class_estimates(design, shown, observed, total, level)
             else:
                 found = fraction_estimates(
-                    design, *sides, here, km2[step, zone], total, slope, level
+                    design, shown, observed, here, km2[step, zone], total, slope, level
                 )
             for name, values in found.items():
                 if name not in columns:

@@ -147,7 +147,7 @@ def _zone_grounds(
         yield zones, ground[zones + 1]
     else:
         for zone in np.flatnonzero(laid.any(axis=(1, 2))):
-            yield zone[None], km2 * laid[zone].reshape(1, -1)
+            yield np.array([zone]), km2 * laid[zone].reshape(1, -1)
 
 
 def _sum_in_raster(

@@ -79,7 +79,7 @@ def _lots(numbers: np.ndarray, seed: int, limit: int = _LARGEST_LOT) -> tuple[np
     """Return the positions of the numbers whose lots are up to ``limit``, and those lots."""
     odds = np.random.default_rng(seed).integers(2**63, size=3, dtype=np.uint64) * 2 + 1
     positions, lots = np.empty(numbers.size, np.int64), np.empty(numbers.size, np.uint64)
-    numbers = np.require(numbers, np.int64, "CW")
+    numbers = np.require(numbers, np.int64, ("C", "W"))
     count = lots_up_to(numbers, odds, np.uint64(limit), positions, lots)
     return positions[:count], lots[:count]
 

@@ -58,7 +58,8 @@ def error_intervals(
     count = mass.size
     limits: dict[str, np.ndarray] = {}
     quantile = student_quantile(0.95, count - 1)
-    for name, term in {"mae": np.abs, "rmse": np.square, "bias": np.asarray}.items():
+    terms: dict[str, Any] = {"mae": np.abs, "rmse": np.square, "bias": np.asarray}
+    for name, term in terms.items():
         sums = np.array([members @ term(column) for column in errors.T])
         mean = sums.sum(axis=1) / mass.sum()
         others = ratio(sums.sum(axis=1, keepdims=True) - sums, mass.sum() - mass)
