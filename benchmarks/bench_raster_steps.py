@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask.array as da
 import geopandas
@@ -20,6 +20,7 @@ from scipy import linalg, ndimage, optimize, signal
 from sklearn.decomposition import PCA
 
 import fracdask as fd
+from benchmarks.contests import Contest, Steps, row
 from benchmarks.harness import Row, Run
 from benchmarks.raster_inputs import YEARS, Inputs, real, simulated
 from benchmarks.tiles import city_samples
@@ -28,25 +29,8 @@ from fracdask.cube.grid import Grid
 from fracdask.cube.images import make_image
 from fracdask.cube.maps import fraction_layer, make_map
 
-
-class Contest(NamedTuple):
-    """Two ways to one answer. Without a ``tolerance``, their answers differ by design."""
-
-    data: xr.DataArray
-    ours: Callable[[], Any]
-    against: str
-    theirs: Callable[[], Any]
-    tolerance: float | None = 1e-5
-    share: float = 1  # of the pixels, for a peer that is slow
-    answers: Callable[[Any, Any], Any] = lambda *results: results  # what is compared
-
-
-STEPS: dict[str, Callable[[Inputs], Contest]] = {}
-
-
-def step(job: str) -> Callable[[Callable[[Inputs], Contest]], None]:
-    """Enter a contest under the name of its job."""
-    return lambda contest: STEPS.update({job: contest})
+STEPS = Steps()
+step = STEPS.enter
 
 
 def rows(run: Run) -> Iterator[Row]:
@@ -59,19 +43,6 @@ def rows(run: Run) -> Iterator[Row]:
         yield row(run, job, STEPS[job](inputs))
     for job, contest in _corners(sizes[0].image, run.size(317, 10)):
         yield row(run, job, contest)
-
-
-def row(run: Run, job: str, contest: Contest) -> Row:
-    """Time both sides of a contest, and check that they agree."""
-    ours, theirs = run.time(contest.ours), run.time(contest.theirs, work=contest.share)
-    if contest.tolerance is not None:
-        answers = contest.answers(ours.result, theirs.result)
-        np.testing.assert_allclose(*answers, atol=contest.tolerance, err_msg=job)
-    *depth, _, side = contest.data.shape
-    size = " × ".join([f"{side:,}²", *(str(count) for count in depth if count > 1)])
-    ratio = f"{ours.median / theirs.median:.2f}× the time"
-    against = contest.against + " †" * (contest.tolerance is None)
-    return Row(f"{job}, {size}", str(ours), against, str(theirs), ratio)
 
 
 def _corners(image: xr.DataArray, count: int) -> Iterator[tuple[str, Contest]]:
