@@ -5,13 +5,13 @@ then counts and sums at once. Only occupied bins are scanned, so small nodes are
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from fracdask.kernels.jit import inline, kernel, lean_kernel
+from fracdask.kernels.jit import inline, keep_small, lean_kernel, subroutine
 from fracdask.kernels.models.tree_traversal import LEAF
 from fracdask.kernels.simd.arithmetic import total
+from fracdask.kernels.simd.buffers import aligned_zeros
 from fracdask.kernels.simd.lanes import WIDTH, filled, load, store
-from fracdask.kernels.simd.packets import PACKET, at_most
+from fracdask.kernels.simd.packets import PACKET, at_most, lowest_bit
 
 BINS = 256
 OUTPUT_LANES = WIDTH - 2
@@ -21,6 +21,7 @@ _U = np.uint64
 @lean_kernel
 def find_edges(ordered: np.ndarray, edges: np.ndarray) -> None:
     """Cut sorted (band, sample) midway between distinct values: between all if there are few."""
+    keep_small()
     count = ordered.shape[1]
     for band in range(len(ordered)):
         values, distinct, found, quantile = ordered[band], 1, 0, 1
@@ -80,7 +81,7 @@ def _best_cut(
         for first in range(0, BINS, PACKET):
             mask = ~at_most(seen, _U(first), np.float32(0))
             while mask:
-                slot = _U(first) + trailing_zeros(mask)  # type: ignore[call-arg]
+                slot = _U(first) + lowest_bit(mask)
                 mask &= mask - _U(1)
                 left += load(histogram, slot)
                 left_count += histogram[slot, 0]
@@ -98,15 +99,16 @@ def _best_cut(
         at = _U(cut)
         gain = np.float32(gains[at] / (weights[at] * (weight - weights[at])))
         allowed = (counts[at] >= fewest) & (count - counts[at] >= fewest)
-        rank = int(np.int64(gain.view(np.int32))) * BINS + BINS - 1 - cut
-        top = max(top, rank if allowed else -1)
+        rank = np.int64(gain.view(np.int32)) * BINS + BINS - 1 - cut
+        rank = rank if allowed else -1
+        top = rank if rank > top else top
     if top < 0:
         return np.float32(-1), 0
     best, chosen = np.int32(top // BINS).view(np.float32), BINS - 1 - top % BINS
-    return best, int(occupied[chosen] + occupied[chosen + 1] - 1) // 2
+    return best, np.int64(occupied[chosen] + occupied[chosen + 1] - 1) // 2
 
 
-@inline
+@subroutine
 def _partition(
     bins: np.ndarray, band: int, cut: int, members: np.ndarray, spare: np.ndarray
 ) -> int:
@@ -119,10 +121,10 @@ def _partition(
         high += _U(1) - goes_left
     for i in range(high):
         members[low + _U(i)] = spare[i]
-    return int(np.int64(low))
+    return np.int64(low)
 
 
-@inline
+@subroutine
 def _sum_rows(rows: np.ndarray, members: np.ndarray, sums: np.ndarray) -> None:
     for group in range(rows.shape[0]):
         summed = filled(rows, 0)
@@ -131,20 +133,21 @@ def _sum_rows(rows: np.ndarray, members: np.ndarray, sums: np.ndarray) -> None:
         store(sums, group, summed)
 
 
-@inline
+@subroutine
 def _differ(targets: np.ndarray, members: np.ndarray) -> bool:
-    for member in members[1:]:
+    for member in members:
         for output in range(targets.shape[1]):
             if targets[member, output] != targets[members[0], output]:
                 return True
     return False
 
 
-@inline
+@subroutine
 def _fill_bag(
     bins: np.ndarray, targets: np.ndarray, centre: np.ndarray, draws: np.ndarray, bag: tuple
 ) -> int:
     """Copy each sample that was drawn once, with the number of its draws as its weight."""
+    keep_small()
     bagged_bins, bagged_targets, rows, weights = bag
     for sample in draws:
         weights[sample] += 1
@@ -154,7 +157,7 @@ def _fill_bag(
             for band in range(bins.shape[1]):
                 bagged_bins[size, band] = bins[sample, band]
             for output in range(targets.shape[1]):
-                group, lane = divmod(output, OUTPUT_LANES)
+                group, lane = output // OUTPUT_LANES, output % OUTPUT_LANES
                 bagged_targets[size, output] = target = targets[sample, output]
                 rows[group, size, 0], rows[group, size, 1] = 1, weights[sample]
                 rows[group, size, 2 + lane] = weights[sample] * (target - centre[output])
@@ -163,7 +166,6 @@ def _fill_bag(
     return size
 
 
-@kernel
 def grow(
     bins: np.ndarray,
     targets: np.ndarray,
@@ -184,26 +186,52 @@ def grow(
     Fills the tables of `tree_traversal`, with the last bin on the left in place of each threshold.
     """
     bands, outputs, most = bins.shape[1], targets.shape[1], min(len(bins), draws.shape[1])
-    bagged_bins, bagged_targets = np.zeros((most, bands), np.uint8), np.zeros((most, outputs))
-    rows = np.zeros((-(-outputs // OUTPUT_LANES), most, WIDTH), np.float32)
-    bag = bagged_bins, bagged_targets, rows, np.zeros(len(bins), np.uint32)
-    histogram, sums = np.zeros((BINS, WIDTH), np.float32), np.zeros((len(rows), WIDTH), np.float32)
-    scratch = np.zeros((6, BINS), np.float32)
+    rows = aligned_zeros(-(-outputs // OUTPUT_LANES), most, WIDTH)
+    bagged = np.zeros((most, bands), np.uint8), np.zeros((most, outputs))
+    bag = (*bagged, rows, np.zeros(len(bins), np.uint32))
+    scratch = aligned_zeros(6, BINS)
     scratch[5, 2:WIDTH] = 1
-    samples, spare = np.zeros(most, np.uint32), np.zeros(most, np.uint32)
-    order, links = np.zeros(bands, np.uint32), splits.reshape(-1)
+    sums = aligned_zeros(len(rows), WIDTH), aligned_zeros(BINS, WIDTH), scratch
+    lists = np.zeros((3, max(most, bands)), np.uint32), np.zeros((most + 1, 4), np.int64)
+    limits, tables = (tried, least, deepest), (roots, splits, leaves)
+    return _grow(bins, targets, centre, draws, seeds, *limits, bag, *sums, *lists, *tables)
+
+
+@lean_kernel
+def _grow(
+    bins: np.ndarray,
+    targets: np.ndarray,
+    centre: np.ndarray,
+    draws: np.ndarray,
+    seeds: np.ndarray,
+    tried: int,
+    least: int,
+    deepest: int,
+    bag: tuple,
+    sums: np.ndarray,
+    histogram: np.ndarray,
+    scratch: np.ndarray,
+    lists: np.ndarray,
+    pending: np.ndarray,
+    roots: np.ndarray,
+    splits: np.ndarray,
+    leaves: np.ndarray,
+) -> int:
+    """Do what `grow` does. ``pending`` is a stack of (start, stop, depth, parent's link)."""
+    bagged_bins, bagged_targets, rows, _ = bag
+    samples, spare, order, bands = lists[0], lists[1], lists[2], bins.shape[1]
     split = leaf = 0
     for tree in range(len(draws)):
         size, state = _fill_bag(bins, targets, centre, draws[tree], bag), _U(seeds[tree])
-        for sample in range(size):
-            samples[sample] = sample
-        for band in range(bands):
-            order[band] = band
-        pending = [(0, size, 0, -1)]
-        while pending:
-            start, stop, depth, link = pending.pop()
+        for i in range(order.size):
+            samples[i] = order[i] = i
+        pending[0, 0], pending[0, 1], pending[0, 2], pending[0, 3], waiting = 0, size, 0, -1, 1
+        while waiting:
+            waiting -= 1
+            node = pending[waiting]
+            start, stop, depth, link = node[0], node[1], node[2], node[3]
             members = samples[start:stop]
-            best, chosen, cut = np.float32(-1), -1, 0
+            best, chosen, cut = np.float32(-1), np.int64(-1), np.int64(0)
             if len(members) >= 2 * least and depth < deepest and _differ(bagged_targets, members):
                 _sum_rows(rows, members, sums)
                 for turn in range(bands):
@@ -211,7 +239,7 @@ def grow(
                         break
                     state = state * _U(6364136223846793005) + _U(1442695040888963407)
                     other = turn + np.int64((state >> _U(32)) * _U(bands - turn) >> _U(32))
-                    band, order[other] = int(np.int64(order[other])), order[turn]
+                    band, order[other] = np.int64(order[other]), order[turn]
                     order[turn] = band
                     gain, band_cut = _best_cut(
                         bagged_bins, band, rows, members, sums, least, histogram, scratch
@@ -221,15 +249,16 @@ def grow(
             if link < 0:
                 roots[tree] = split if chosen >= 0 else LEAF + leaf
             else:
-                links[link] = split if chosen >= 0 else LEAF + leaf
+                splits.flat[link] = split if chosen >= 0 else LEAF + leaf
             if chosen >= 0:
                 splits[split, 0], splits[split, 1] = chosen, cut
                 middle = start + _partition(bagged_bins, chosen, cut, members, spare)
-                pending.append((middle, stop, depth + 1, 4 * split + 3))
-                pending.append((start, middle, depth + 1, 4 * split + 2))
+                left, waiting = pending[waiting + 1], waiting + 2
+                node[0], node[2], node[3] = middle, depth + 1, 4 * split + 3
+                left[0], left[1], left[2], left[3] = start, middle, depth + 1, 4 * split + 2
                 split += 1
             else:
-                for output in range(outputs):
+                for output in range(targets.shape[1]):
                     summed = weight = 0.0
                     for member in members:
                         summed += rows[0, member, 1] * bagged_targets[member, output]
