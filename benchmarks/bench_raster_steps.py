@@ -31,6 +31,7 @@ from fracdask.cube.maps import fraction_layer, make_map
 
 STEPS = Steps()
 step = STEPS.enter
+_REPEATS = 5  # the first one or two wait for new memory
 
 
 def rows(run: Run) -> Iterator[Row]:
@@ -40,9 +41,9 @@ def rows(run: Run) -> Iterator[Row]:
     if not run.quick and (data / "nlcd-zion").is_dir():
         sizes.append(real(run.folder, 2048, data))
     for job, inputs in itertools.product(STEPS, sizes):
-        yield row(run, job, STEPS[job](inputs))
+        yield row(run, job, STEPS[job](inputs), _REPEATS)
     for job, contest in _corners(sizes[0].image, run.size(317, 10)):
-        yield row(run, job, contest)
+        yield row(run, job, contest, _REPEATS)
 
 
 def _corners(image: xr.DataArray, count: int) -> Iterator[tuple[str, Contest]]:

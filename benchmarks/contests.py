@@ -35,9 +35,9 @@ def size_of(raster: xr.DataArray) -> str:
     return " × ".join([f"{side:,}²", *(str(count) for count in depth if count > 1)])
 
 
-def row(run: Run, job: str, contest: Contest) -> Row:
+def row(run: Run, job: str, contest: Contest, repeats: int = 3) -> Row:
     """Time both sides of a contest, and check that they agree."""
-    ours, theirs = run.time(contest.ours), run.time(contest.theirs, work=contest.share)
+    ours, theirs = run.time(contest.ours, repeats), run.time(contest.theirs, repeats, contest.share)
     if contest.tolerance is not None:
         answers = contest.answers(ours.result, theirs.result)
         np.testing.assert_allclose(*answers, atol=contest.tolerance, err_msg=job)
