@@ -23,7 +23,7 @@ from fracdask.cube.images import as_image
 from fracdask.cube.probe import drop_empty_bands, select_bands
 from fracdask.cube.provenance import Provenance, amended
 from fracdask.engine.shortcuts import remember
-from fracdask.errors import InputError
+from fracdask.errors import InputError, notify
 from fracdask.feature_steps.indices import indices_on, with_indices
 from fracdask.feature_steps.neighbourhoods import (
     Steps,
@@ -130,6 +130,8 @@ def by_recipe(image: xr.DataArray, recipe: Mapping[str, Any], needed: Bands) -> 
     """Take those steps of a recipe that a normalised image lacks for the ``needed`` bands."""
     have, own = Bands.of(image), Provenance.of(image).recipe or {}
     displacement = None if "displacement" in own else recipe.get("displacement")
+    if "statistics" in own and "statistics" in recipe:
+        _compare_timing(own, recipe, source_of(image))
     same_greys = (own or recipe).get("greys") == recipe.get("greys")
     if set(needed.names) <= set(have.names) and same_greys and not displacement:
         return image
@@ -152,6 +154,16 @@ def by_recipe(image: xr.DataArray, recipe: Mapping[str, Any], needed: Bands) -> 
     if "neighbourhood" not in recipe:
         return image
     return with_neighbourhoods(image, recipe["neighbourhood"], recipe.get("greys", ()))
+
+
+def _compare_timing(own: Mapping[str, Any], recipe: Mapping[str, Any], source: str) -> None:
+    """Point out statistics of other times than the model's, which their names do not show."""
+    if unlike := [key for key in ("period", "months", "start") if own[key] != recipe[key]]:
+        theirs, models = (", ".join(f"{key}={r[key]}" for key in unlike) for r in (own, recipe))
+        notify(
+            f"The features of {source} have {theirs}, and the model learned from {models}. "
+            "Give the raw scenes to have them taken as the model's were."
+        )
 
 
 def recipe_of(image: xr.DataArray) -> dict[str, Any]:

@@ -71,3 +71,10 @@ def test_wholly_clouded_scenes_are_named_and_left_out_but_a_harvest_is_not(unit)
     with pytest.warns(fd.Notice, match=f"cloud or snow: {days[0]}, {days[1]}[.]"):
         found = fd.features(scenes)
     np.testing.assert_array_equal(found, fd.features(clear.drop_isel(time=[2, 5])))
+
+
+def test_features_of_other_months_than_the_models_are_pointed_out(scenes):
+    summer = fd.features(scenes, statistics="median", months="6-8")
+    model = fd.train(fd.sample(summer, shares_map(SHARES), time=2020), "ridge", validated=False)
+    with pytest.warns(fd.Notice, match=r"months=None.*months=\[6, 7, 8\]"):
+        fd.predict(fd.features(scenes, statistics="median"), model)
