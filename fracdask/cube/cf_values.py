@@ -33,15 +33,26 @@ def _stored_type(layer: xr.DataArray) -> np.dtype:
 
 
 def without_stale_coding(data: Any) -> Any:
-    """Drop what a comparison keeps of the values compared: their fill would hide every False."""
+    """Drop the coding that a comparison or a cast to integers keeps, and that no longer holds.
+
+    The fill of the values that were compared would hide every False.
+    """
     if isinstance(data, xr.Dataset):
-        flags = {name: layer for name, layer in data.items() if layer.dtype == bool}
-        return data.assign({name: without_stale_coding(layer) for name, layer in flags.items()})
-    if not isinstance(data, xr.DataArray) or data.dtype != bool:
+        stale = {name: layer for name, layer in data.items() if _stale_keys(layer)}
+        return data.assign({name: without_stale_coding(layer) for name, layer in stale.items()})
+    if not isinstance(data, xr.DataArray) or not (keys := _stale_keys(data)):
         return data
     data = data.copy(deep=False)
-    data.attrs = {k: v for k, v in data.attrs.items() if k not in (*PACKING_KEYS, *_LEGEND_KEYS)}
+    data.attrs = {key: value for key, value in data.attrs.items() if key not in keys}
     return data
+
+
+def _stale_keys(layer: xr.DataArray) -> tuple[str, ...]:
+    if layer.dtype == bool:
+        return (*PACKING_KEYS, *_LEGEND_KEYS)
+    fill = layer.attrs.get("_FillValue")
+    is_nan = isinstance(fill, float | np.floating) and np.isnan(fill)
+    return ("_FillValue",) if layer.dtype.kind in "iu" and is_nan else ()
 
 
 def with_declared_sign(layer: xr.DataArray) -> xr.DataArray:

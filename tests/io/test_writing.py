@@ -166,3 +166,10 @@ def test_netcdf_names_an_images_files_without_their_folders(tmp_path):
     assert b"secret" not in (tmp_path / "twice.nc").read_bytes()
     with xr.open_dataset(tmp_path / "twice.nc") as back:
         assert back["image"].attrs["applied"] == ["no data: outside city.gpkg", "stored / 2 / 5"]
+
+
+def test_an_image_that_was_cast_to_integers_is_stored(tmp_path):
+    values = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    fd.write(cube(values), tmp_path / "scene.tif")
+    fd.write(fd.open_image(tmp_path / "scene.tif").astype("int16"), tmp_path / "whole.zarr")
+    np.testing.assert_array_equal(fd.open_image(tmp_path / "whole.zarr"), values)
