@@ -95,3 +95,20 @@ def test_a_reference_date_keeps_its_day(tmp_path, name):
         geopandas.GeoDataFrame(table, geometry=points).to_file(tmp_path / name)
     times = fd.open_samples(tmp_path / name, label="class", time="date").time.values
     assert times.astype("M8[D]").astype(str).tolist() == ["2020-01-01", "2020-12-31"]
+
+
+@pytest.mark.parametrize("late", [["007", "7"], [str(2**60), str(2**60 + 1)]])
+def test_codes_far_down_a_column_of_counts_stay_apart(tmp_path, late):
+    plots = [*map(str, range(1000, 1300)), *late]
+    rows = "".join(f"{2000 + i},{plot},a\n" for i, plot in enumerate(plots))
+    samples = fd.open_samples(
+        saved(tmp_path, f"red,plot,class\n{rows}"), label="class", group="plot"
+    )
+    assert samples.group.values.tolist() == plots
+    assert_allclose(samples.features.sel(band="red"), 2000 + np.arange(302))
+
+
+def test_areas_with_no_zone_are_refused(tmp_path):
+    rows = "".join(f"{zone},{2020 + i},{i}\n" for zone in ("BW", "NA") for i in range(4))
+    with pytest.raises(fd.InputError, match="no zone.*NA counts as empty"):
+        read_areas(saved(tmp_path, f"zone,year,km2\n{rows}"))

@@ -144,3 +144,13 @@ def test_a_library_never_replaces_a_table_of_its_name(tmp_path):
     with pytest.raises(fd.InputError, match="only a library"):
         fd.write(qualified_map(), tmp_path / "map.sli")
     assert [path.name for path in tmp_path.iterdir()] == ["urban.csv"]
+
+
+@pytest.mark.parametrize(
+    ("name", "read"), [("a.gpkg", geopandas.read_file), ("a.parquet", geopandas.read_parquet)]
+)
+def test_a_plain_table_is_placed_by_its_column_crs(tmp_path, name, read):
+    table = pd.DataFrame({"x": [400_000.0], "y": [5_800_000.0], "crs": "EPSG:32633", "tree": 0.5})
+    fd.write(table, tmp_path / name)
+    back = read(tmp_path / name)
+    assert back.crs.to_epsg() == 32633 and back.geometry.x.tolist() == [400_000]

@@ -44,8 +44,10 @@ def read_areas(table: PathLike | pd.DataFrame) -> pd.DataFrame:
     for key in set(_KEYS) & set(known):
         if not pd.api.types.is_numeric_dtype(rows[key]):
             columns[key] = class_names(rows[key])
-        if key == "cover" and pd.isna(columns.get(key, rows[key])).any():
-            raise InputError(f"Some rows of {source} have no cover. Fill in every cell.")
+        if pd.isna(columns.get(key, rows[key])).any():
+            raise InputError(
+                f"Some rows of {source} have no {key}. Fill in every cell; NA counts as empty."
+            )
     return rows.assign(time=as_dates(rows["time"], source), **columns)
 
 

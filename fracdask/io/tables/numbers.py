@@ -15,7 +15,7 @@ MISSING = [*_MISSING, *map(str.upper, _MISSING), "NaN"]
 _DISTINCT_MEASUREMENTS = 100
 _FIRST_LOOK = 8  # rows, in which most columns of text show that they are no numbers
 _PLAIN = re.compile(r"-?\d+(\.(?!\d{3}$)\d+)?")  # most cells, and quick to tell
-_CODE = re.compile(r"0\d|\d{16}")
+CODE = r"0\d|\d{16}"  # how a whole number begins that is no quantity
 _SPACED = re.compile(r"[-+]?\d{1,3}(?:[ '’]\d{3})+(?:[.,]\d*)?", re.ASCII)
 _POINT = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:,\d{3})+|(?=\.\d))(?:\.\d*)?(?:[eE][-+]?\d+)?")
 _COMMA = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+|(?=,\d))(?:,\d*)?(?:[eE][-+]?\d+)?")
@@ -49,7 +49,7 @@ class Cells:
     def are_codes(self, cells: np.ndarray) -> bool:
         """Tell whole numbers that a float would merge, as 01 and 001, or long identifiers."""
         texts = self.texts[cells][~self.missing[cells]]
-        return all(map(str.isdecimal, texts)) and any(map(_CODE.match, texts))
+        return all(map(str.isdecimal, texts)) and any(map(re.compile(CODE).match, texts))
 
 
 def _spellings(columns: dict[Any, pd.Series]) -> tuple[Cells, dict[Any, np.ndarray]]:

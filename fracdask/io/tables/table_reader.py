@@ -18,6 +18,7 @@ from fracdask.errors import InputError, listing, notify, require_choice, unknown
 from fracdask.io.formats import VECTOR_FORMATS, format_of
 from fracdask.io.paths import PathLike, locate, read_bytes
 from fracdask.io.tables.numbers import (
+    CODE,
     MISSING,
     Cells,
     DecimalMarks,
@@ -134,6 +135,9 @@ def _read_text(
     header = _header(top, source)
     marks = DecimalMarks(decimal, point_is_usual=delimiter != ";")
     marks, mark, measured = measurement_columns(top.loc[header.name + 1 :], marks, whole=whole)
+    counts = {i for i in measured if not whole and _are_whole(top.loc[header.name + 1 :, i])}
+    if counts and _has_codes(content.decode(encoding), delimiter):
+        measured -= counts  # a later row may show that they are identifiers
     layout = _Layout(delimiter, mark, int(header.name), width, measured)
     body = layout.regular_rows(content) if encoding == _UTF_8 else None
     body = layout.any_rows(text, quoted=b'"' in content) if body is None else body
@@ -143,6 +147,20 @@ def _read_text(
             texts = body[column].str.strip()
             body[column] = texts.map(_text) if texts.str.startswith("'").any() else texts
     return header.reindex(body.columns, fill_value=""), body, marks
+
+
+def _are_whole(cells: pd.Series) -> bool:
+    return all(cell.isdecimal() or cell in MISSING for cell in cells)
+
+
+def _has_codes(text: str, delimiter: str) -> bool:
+    """Tell whether any cell is a whole number that a float would spoil, such as 007."""
+    import pyarrow.compute
+
+    edge = rf"[{delimiter}\r\n]"
+    cell = rf'{edge}[" ]*(?:{CODE})\d*[" ]*(?:{edge}|$)'
+    whole = pyarrow.scalar(text, pyarrow.large_string())
+    return pyarrow.compute.match_substring_regex(whole, cell).as_py()
 
 
 class _Layout(NamedTuple):

@@ -18,7 +18,7 @@ import pandas as pd
 import xarray as xr
 from pyproj import CRS
 
-from fracdask.cube.crs import crs_of
+from fracdask.cube.crs import as_crs, crs_of
 from fracdask.cube.legend import Legend
 from fracdask.cube.maps import ANSWER_DIMS
 from fracdask.cube.provenance import Provenance, without_provenance
@@ -39,7 +39,7 @@ _RESERVED = ("x", "y", "crs", "geometry")
 
 def write_table(data: Any, path: Path) -> None:
     """Write a table, samples, a library or the valid pixels of a raster, as ``path`` names."""
-    crs = None if isinstance(data, pd.DataFrame) else crs_of(data)
+    crs = _crs_in(data) if isinstance(data, pd.DataFrame) else crs_of(data)
     parts = (_checked(part) for part in _parts(data))
     if path.suffix.lower() in (".parquet", ".gpkg"):
         parts = (with_outlines(part) for part in parts)
@@ -54,6 +54,14 @@ def write_table(data: Any, path: Path) -> None:
             _write_parquet(parts, path, crs)
         case _:
             _write_geopackage(parts, path, crs)
+
+
+def _crs_in(table: pd.DataFrame) -> CRS | None:
+    """Read the one CRS that a plain table names for its x and y, as a CSV of samples does."""
+    if has_geometry(table) or not {"x", "y", "crs"} <= set(table.columns):
+        return None
+    named = table["crs"].dropna().unique().tolist()
+    return as_crs(named[0]) if len(named) == 1 else None
 
 
 def _write_geopackage(parts: Iterable[pd.DataFrame], path: Path, crs: CRS | None) -> None:
