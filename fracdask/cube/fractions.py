@@ -88,7 +88,7 @@ def as_shares(values: np.ndarray, source: str) -> np.ndarray:
     if not values.size:
         return values
     remedy = "Write them all as 0–1 or all in percent, or open them as a quantity."
-    unit, mostly_whole = unit_of_shares(values.T, source, remedy)
+    unit, mostly_whole = unit_of_shares(np.ascontiguousarray(values.T), source, remedy)
     if unit == 1:
         return values.clip(0, 1)
     # In a raster such a pixel is barely labelled. In a table it is a row in the other unit.

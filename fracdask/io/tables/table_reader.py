@@ -136,11 +136,11 @@ def _read_text(
     marks = DecimalMarks(decimal, point_is_usual=delimiter != ";")
     marks, mark, measured = measurement_columns(top.loc[header.name + 1 :], marks, whole=whole)
     counts = {i for i in measured if not whole and _are_whole(top.loc[header.name + 1 :, i])}
-    if counts and _has_codes(content.decode(encoding), delimiter):
+    if counts and _has_codes(content, encoding, delimiter):
         measured -= counts  # a later row may show that they are identifiers
-    layout = _Layout(delimiter, mark, int(header.name), width, measured)
+    layout = _Layout(delimiter, mark, int(header.name), width, measured, b'"' in content)
     body = layout.regular_rows(content) if encoding == _UTF_8 else None
-    body = layout.any_rows(text, quoted=b'"' in content) if body is None else body
+    body = layout.any_rows(text) if body is None else body
     body.index += header.name + 1
     for column, kind in body.dtypes.items():
         if kind.kind not in "iuf":
@@ -153,13 +153,14 @@ def _are_whole(cells: pd.Series) -> bool:
     return all(cell.isdecimal() or cell in MISSING for cell in cells)
 
 
-def _has_codes(text: str, delimiter: str) -> bool:
+def _has_codes(content: bytes, encoding: str, delimiter: str) -> bool:
     """Tell whether any cell is a whole number that a float would spoil, such as 007."""
     import pyarrow.compute
 
     edge = rf"[{delimiter}\r\n]"
     cell = rf'{edge}[" ]*(?:{CODE})\d*[" ]*(?:{edge}|$)'
-    whole = pyarrow.scalar(text, pyarrow.large_string())
+    plain = content if encoding == _UTF_8 else content.decode(encoding).encode()
+    whole = pyarrow.scalar(plain, pyarrow.large_binary())
     return pyarrow.compute.match_substring_regex(whole, cell).as_py()
 
 
@@ -171,12 +172,13 @@ class _Layout(NamedTuple):
     skipped: int
     width: int
     measured: set[int]
+    quoted: bool
 
     def regular_rows(self, content: bytes) -> pd.DataFrame | None:
         """Parse UTF-8 with Arrow, which is quicker; None unless each line is a plain, full row."""
         import pyarrow.csv
 
-        unclear_quotes = b'"' in content and (b' "' in content or content.count(b'"') % 2)
+        unclear_quotes = self.quoted and (b' "' in content or content.count(b'"') % 2)
         if self.delimiter == " " or unclear_quotes:
             return None
         kinds = {str(i): "float64" if i in self.measured else "string" for i in range(self.width)}
@@ -187,7 +189,9 @@ class _Layout(NamedTuple):
                     use_threads=False, column_names=list(kinds), skip_rows_after_names=self.skipped
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False
+                    delimiter=self.delimiter,
+                    newlines_in_values=self.quoted,
+                    ignore_empty_lines=False,
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=kinds, null_values=MISSING, decimal_point=self.decimal
@@ -199,7 +203,7 @@ class _Layout(NamedTuple):
             return None
         return table.to_pandas(use_threads=False).set_axis(range(self.width), axis=1)
 
-    def any_rows(self, text: TextIO, *, quoted: bool) -> pd.DataFrame:
+    def any_rows(self, text: TextIO) -> pd.DataFrame:
         """Parse with pandas, which also takes short rows, and text among measurements."""
         body = pd.read_csv(
             text,
@@ -211,7 +215,7 @@ class _Layout(NamedTuple):
             na_values={**dict.fromkeys(self.measured, MISSING), self.width: [""]},
             keep_default_na=False,
             decimal=self.decimal,
-            skipinitialspace=quoted or self.delimiter == " ",  # it is slow, and cells are stripped
+            skipinitialspace=self.quoted or self.delimiter == " ",  # slow, and cells are stripped
             skip_blank_lines=False,
             low_memory=False,
         )
