@@ -23,6 +23,7 @@ import fracdask as fd
 from benchmarks.contests import Contest, Steps, row, size_of
 from benchmarks.harness import Row, Run, measure_python
 from benchmarks.table_inputs import BANDS, COVERS, Inputs, points_on, real, simulated, zones_on
+from fracdask.accuracy.pairs import MOST_PAIRED
 from fracdask.cube.grid import Grid
 
 STEPS = Steps()
@@ -95,16 +96,20 @@ def _reading(suffix: str, write: Callable[..., Any], read: Callable[..., Any]) -
     return contest
 
 
-def _text(**form: str) -> Any:
+def _text(*, ids: bool = False, **form: str) -> Any:
+    def write(table: pd.DataFrame, path: Path) -> None:
+        table = table.assign(id=table.index) if ids else table
+        table.to_csv(path, index=False, **form)
+
     return _reading(
         "csv",
-        lambda table, path: table.to_csv(path, index=False, **form),
+        write,
         lambda path: pd.read_csv(path, **form),
     )
 
 
 STEPS["`open_samples`, CSV"] = _text()
-STEPS["`open_samples`, CSV with decimal commas"] = _text(sep=";", decimal=",")
+STEPS["`open_samples`, CSV with ids and decimal commas"] = _text(ids=True, sep=";", decimal=",")
 STEPS["`open_samples`, Parquet"] = _reading("parquet", pd.DataFrame.to_parquet, pd.read_parquet)
 
 
@@ -449,7 +454,7 @@ def _(inputs: Inputs, side: int | None = None) -> Contest:
         lambda: fd.assess(mapped, true).metrics[_FIGURES],
         "NumPy, with no intervals",
         lambda: _errors(mapped["fraction"].values, true["fraction"].values),
-        3e-3,  # over a million pixels are thinned
+        1e-2 if mapped["fraction"][0].size > MOST_PAIRED else 1e-4,  # more pixels are thinned
     )
 
 
@@ -464,7 +469,8 @@ def _(inputs: Inputs, side: int | None = None) -> Contest:
         counts = np.bincount(pairs, minlength=256**2).reshape(256, 256)
         return counts[np.ix_(codes, codes)] / pairs.size
 
-    return Contest(mapped, lambda: fd.assess(mapped, true).matrix.shares, "NumPy", plain, 2e-3)
+    tolerance = 2e-3 if mapped.size > MOST_PAIRED else 1e-9
+    return Contest(mapped, lambda: fd.assess(mapped, true).matrix.shares, "NumPy", plain, tolerance)
 
 
 def _measured_points(layer: xr.DataArray, count: int) -> geopandas.GeoDataFrame:
@@ -545,7 +551,7 @@ def _arrays(samples: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _forest(**params: Any) -> RandomForestRegressor:
-    usual = {"min_samples_leaf": 5, "max_features": 1 / 3, "oob_score": True, "random_state": 0}
+    usual = {"min_samples_leaf": 5, "max_features": 1 / 3, "oob_score": True, "random_state": 1}
     return RandomForestRegressor(_TREES, **usual | params)
 
 

@@ -19,11 +19,16 @@ _AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "", "OPENBLAS_CORETY
 def measure(name: str, quick: bool, cpu_time: bool = False) -> list[Row]:
     """Run a module here, on one thread."""
     import dask
+    import pandas as pd
+    import pyarrow
     from threadpoolctl import threadpool_limits
 
     import fracdask as fd
 
     module = importlib.import_module(f"benchmarks.bench_{name}")
+    pyarrow.set_cpu_count(1)
+    if "max_threads" in dir(pd.options.mode):  # from pandas 3.1, which reads CSV in threads
+        pd.options.mode.max_threads = 1
     with (
         tempfile.TemporaryDirectory() as folder,
         threadpool_limits(1),
