@@ -106,7 +106,8 @@ class SmallNetworks(Predictor):
         shapes += [part.shape for part in (white.knee, white.centre, white.gain)]
         fitting = [(len(pixels), inputs), (members, units, units)]
         fitting += [(members, units, padded(self.outputs, ROWS)), *[(len(pixels),)] * 3]
-        if shapes != fitting or inputs % ROWS or units % ROWS or 0 in (inputs, units, self.outputs):
+        empty = 0 in (members, inputs, units, self.outputs)
+        if shapes != fitting or inputs % ROWS or units % ROWS or empty:
             raise ValueError("the layers of the networks do not fit each other or the pixels")
         parts = (
             [white.knee, white.centre, white.gain],
