@@ -354,7 +354,8 @@ def fold_options(command: Command) -> Command:
 learner_option = click.option(
     "--learner",
     help=f"{', '.join(LEARNERS)}.  "
-    "[default: auto for fractions, but binned_forest in 'series'; vote in 'objects'; else forest]",
+    "[default: auto for fractions, forest for quantities, binned_forest for labels and in "
+    "'series', vote in 'objects']",
 )
 
 

@@ -64,7 +64,8 @@ def train(
     learner : str, scikit-learn estimator or `vote`, optional
         "forest", "binned_forest", "linear", "ridge", "pls", "boosting", "svm", "kernel_ridge",
         "knn", "mlp", "auto" or "vote". An estimator is cloned, never changed. By default "auto"
-        for fractions; and "forest" for labels and quantities, or with ``tune`` or ``params``.
+        for fractions, "binned_forest" for labels, and "forest" for quantities or with ``tune`` or
+        ``params``.
     like : xarray.DataArray or xarray.Dataset, optional
         The image whose bands a library is trained for. Pure samples then count as a library.
     regions : class map, polygons or path, optional

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 LearnerLike: TypeAlias = "str | BaseEstimator"
 # The options of `train` and `validate` that travel among a learner's parameters.
 NOT_PARAMETERS = ("regions", "region_field", "select", "mixtures")
+_DEFAULTS = {"fraction": "auto", "label": "binned_forest", "quantity": "forest"}
 
 
 def choose_learner(
@@ -28,12 +29,11 @@ def choose_learner(
 ) -> tuple[LearnerLike, dict[str, Any]]:
     """Settle the learner and its parameters.
 
-    The default is "auto" for fractions, and else the forest. "auto" has no parameters and is not
-    tuned, so asking for either also means the forest.
+    Each answer has a default. Parameters or tuning with no learner mean scikit-learn's forest.
     """
     if learner is None:
-        plain = answer == "fraction" and not tune and set(params) <= set(NOT_PARAMETERS)
-        return "auto" if plain else "forest", dict(params)
+        plain = not tune and set(params) <= set(NOT_PARAMETERS)
+        return _DEFAULTS[answer] if plain else "forest", dict(params)
     if hasattr(learner, "as_named_learner"):
         name, its_params = learner.as_named_learner()
         return choose_learner(name, answer, {**its_params, **params}, tune)
