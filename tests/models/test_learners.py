@@ -1,5 +1,6 @@
 import dask
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import ensemble, kernel_ridge, linear_model, neighbors, svm
 from sklearn.preprocessing import StandardScaler
@@ -192,3 +193,23 @@ def test_samples_that_lack_a_feature_are_left_out_and_counted():
 def test_bad_input_gets_a_clear_message(samples, learner, params, message):
     with pytest.raises(fd.InputError, match=message):
         fd.train(samples, learner, **params)
+
+
+def test_boosting_on_a_tables_float64_is_saved_and_maps_its_samples_alike(tmp_path):
+    rng = np.random.default_rng(0)
+    values = rng.integers(400, size=(3000, 2)) / 9  # with ties, on which cuts then fall
+    table = pd.DataFrame({"red": values[:, 0], "nir": values[:, 1], "height": np.sin(values[:, 0])})
+    samples = fd.open_samples(table, quantity="height", features=["red", "nir"])
+    fd.train(samples, "boosting", validated=False, max_iter=5).save(tmp_path / "model.npz")
+    ours = fd.open_model(tmp_path / "model.npz").predict(samples)["height"]
+    settings = {"max_iter": 5, "max_leaf_nodes": 30}
+    theirs = ensemble.HistGradientBoostingRegressor(**settings).fit(values, table["height"])
+    np.testing.assert_allclose(ours, theirs.predict(values), atol=1e-6)
+
+
+def test_labels_default_to_the_binned_forest_unless_there_are_parameters():
+    labels = fd.harden(mixed(n=60))
+    assert fd.train(labels, validated=False).learner == "binned_forest"
+    assert (
+        fd.train(labels, validated=False, n_estimators=3).learner == "forest"
+    )

@@ -37,6 +37,7 @@ from fracdask.models.predictors import Predictor
 from fracdask.models.training_set import Problem
 from fracdask.scoring.cross_validation import inside_fold
 
+_FLOAT64_TREES = (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor)
 _warning_filters = threading.Lock()  # they are the whole process's, and folds run in threads
 _thread_pools = functools.cache(ThreadpoolController)
 
@@ -73,6 +74,8 @@ def any_estimator(estimator: BaseEstimator, problem: Problem, params: dict[str, 
             f"{type(estimator).__name__} is a classifier, and the samples hold no labels. "
             "Use a regressor, or make labels with fd.harden."
         )
+    if isinstance(estimator, _FLOAT64_TREES):  # a cut at a sample's value must hold for its pixel
+        problem = dataclasses.replace(problem, features=problem.features.astype(np.float32))
     predictor = to_predictor(
         fitted(estimator, problem, params), problem.features, probabilities=True
     )
