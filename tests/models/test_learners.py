@@ -210,6 +210,4 @@ def test_boosting_on_a_tables_float64_is_saved_and_maps_its_samples_alike(tmp_pa
 def test_labels_default_to_the_binned_forest_unless_there_are_parameters():
     labels = fd.harden(mixed(n=60))
     assert fd.train(labels, validated=False).learner == "binned_forest"
-    assert (
-        fd.train(labels, validated=False, n_estimators=3).learner == "forest"
-    )
+    assert fd.train(labels, validated=False, n_estimators=3).learner == "forest"
