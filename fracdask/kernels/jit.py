@@ -67,7 +67,7 @@ class _Cache(FunctionCache):
 
 def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     compiled: Any = numba.njit(**_OPTIONS, **options)(function)
-    if numba.extending.is_jitted(compiled):
+    if compiled is not function:  # which it is under NUMBA_DISABLE_JIT
         with contextlib.suppress(RuntimeError):  # numba found no writable folder for its cache
             compiled._cache = _Cache(function)  # as cache=True does
             compiled.compile = compiled._cache.guarding(compiled.compile)
@@ -91,7 +91,8 @@ def fast_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a `lean_kernel` that only kernels may call, and that is cached as part of them."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+    options: dict[str, Any] = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,11 +4,13 @@ Pixels are in the vector lanes, so that no pixel's answer depends on its neighbo
 layers in tiles of (row, pixel).
 """
 
+from typing import Any
+
 import numpy as np
 
 from fracdask.kernels.jit import keep_small, lean_kernel, subroutine
 from fracdask.kernels.models.networks import LOG2_E, ROWS
-from fracdask.kernels.simd.arithmetic import Lanes, clip, exp2, log, where
+from fracdask.kernels.simd.arithmetic import clip, exp2, log, where
 from fracdask.kernels.simd.runs import LANES, filled, load, store
 
 TILE = 64
@@ -16,7 +18,7 @@ _FARTHEST = 1e4  # deviations, beyond which float32 might overflow
 
 
 @subroutine
-def _rectified(value: Lanes) -> Lanes:
+def _rectified(value: Any) -> Any:
     """Apply the rectifier of training, in fewer steps since no slope is kept."""
     slope = clip(value * 0.5 + 0.5, 0.0, 1.0)
     return where(value > slope * slope, value, slope * slope)

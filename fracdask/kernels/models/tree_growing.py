@@ -94,13 +94,13 @@ def _best_cut(
                 counts[at], weights[at], occupied[at] = left_count, left_weight, slot
                 found += 1
     # A gain's bits order it, and the greatest of integers vectorises. Of equals, the first wins.
-    top, fewest = -1, np.float32(least)
+    top, fewest = np.int64(-1), np.float32(least)
     for cut in range(found - 1):
         at = _U(cut)
         gain = np.float32(gains[at] / (weights[at] * (weight - weights[at])))
         allowed = (counts[at] >= fewest) & (count - counts[at] >= fewest)
         rank = np.int64(gain.view(np.int32)) * BINS + BINS - 1 - cut
-        rank = rank if allowed else -1
+        rank = rank if allowed else np.int64(-1)
         top = rank if rank > top else top
     if top < 0:
         return np.float32(-1), 0
@@ -111,7 +111,7 @@ def _best_cut(
 @subroutine
 def _partition(
     bins: np.ndarray, band: int, cut: int, members: np.ndarray, spare: np.ndarray
-) -> int:
+) -> np.int64:
     """Move the members at or under the cut to the front, in order, and count them."""
     low = high = _U(0)
     for member in members:
