@@ -18,6 +18,7 @@ from fracdask.accuracy.validation import validate
 from fracdask.cube.crs import Raster
 from fracdask.cube.grid import Grid, source_of
 from fracdask.cube.samples import has_design
+from fracdask.engine.memory import release_freed_memory
 from fracdask.errors import InputError, collected_notices, listing, notify, require_choice
 from fracdask.io.imagery.open_image import open_image
 from fracdask.io.paths import PathLike
@@ -189,7 +190,9 @@ def run_job(make_job: Callable[[], Job], folder: PathLike) -> Outcome:
         with staged_anywhere(folder, built, options.overwrite, outdated) as out:
             for_gis.require_own(folder, job_file.paths, _earlier(folder)[1])
             samples, accuracy, model = job.learn(out)
+            release_freed_memory()
             mapped = stored(job.predict(model, out), out / job.store, **writing)
+            release_freed_memory()
             caveat = CAVEAT if model is not None and model.on_mixtures else ""
             place = str(folder).rstrip("/") if is_url(folder) else Path(folder)
             outcome = Outcome(place, accuracy, job.measure(mapped, samples), caveat)
