@@ -149,7 +149,7 @@ def with_numbers(table: pd.DataFrame, source: str, marks: DecimalMarks) -> pd.Da
                 alike[column.name] = pair
         else:
             values = column.to_numpy(np.float64)
-        whole = (abs(values) < 2**53).all() and (values == np.floor(values)).all()
+        whole = _are_integers(values[:_FIRST_LOOK]) and _are_integers(values)
         columns[i] = pd.Series(
             values.astype(np.int64) if whole else values, table.index, name=column.name
         )
@@ -160,6 +160,10 @@ def with_numbers(table: pd.DataFrame, source: str, marks: DecimalMarks) -> pd.Da
     ]
     result.attrs["percent_units"] = table.attrs.get("percent_units", [])
     return result
+
+
+def _are_integers(values: np.ndarray) -> bool:
+    return bool((abs(values) < 2**53).all() and (values == np.floor(values)).all())
 
 
 def _alike_as_numbers(column: pd.Series, spellings: np.ndarray, values: np.ndarray) -> list[str]:

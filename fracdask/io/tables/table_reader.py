@@ -160,8 +160,9 @@ def _has_codes(content: bytes, encoding: str, delimiter: str) -> bool:
     edge = rf"[{delimiter}\r\n]"
     cell = rf'{edge}[" ]*(?:{CODE})\d*[" ]*(?:{edge}|$)'
     plain = content if encoding == _UTF_8 else content.decode(encoding).encode()
-    whole = pyarrow.scalar(plain, pyarrow.large_binary())
-    return pyarrow.compute.match_substring_regex(whole, cell).as_py()
+    buffers = [None, pyarrow.py_buffer(np.array([0, len(plain)], "i8")), pyarrow.py_buffer(plain)]
+    whole = pyarrow.Array.from_buffers(pyarrow.large_binary(), 1, buffers)  # with no copy
+    return pyarrow.compute.match_substring_regex(whole, cell)[0].as_py()
 
 
 class _Layout(NamedTuple):
