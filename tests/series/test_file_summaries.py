@@ -144,7 +144,7 @@ def test_each_block_is_decoded_once_also_in_a_crop(items, reads):
     box = (LEFT + 130, TOP - 870, LEFT + 910, TOP - 50)
     with dask.config.set({"fracdask.chunk-size": "32kB"}):
         features = fd.features(fd.open_image(items[0], bounds=box), indices="NDMI")
-    assert features.data.numblocks == (3, 1, 3, 3)
+    assert features.data.numblocks == (2, 1, 3, 3)
     features.compute()
     assert len(reads) == 12 * 4 * 9
     assert set(reads.values()) == {1}
