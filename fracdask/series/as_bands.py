@@ -34,12 +34,14 @@ class Rows:
     values: np.ndarray
     weights: np.ndarray
 
-    def observed(self, pixels: np.ndarray, dates: np.ndarray, band: int) -> np.ndarray:
-        """Copy out (date, pixel) of one band, with NaN for what has no weight."""
-        values = pixels[self.values[dates, band]]
+    def copy_observed(
+        self, pixels: np.ndarray, dates: np.ndarray, band: int, out: np.ndarray
+    ) -> None:
+        """Fill (date, pixel) with one band, and with NaN for what has no weight."""
+        for layer, row in zip(out, self.values[dates, band], strict=True):
+            layer[:] = pixels[row]  # indexing all rows at once would copy them twice
         if self.weights[0, 0] >= 0:
-            values[~(pixels[self.weights[dates, band]] > 0)] = np.nan
-        return values
+            out[~(pixels[self.weights[dates, band]] > 0)] = np.nan
 
 
 def weights_of(series: xr.DataArray, weights: Any) -> da.Array | None:

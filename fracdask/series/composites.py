@@ -149,7 +149,8 @@ def over_time(
         return files.with_shortcuts(derived_image(series, files.lazy(), described, times))
     image, rows = as_rows(series, weights_of(series, weights))
     job = _Compositing(rows, members, summary)
-    (data,) = map_to_cubes(image, _composite, job, (len(members), len(summary.counts)))
+    shape = len(members), len(summary.counts)
+    (data,) = map_to_cubes(image, _composite, job, shape, strided=True)
     return derived_image(series, data[0] if times is None else data, described, times)
 
 
@@ -245,7 +246,7 @@ class _Pixels:
 
     def read(self, band: int, cells: Cells, out: np.ndarray) -> None:
         pixels = self.pixels[:, cells.top : cells.top + cells.shape[0]]
-        out[..., 0] = self.rows.observed(pixels, self.dates, band)
+        self.rows.copy_observed(pixels, self.dates, band, out[..., 0])
 
     def release(self, band: int) -> None:
         pass
