@@ -74,7 +74,7 @@ class _Table:
     present : list of _Errors
         Those where the cover is present, which widen the intervals of predictions from ``gate`` up.
     blind : bool
-        Whether the cover is rare, and the model cannot tell where it is.
+        Whether the cover is rare, and the model cannot tell some of it from ground without it.
     """
 
     everywhere: _Errors

@@ -186,7 +186,7 @@ def _describe_interval(request: Request) -> list[Layer]:
     if isinstance(intervals, FractionIntervals) and level is not None:
         for cover, held in intervals.unseen(level).items():
             notify(
-                f"The model cannot tell where {model.names[cover]} is. Where there is some, only "
+                f"The model misses some {model.names[cover]} altogether. Where there is any, only "
                 f"{held:.0%} of its intervals hold the true share."
             )
     dim, attrs = ANSWER_DIMS[model.answer], {"level": level}

@@ -140,6 +140,6 @@ def test_intervals_hold_a_rare_cover_and_are_narrow_without_it():
 
 def test_a_cover_that_the_model_cannot_see_is_named():
     samples, true = rare_cover(seen=0)
-    with pytest.warns(fd.Notice, match="cannot tell where pond is"):
+    with pytest.warns(fd.Notice, match="misses some pond altogether"):
         table = fd.train(samples.isel(sample=slice(4000)), "ridge").predict(samples, interval=0.9)
     assert (true <= table["upper_pond"][4000:]).mean() >= 0.9
