@@ -21,6 +21,7 @@ from fracdask.io.geotiff import file_provenance
 from fracdask.io.imagery.open_image import open_image
 from fracdask.io.paths import PathLike
 from fracdask.io.stores.store_reader import is_store, open_store
+from fracdask.models.predictors import Standardise
 from fracdask.reference.sources import open_map
 from fracdask.reference.thinning import draw_cells, random_subset
 
@@ -102,7 +103,7 @@ def _complete(layers: da.Array, wanted: int, seed: int) -> tuple[np.ndarray, np.
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
-    return (values - values.mean(axis=0)) / np.where(np.ptp(values, axis=0), values.std(axis=0), 1)
+    return Standardise.fit(values)(values.T).T
 
 
 def _unit_spread(values: np.ndarray) -> np.ndarray:

@@ -57,11 +57,12 @@ def transferred(image: xr.DataArray, model: Model) -> tuple[xr.DataArray, Model]
         return _by_library(image, model, library)
     if finer:
         return _resampled(select_bands(image, np.flatnonzero(usable).tolist()), need), model
-    if pairs := _of_one_colour(have.recognised(), need.recognised(), exact, usable):
-        return transferred(*_standing_in(image, model, need, pairs))
+    known_have, known_need = have.recognised(), need.recognised()
+    if pairs := _of_one_colour(known_have, known_need, exact, usable):
+        return transferred(*_standing_in(image, model, known_have, known_need, pairs))
     # With no wavelengths a band may be only misnamed; nor can the examples show what becomes of
     # an index of estimated bands.
-    if np.isnan(need.recognised().wavelength).all() or "indices" in (model.recipe or ()):
+    if np.isnan(known_need.wavelength).all() or "indices" in (model.recipe or ()):
         return image, model
     return _estimated(image, model, need, _seen_through(have, need, exact) * usable[:, None])
 
@@ -137,10 +138,9 @@ def _of_one_colour(
 
 
 def _standing_in(
-    image: xr.DataArray, model: Model, need: Bands, pairs: dict[int, int]
+    image: xr.DataArray, model: Model, have: Bands, need: Bands, pairs: dict[int, int]
 ) -> tuple[xr.DataArray, Model]:
     """Give the image's spare bands the wavelengths of those that they stand in for."""
-    have, need = Bands.of(image).recognised(), need.recognised()
     lacking, spare = list(pairs), list(pairs.values())
     notify(
         f"{source_of(image)}: {listing(band_labels(have)[spare])} stands in for the model's "

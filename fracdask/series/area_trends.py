@@ -22,7 +22,7 @@ def area_trends(table: pd.DataFrame, method: str) -> pd.DataFrame:
     table = read_areas(table)
     keys = [key for key in ("zone", "cover") if key in table.columns]
     draws = _replicates(table, keys)
-    table = table.reset_index(drop=True).assign(time=as_dates(table["time"], "the table"))
+    table = table.reset_index(drop=True)
     if table.duplicated([*keys, "time"]).any():
         raise InputError("The table has several rows for one cover and time. Keep one of each.")
     table = table.sort_values("time", kind="stable")

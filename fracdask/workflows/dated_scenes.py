@@ -56,10 +56,9 @@ def features_of_scenes(
     return features(scenes, statistics=PERCENTILES, period="all" if once else "year")
 
 
-def stored_features(image: xr.DataArray, scenes: xr.DataArray, out: Path) -> xr.DataArray:
-    """Compute features once, into the job's folder."""
-    source = f"the features of {source_of(scenes, 'the scenes')}"
-    kept = stored(image, out / FEATURES).assign_attrs(source=source)
+def stored_features(image: xr.DataArray, source: str, out: Path) -> xr.DataArray:
+    """Compute features once, into the job's folder; ``source`` names them in messages."""
+    kept = as_image(stored(image, out / FEATURES).assign_attrs(source=source))
     probe(kept)  # it is remembered, or each later step would read whole chunks for it
     return kept
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import xarray as xr
 
+from fracdask.cube.grid import source_of
 from fracdask.errors import InputError
 from fracdask.feature_steps.alignment import Displacement
 from fracdask.feature_steps.neighbourhoods import Steps
@@ -160,7 +161,8 @@ class _FractionJob(Job):
 
     def sample(self, out: Path) -> xr.Dataset:
         if self.of_scenes is not None:
-            self.image = stored_features(self.of_scenes, self.image, out)
+            source = f"the features of {source_of(self.image, 'the scenes')}"
+            self.image = stored_features(self.of_scenes, source, out)
         reading = {"answer": self.answer, "seed": self.options.seed, **self.referencing}
         steps, learning = self.steps, self.options.learning or {}
         offered = steps.neighbourhood == "auto"

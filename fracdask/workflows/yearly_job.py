@@ -11,8 +11,6 @@ import xarray as xr
 from fracdask.accuracy.area_change import area_change
 from fracdask.cube.dates import dates_of
 from fracdask.cube.grid import source_of
-from fracdask.cube.images import as_image
-from fracdask.cube.probe import probe
 from fracdask.errors import InputError, require_choice
 from fracdask.io.stores.store_reader import open_store
 from fracdask.io.writing import stored, write
@@ -29,6 +27,7 @@ from fracdask.view.findings import is_of_threshold
 from fracdask.view.page import Part
 from fracdask.view.preview import preview
 from fracdask.view.report import Report
+from fracdask.workflows.dated_scenes import FEATURES, stored_features
 from fracdask.workflows.outcome import Outcome
 from fracdask.workflows.pipeline import STORES, Job, JobOptions
 from fracdask.workflows.yearly_features import Derivation
@@ -87,7 +86,7 @@ class SeriesJob(Job):
             "change.csv": years > 1 and self.answer != "quantity",
             "trends.csv": years > 2 and self.answer != "quantity",
         }
-        names = dict.fromkeys([*super().outputs(), "features.zarr", *applies])
+        names = dict.fromkeys([*super().outputs(), FEATURES, *applies])
         return [name for name in names if applies.get(name, True)]
 
     def store_features(self, out: Path, like: int | None) -> None:
@@ -98,9 +97,7 @@ class SeriesJob(Job):
             if self.gains["pixels"].any():
                 self.yearly = self.derivation(self.series)
         source = f"yearly features of {source_of(self.series, 'the series')}"
-        features = stored(self.yearly.image, out / "features.zarr")
-        self.image = as_image(features.assign_attrs(source=source))
-        probe(self.image)  # once, for all the models that will check it
+        self.image = stored_features(self.yearly.image, source, out)
 
     def predict(self, model: Model | None, out: Path) -> xr.Dataset:
         predicted = super().predict(model, out)

@@ -31,6 +31,7 @@ from tests.faults import (
     write_counted,
 )
 from tests.helpers import cube, run, write_raster
+from tests.s3 import s3_endpoint
 
 
 @pytest.fixture(scope="module")
@@ -88,24 +89,17 @@ def map_archive(items, model, store, environment, address=None):
 @pytest.fixture
 def s3(cluster, monkeypatch):
     """The settings of an S3 server on loopback that has the bucket 'data'; the workers get them."""
-    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    import boto3
-
-    server.start()
-    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    session = boto3.Session("test", "test", region_name="us-east-1")
-    session.client("s3", endpoint_url=endpoint).create_bucket(Bucket="data")
-    settings = {
-        **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "test"),
-        **dict.fromkeys(("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"), endpoint),
-        "AWS_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(name, value)
-    cluster.client.run(lambda: os.environ.update(settings))
-    yield settings
-    server.stop()
+    with s3_endpoint("data") as endpoint:
+        settings = {
+            **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "test"),
+            **dict.fromkeys(("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"), endpoint),
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        for name, value in settings.items():
+            monkeypatch.setenv(name, value)
+        cluster.client.run(lambda: os.environ.update(settings))
+        yield settings
 
 
 def test_scenes_on_s3_are_mapped_to_s3_and_resume_after_a_kill(cluster, s3, tmp_path, monkeypatch):

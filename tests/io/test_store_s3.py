@@ -25,23 +25,16 @@ from tests.faults import (
     write_counted,
 )
 from tests.io.test_writing import fraction_map, label_map
+from tests.s3 import s3_endpoint
 
-server = pytest.importorskip("moto.server")
+pytest.importorskip("moto.server")
 KEYS = {"access_key_id": "test", "secret_access_key": "test", "region": "us-east-1"}
 
 
 @pytest.fixture(scope="module")
 def options():
-    import boto3
-
-    running = server.ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    running.start()
-    endpoint = f"http://127.0.0.1:{running.get_host_and_port()[1]}"
-    session = boto3.Session("test", "test", region_name="us-east-1")
-    session.client("s3", endpoint_url=endpoint).create_bucket(Bucket="maps")
-    with dask.config.set({"fracdask.lease-seconds": 0.3}):
+    with s3_endpoint("maps") as endpoint, dask.config.set({"fracdask.lease-seconds": 0.3}):
         yield {"storage_options": {"endpoint": endpoint, **KEYS}}
-    running.stop()
 
 
 @pytest.fixture
